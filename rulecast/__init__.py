@@ -1,12 +1,13 @@
 """Anomaly detection for event streams, with rules that explain themselves."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from stream.errors import InvalidData, InvalidDocument, InvalidEvent, InvalidSettings, RulecastError
-from stream.rules.ruleset import RuleSet, load
 
 if TYPE_CHECKING:
     from rulecast.training import TooLittleData, train
+    from stream.rules.ruleset import RuleSet, load
 
 __all__ = [
     "InvalidData",
@@ -20,11 +21,22 @@ __all__ = [
     "train",
 ]
 
+# Loaded on first use: `--help` needs no pydantic, and checking events needs no Numba or Arrow.
+_MODULES = {
+    "RuleSet": "stream.rules.ruleset",
+    "load": "stream.rules.ruleset",
+    "TooLittleData": "rulecast.training",
+    "train": "rulecast.training",
+}
 
-def __getattr__(name: str) -> object:
-    """Training brings in Numba and Arrow, which a program that only checks events never needs."""
-    if name in ("TooLittleData", "train"):
-        from rulecast import training
+if not TYPE_CHECKING:  # A type checker that saw it would accept any misspelt name.
 
-        return getattr(training, name)
-    raise AttributeError(f"module 'rulecast' has no attribute {name!r}")
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'rulecast' has no attribute {name!r}")
+        found = globals()[name] = getattr(import_module(_MODULES[name]), name)
+        return found
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

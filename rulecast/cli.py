@@ -1,7 +1,6 @@
 """The command line: which commands exist, and how any of them fails."""
 
 import sys
-from importlib.metadata import version as installed_version
 from typing import Annotated
 
 import typer
@@ -27,6 +26,7 @@ app = typer.Typer(
     help="Anomaly detection for Kafka event streams, with rules that explain themselves.",
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode=None,  # Rich takes longer to load than all the rest of `--help`.
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
@@ -46,8 +46,10 @@ app.add_typer(bands.app, name="bands")
 app.add_typer(topics.app, name="topics")
 
 
-def _print_version(asked: bool) -> None:
+def _print_version(asked: bool | None) -> None:
     if asked:
+        from importlib.metadata import version as installed_version
+
         print(f"rulecast {installed_version('rulecast')}")
         raise typer.Exit
 
@@ -55,8 +57,9 @@ def _print_version(asked: bool) -> None:
 @app.callback()
 def _options(
     version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
-    ] = False,
+        bool | None,
+        typer.Option("--version", callback=_print_version, help="Show the version and exit."),
+    ] = None,  # Typer loads pydantic to convert any other default.
 ) -> None:
     pass
 

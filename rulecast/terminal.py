@@ -4,10 +4,10 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from stream.rules.reasons import one_line
-
 
 def say(message: str) -> None:
+    from stream.rules.reasons import one_line
+
     print(one_line(message), file=sys.stderr, flush=True)
 
 
@@ -19,6 +19,8 @@ def progress(stage: str) -> Iterator[Callable[[str], None]]:
         return
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    from stream.rules.reasons import one_line
 
     columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
     with Progress(

@@ -7,11 +7,9 @@ import typer
 
 from rulecast.commands.options import Config, Data, Model, RulesFile, check_output
 from rulecast.commands.score import TimeField, finish, open_scoring
-from rulecast.configuration import load_settings
 from rulecast.startup import lean_start
 from rulecast.terminal import progress, say
 from stream.errors import InvalidData, InvalidSettings
-from stream.rules.ruleset import load
 
 
 def backtest(
@@ -37,7 +35,13 @@ def backtest(
     model: Model = None,
     config: Config = None,
 ) -> None:
-    """Show what these rules would have flagged in DATA: alerts per day, hits and examples."""
+    """Show what RULES would have flagged in DATA.
+
+    It gives the alerts per day, each rule's hits, and examples.
+    """
+    from rulecast.configuration import load_settings
+    from stream.rules.ruleset import load
+
     if (anomalous or normal) and not label:
         raise InvalidSettings("--anomalous and --normal need --label FIELD")
     check_output(report, rules, data)

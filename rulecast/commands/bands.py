@@ -8,17 +8,14 @@ import typer
 
 from rulecast.commands.options import Config, check_output
 from rulecast.commands.score import TimeField
-from rulecast.configuration import load_settings
 from rulecast.terminal import progress, say
 from stream.errors import InvalidSettings
 
 app = typer.Typer(no_args_is_help=True)
 
-_SETTINGS = "Series settings, in place of the defaults or the settings file's"
-
 
 def _setting(meaning: str, metavar: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=meaning, rich_help_panel=_SETTINGS)
+    return typer.Option(*names, metavar=metavar, help=meaning)
 
 
 @app.callback()
@@ -76,7 +73,11 @@ def backtest(
     retrain: Annotated[str | None, _setting("How often it is retrained.", "DURATION")] = None,
     config: Config = None,
 ) -> None:
-    """Walk forward through a series, and show each window's band and where incidents open."""
+    """Walk forward through a series, and show its bands and incidents.
+
+    The options from --k to --retrain are series settings, in place of the defaults or the
+    settings file's.
+    """
     given = dict(locals())
     if series is None and (data is None or key or since or until):
         raise InvalidSettings("give a SERIES.csv, or --series NAME; only that takes keys and times")
@@ -84,6 +85,7 @@ def backtest(
         raise InvalidSettings("--value-field is for a SERIES.csv; a series names its own field")
     _check_outputs(output, plot, data)
     with progress("Backtesting") as show:
+        from rulecast.configuration import load_settings
         from stream.bands.settings import SeriesSettings
         from trainer.forecast.replays import replay_events, replay_file
         from trainer.forecast.report import summarize, write_csv

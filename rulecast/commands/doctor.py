@@ -3,12 +3,15 @@
 import typer
 
 from rulecast.commands.options import Config
-from stream.rules.reasons import one_line
 
 
 def doctor(config: Config = None) -> None:
-    """Check Kafka, the topics, the archive and the live rules, and say how to fix what is wrong."""
+    """Check Kafka, the topics, the archive and the live rules.
+
+    It says how to fix what is wrong.
+    """
     from rulecast.diagnosis import FAIL, examine
+    from stream.rules.reasons import one_line
 
     failed = False
     for finding in examine(config):

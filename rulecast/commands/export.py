@@ -9,11 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rulecast.commands.options import Config, Model, RulesFile
-from rulecast.configuration import load_settings
 from rulecast.terminal import progress, say
 from stream.errors import InvalidSettings
-from stream.rules.ruleset import load
-from stream.validation import shorten
 
 if TYPE_CHECKING:
     from stream.rules.document import Document
@@ -58,7 +55,9 @@ def export(
     model: Model = None,
     config: Config = None,
 ) -> None:
-    """Print RULES as source code that gives the same verdicts and needs no library."""
+    """Print RULES as source code or SQL. It gives the same verdicts and needs no library."""
+    from stream.rules.ruleset import load
+
     if to != Target.sql and (schema or dialect or time_field):
         raise InvalidSettings("--schema, --dialect and --time-field go with --to sql")
     if package is not None:
@@ -74,6 +73,8 @@ def export(
 
 
 def _check_package(package: str, to: Target) -> None:
+    from stream.validation import shorten
+
     if to not in (Target.go, Target.java):
         raise InvalidSettings("--package goes with --to go or --to java")
     if not re.fullmatch(_WORD if to == Target.go else rf"{_WORD}(\.{_WORD})*", package):
@@ -89,8 +90,10 @@ def _sql(
 ) -> str:
     if data is None:
         raise InvalidSettings("--to sql needs --schema DATA, since SQL depends on the column types")
+    from rulecast.configuration import load_settings
     from stream.rules.export.dialects import DIALECTS
     from stream.rules.export.sql import write_sql
+    from stream.validation import shorten
     from trainer.export_schema import read_table
 
     expires = any(rule.expires for rule in document.rules)

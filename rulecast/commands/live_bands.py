@@ -11,12 +11,12 @@ from stream.errors import InvalidSettings
 
 def list_bands(
     series: Annotated[
-        str | None, typer.Argument(metavar="[SERIES]", help="List this series' keys.")
+        str | None, typer.Argument(metavar="SERIES", help="List this series' keys.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="One JSON object a line.")] = False,
     config: Config = None,
 ) -> None:
-    """List the series, with their published bands, their k and how training last ended."""
+    """List the series, with their bands, k and how training ended."""
     from rulecast.band_listing import print_keys, print_series
     from rulecast.connection import Connection
 
@@ -33,7 +33,7 @@ def set_k(
     ],
     config: Config = None,
 ) -> None:
-    """Widen or tighten a series' bands from its next window on, with no retraining."""
+    """Widen or tighten a series' bands, with no retraining. It holds from the next window on."""
     from rulecast.band_listing import read_board
     from rulecast.connection import Connection
     from stream.control.series import TUNING, Tuning

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from rulecast.configuration import CONFIG_VARIABLE
 from stream.errors import InvalidSettings
+
+CONFIG_VARIABLE = "RULECAST_CONFIG"
 
 Config = Annotated[
     Path | None,

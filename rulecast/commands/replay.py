@@ -17,7 +17,8 @@ def replay(
     data: Data,
     topic: Topic = None,
     rate: Annotated[
-        float | None, typer.Option(min=0.001, help="Events a second. By default, no limit.")
+        float | None,
+        typer.Option(min=0.001, metavar="N", help="Events a second. By default, no limit."),
     ] = None,
     config: Config = None,
 ) -> None:
@@ -44,13 +45,14 @@ def replay(
 
 def simulate(
     topic: Topic = None,
-    rate: Annotated[float, typer.Option(min=1, help="Events a second.")] = 200,
+    rate: Annotated[float, typer.Option(min=1, metavar="N", help="Events a second.")] = 200,
     seconds: Annotated[
-        float | None, typer.Option(min=0, help="How long to run. By default, until stopped.")
+        float | None,
+        typer.Option(min=0, metavar="N", help="How long to run. By default, until stopped."),
     ] = None,
     config: Config = None,
 ) -> None:
-    """Send made-up shop traffic, with an incident every few minutes, to the events topic."""
+    """Send made-up shop traffic to the events topic. It has an incident every few minutes."""
     from stream.stopping import Stop
 
     stop = Stop.on_signals()

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="See and change the rules that scorers run.", no_args_is_help=True)
 
-Name = Annotated[str, typer.Argument(metavar="[MODEL]", help="The model's name.")]
+Name = Annotated[str, typer.Argument(metavar="MODEL", help="The model's name.")]
 Shadow = Annotated[bool, typer.Option("--shadow", help="The candidate beside the live rules.")]
 Operator = Annotated[
     bool, typer.Option("--operator", help="Your own 'or' and 'unless' rules, kept over retrains.")
@@ -28,7 +28,7 @@ _VERSION_HELP = "A stored version, a file, 'live' or 'shadow'."
 @app.command("list")
 def list_models(
     model: Annotated[
-        str | None, typer.Argument(metavar="[MODEL]", help="List this model's stored versions.")
+        str | None, typer.Argument(metavar="MODEL", help="List this model's stored versions.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="One JSON object a line.")] = False,
     config: Config = None,
@@ -71,17 +71,21 @@ def show(
 @app.command()
 def diff(
     model: Name = "default",
-    old: Annotated[str | None, typer.Argument(metavar="[OLD]", help=_VERSION_HELP)] = None,
-    new: Annotated[str | None, typer.Argument(metavar="[NEW]", help=_VERSION_HELP)] = None,
+    old: Annotated[str | None, typer.Argument(metavar="OLD", help=_VERSION_HELP)] = None,
+    new: Annotated[str | None, typer.Argument(metavar="NEW", help=_VERSION_HELP)] = None,
     data: Annotated[
         str | None,
         typer.Option("--data", metavar="DATA", help="Compare on this, not on the topic's latest."),
     ] = None,
-    events: Annotated[int, typer.Option(min=1, help="Latest events to compare on.")] = 100_000,
-    examples: Annotated[int, typer.Option(min=0, help="Events to show for each side.")] = 10,
+    events: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Latest events to compare on.")
+    ] = 100_000,
+    examples: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Events to show for each side.")
+    ] = 10,
     config: Config = None,
 ) -> None:
-    """Show the rules added and removed, and which recent events change verdict.
+    """Show the rules that differ, and the events that change verdict.
 
     With one version, it goes from the live rules to that one. With none, it goes from the live
     rules to the shadow or to a newer candidate that was held back, or else from the version
@@ -140,11 +144,11 @@ def promote(model: Name = "default", config: Config = None) -> None:
 def rollback(
     model: Name = "default",
     version: Annotated[
-        str | None, typer.Argument(metavar="[VERSION]", help="By default the one live before.")
+        str | None, typer.Argument(metavar="VERSION", help="By default the one live before.")
     ] = None,
     config: Config = None,
 ) -> None:
-    """Restore a stored version and pin it, so that no retrain replaces it."""
+    """Restore a stored version and pin it. No retrain replaces a pinned version."""
     with _registry(config) as registry:
         registry.rollback(model, version)
         say(_live(registry, model))

@@ -39,7 +39,7 @@ def scorer(config: Config = None, workers: Workers = 1, start: From = Start.LATE
 
 @app.command()
 def watcher(config: Config = None, workers: Workers = 1, start: From = Start.LATEST) -> None:
-    """Add events up into series, judge each window against its band, and write incidents."""
+    """Add events up into series, judge them, and write incidents."""
     stop = Stop.on_signals()
     from rulecast.configuration import load_settings
     from stream.process.run import run_process
@@ -51,7 +51,7 @@ def watcher(config: Config = None, workers: Workers = 1, start: From = Start.LAT
 
 @app.command()
 def archiver(config: Config = None, workers: Workers = 1) -> None:
-    """Write every event to Parquet files, for the trainer and for query engines."""
+    """Write every event to Parquet files. The trainer and query engines read them."""
     stop = Stop.on_signals()
     from rulecast.configuration import load_settings
     from stream.archive.service import run_archiver
@@ -72,7 +72,7 @@ def trainer(
         typer.Option("--take-over", help="Replace what another version store published."),
     ] = False,
 ) -> None:
-    """Learn rules and bands from the archive on a schedule, and publish them."""
+    """Learn rules and bands on a schedule, and publish them."""
     stop = Stop.on_signals()
     from rulecast.configuration import load_settings
     from stream.process.run import run_process

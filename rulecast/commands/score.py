@@ -6,20 +6,16 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Annotated
 
-import orjson
 import typer
 
 from rulecast.commands.options import Config, Data, Model, RulesFile
-from rulecast.configuration import load_settings
 from rulecast.startup import lean_start
 from rulecast.terminal import progress, say
-from stream.rules.document import Document
-from stream.rules.explain import Anomaly, Explainer
-from stream.rules.ruleset import load
-from stream.settings import StreamSettings
-from trainer.small_files import score_small_file
 
 if TYPE_CHECKING:
+    from stream.rules.document import Document
+    from stream.rules.explain import Anomaly
+    from stream.settings import StreamSettings
     from trainer.scoring import Scoring
 
 _EVENTS_BEFORE_WARNING = 10
@@ -41,6 +37,11 @@ def score(
 
     Bad lines and files are named and passed over, and the exit status is then 1.
     """
+    from rulecast.configuration import load_settings
+    from stream.rules.explain import Explainer
+    from stream.rules.ruleset import load
+    from trainer.small_files import score_small_file
+
     settings, document = load_settings(config), load(rules, model=model).document
     explainer = Explainer(
         document, secrets=settings.secrets, include_fields=settings.include_fields
@@ -63,7 +64,7 @@ def score(
 
 
 def open_scoring(
-    document: Document, data: str, settings: StreamSettings, time_field: str | None
+    document: "Document", data: str, settings: "StreamSettings", time_field: str | None
 ) -> "Scoring":
     from trainer.data import open_data
     from trainer.scoring import Scoring
@@ -99,7 +100,9 @@ def _print_anomalies(scoring: "Scoring", show: Callable[[str], None]) -> None:
         show(f"Scored {scoring.fit.events:,} events, {found:,} anomalies")
 
 
-def _write(anomalies: Iterable[Anomaly]) -> None:
+def _write(anomalies: Iterable["Anomaly"]) -> None:
+    import orjson
+
     for anomaly in anomalies:
         sys.stdout.buffer.write(orjson.dumps(anomaly, option=orjson.OPT_APPEND_NEWLINE))
     sys.stdout.buffer.flush()

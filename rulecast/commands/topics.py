@@ -9,7 +9,7 @@ app = typer.Typer(help="Set up Kafka topics.", no_args_is_help=True)
 
 @app.command()
 def create(config: Config = None) -> None:
-    """Create the topics that are missing, and restore the control topic from the version store."""
+    """Create the topics that are missing. The control topic is restored from the version store."""
     from rulecast.connection import Connection
     from trainer.release.publisher import FAMILIES
 
