@@ -1,9 +1,10 @@
 """The command line: which commands exist, and how any of them fails."""
 
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from rulecast.commands import (
     backtest,
@@ -22,7 +23,17 @@ from rulecast.commands import (
 from rulecast.terminal import say
 from stream.errors import RulecastError
 
+
+class _Group(TyperGroup):
+    def get_help_option(self, ctx: Any) -> Any:
+        """Typer loads pydantic to convert a flag, unless its value is a plain boolean."""
+        if option := super().get_help_option(ctx):
+            option.default = False
+        return option
+
+
 app = typer.Typer(
+    cls=_Group,
     help="Anomaly detection for Kafka event streams, with rules that explain themselves.",
     no_args_is_help=True,
     add_completion=False,
@@ -38,15 +49,15 @@ app.command()(export.export)
 app.command()(doctor.doctor)
 app.command()(replay.replay)
 app.command()(replay.simulate)
-app.add_typer(run.app, name="run")
-app.add_typer(rules.app, name="rules")
+app.add_typer(run.app, name="run", cls=_Group)
+app.add_typer(rules.app, name="rules", cls=_Group)
 bands.app.command("list")(live_bands.list_bands)
 bands.app.command("k")(live_bands.set_k)
-app.add_typer(bands.app, name="bands")
-app.add_typer(topics.app, name="topics")
+app.add_typer(bands.app, name="bands", cls=_Group)
+app.add_typer(topics.app, name="topics", cls=_Group)
 
 
-def _print_version(asked: bool | None) -> None:
+def _print_version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version as installed_version
 
@@ -57,9 +68,8 @@ def _print_version(asked: bool | None) -> None:
 @app.callback()
 def _options(
     version: Annotated[
-        bool | None,
-        typer.Option("--version", callback=_print_version, help="Show the version and exit."),
-    ] = None,  # Typer loads pydantic to convert any other default.
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
 ) -> None:
     pass
 

@@ -26,17 +26,12 @@ def packages_loaded_by(program):
     return {name.partition(".")[0] for name in last_line.split()}
 
 
-def test_help_loads_no_slow_library():
-    calls = [[*path, "--help"] for path in PATHS]
+def test_help_and_version_load_no_slow_library():
+    calls = [["--version"], *([*path, "--help"] for path in PATHS)]
     program = f"from rulecast.cli import app\nfor call in {calls}: app(call, standalone_mode=False)"
     loaded = packages_loaded_by(program)
     assert "typer" in loaded
     assert loaded & SLOW == set()
-
-
-def test_the_version_loads_only_what_typer_converts_a_flag_with():
-    program = "from rulecast.cli import app\napp(['--version'], standalone_mode=False)"
-    assert packages_loaded_by(program) & SLOW <= {"pydantic"}
 
 
 def test_a_program_that_only_checks_events_loads_no_numerical_library():
