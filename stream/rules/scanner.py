@@ -1,13 +1,13 @@
 """From JSON messages to columns: the kernel takes what it is sure of, and orjson the rest."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import orjson
 
 from stream.errors import InvalidEvent
-from stream.rules.columns import Columns, Mask
+from stream.rules.columns import Columns, Indexes, Mask
 from stream.rules.kernels import scan
 from stream.rules.kernels.cells import NUMBER
 from stream.rules.kernels.leads import new_leads
@@ -36,8 +36,15 @@ class Scanner:
         """Never raises for a bad message: it is listed in `rejected`."""
         text = bytearray(b"\0").join([*messages, PADDING])
         sizes = np.fromiter(map(len, messages), np.int64, len(messages))
-        columns = Columns(self.fields, len(messages), text)
-        outcomes = np.empty(len(messages), np.uint8)
+        return self.scan_joined(text, sizes, messages.__getitem__)
+
+    def scan_joined(self, text: bytearray, sizes: Indexes, message: Callable[[int], bytes]) -> Scan:
+        """Scan events that are each followed by a zero byte, and all by `PADDING`.
+
+        The columns take `text` over and change it, so `message` gives a row's own bytes.
+        """
+        columns = Columns(self.fields, len(sizes), text)
+        outcomes = np.empty(len(sizes), np.uint8)
         scan.scan_events(
             columns.cells,
             sizes,
@@ -53,11 +60,11 @@ class Scanner:
         events, rejected = {}, {}
         for row in undecided:
             try:
-                events[row] = parse_event(messages[row])
+                events[row] = parse_event(message(row))
             except InvalidEvent as error:
                 rejected[row] = error.with_traceback(None)
         columns.put_events(events.keys(), events.values())
-        readable = np.ones(len(messages), np.bool_)
+        readable = np.ones(len(sizes), np.bool_)
         readable[list(rejected)] = False
         return Scan(columns, rejected, readable, outcomes == scan.SCANNED, len(undecided))
 
