@@ -10,10 +10,11 @@ from stream.errors import InvalidEvent
 from stream.kafka.batch import Batch
 from stream.kafka.framing import FRAMING_CAUSE, cause_of
 from stream.kafka.messages import Position
+from stream.rules.limits import TOO_LARGE
 
 log = logging.getLogger(__name__)
 
-_CAUSES = ("invalid_json", "not_an_object", FRAMING_CAUSE)
+_CAUSES = ("invalid_json", "not_an_object", TOO_LARGE, FRAMING_CAUSE)
 _LOG_EVERY_SECONDS = 10
 _TELLING_EVENTS = 50
 _NEARLY_ALL = 0.9

@@ -10,6 +10,7 @@ from typing import Any
 import orjson
 
 from stream.errors import InvalidEvent
+from stream.rules.limits import MAX_EVENT_DEPTH, SURELY_SMALL_BYTES, check_limits
 
 Event = dict[str, Any]
 
@@ -18,14 +19,20 @@ MAX_FIELD_CHARS = 500
 
 _JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?")
 _NUMBERS = (int, float, Real, Decimal)  # The last two reach us from Python callers.
+_PLAIN = frozenset((str, int, float, bool))
 _JSON_TYPES = {list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
 
 
 def parse_event(raw: bytes | bytearray | memoryview | str) -> Event:
     """Decode one event, or raise `InvalidEvent`. orjson is the authority on validity."""
+    if len(raw) > SURELY_SMALL_BYTES:
+        check_limits(raw)
     try:
         event = orjson.loads(raw)
     except orjson.JSONDecodeError as error:
+        if error.msg == "depth limit exceeded":
+            detail = f"nested more than {MAX_EVENT_DEPTH:,} levels deep"
+            raise InvalidEvent("invalid_json", detail) from None
         raise InvalidEvent("invalid_json", f"not valid JSON: {error}") from None
     if not isinstance(event, dict):
         found = _JSON_TYPES.get(type(event), "a number")
@@ -69,6 +76,9 @@ def lookup(event: Event, field: str) -> Any:
 
     An object comes back as the flat dictionary of the fields under it, however they were spelt.
     """
+    value = event.get(field)
+    if type(value) in _PLAIN and value == value:  # NaN is not equal to itself.
+        return value
     value = next(_spellings(event, field), None)
     if isinstance(value, dict) or _is_null(value):
         return _fields_under(event, field) or None
