@@ -35,3 +35,7 @@ class OutputFailed(RulecastError):
 
 class BrokerError(RulecastError):
     """Kafka cannot be reached or refuses a request; the process stops."""
+
+
+class StorageError(RulecastError):
+    """S3 cannot be reached or refuses a request. No file is at fault, so none may be skipped."""

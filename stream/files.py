@@ -1,44 +1,89 @@
 """Writing files that appear whole or not at all, and are never overwritten."""
 
+import errno
 import os
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
+
+from stream.places import Place
+from stream.s3.path import S3Path
+from stream.s3.writes import create_object, delete_object, require_create_only
 
 _UNFINISHED = ".unfinished"
 _ABANDONED_SECONDS = 3600
 
 
 class Folder:
-    def __init__(self, root: Path) -> None:
+    """A failure raises `OSError` on a disk and `StorageError` on S3."""
+
+    def __init__(self, root: Place) -> None:
         self.root = root
 
-    @contextmanager
-    def create(self, relative: str) -> Iterator[BinaryIO]:
-        """The file is on disk when the block ends. Raises `FileExistsError` if it already was."""
-        path, draft = self.root / relative, self.root / _UNFINISHED / uuid.uuid4().hex
-        draft.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("xb") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.hardlink_to(draft)  # Unlike a rename, this never replaces a file.
-            for parent in Path(relative).parents:
-                _sync_folder(self.root / parent)
-        finally:
-            draft.unlink(missing_ok=True)
-
-    def sweep(self) -> None:
-        """Remove the drafts that killed processes left behind."""
+    def prepare(self) -> None:
+        """Make it ready for writing, and remove the drafts that killed processes left behind."""
+        if isinstance(self.root, S3Path):
+            require_create_only(self.root)
+            return
+        self.root.mkdir(parents=True, exist_ok=True)
         for draft in (self.root / _UNFINISHED).glob("*"):
             with suppress(FileNotFoundError):
                 if draft.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
                     draft.unlink()
+
+    def create(self, relative: str) -> AbstractContextManager[BinaryIO]:
+        """The file is durable when the block ends. Raises `FileExistsError` if it already was."""
+        if isinstance(self.root, S3Path):
+            return _uploaded(self.root, relative)
+        return _linked(self.root, relative)
+
+    def add(self, relative: str, content: bytes) -> bool:
+        """False if the file already was there."""
+        try:
+            with self.create(relative) as file:
+                file.write(content)
+        except FileExistsError:
+            if isinstance(self.root, Path) and not (self.root / relative).exists():
+                raise  # A file stands where a folder should.
+            return False
+        return True
+
+    def delete(self, relative: str) -> None:
+        """It need not exist."""
+        if isinstance(self.root, S3Path):
+            delete_object(self.root / relative)
+        else:
+            (self.root / relative).unlink(missing_ok=True)
+
+
+@contextmanager
+def _uploaded(root: S3Path, relative: str) -> Iterator[BinaryIO]:
+    require_create_only(root)
+    with BytesIO() as content:
+        yield content
+        if not create_object(root / relative, content):
+            raise FileExistsError(errno.EEXIST, "File exists", str(root / relative))
+
+
+@contextmanager
+def _linked(root: Path, relative: str) -> Iterator[BinaryIO]:
+    path, draft = root / relative, root / _UNFINISHED / uuid.uuid4().hex
+    draft.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with draft.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.hardlink_to(draft)  # Unlike a rename, this never replaces a file.
+        for parent in Path(relative).parents:
+            _sync_folder(root / parent)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def _sync_folder(folder: Path) -> None:

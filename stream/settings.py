@@ -1,17 +1,19 @@
 """The settings of the online processes."""
 
+import os
 import re
 from collections.abc import Mapping
 from datetime import timedelta
 from functools import cached_property
-from pathlib import Path
 from typing import Annotated, Any
 
 import orjson
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from stream.places import Place, s3_address, to_place
 from stream.rules.document import FieldName
 from stream.rules.secrets import DEFAULT_SECRET_FIELDS, Secrets
+from stream.s3.server import TIMEOUT_SECONDS, Server, checked_endpoint, checked_region
 from stream.validation import shorten
 
 _SECONDS_PER_UNIT = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600, "d": 86400}
@@ -54,8 +56,8 @@ def _topic(name: str) -> str:
 
 
 def _folder(written: object) -> object:
-    if isinstance(written, str) and "://" in written:
-        raise ValueError("needs a local or mounted folder, not an address")
+    if isinstance(written, str | os.PathLike):
+        s3_address(written := os.fspath(written))
     return written
 
 
@@ -101,6 +103,15 @@ class ArchiveSettings(Section):
     max_columns: int = Field(1000, ge=0, le=10_000)
 
 
+class S3Settings(Section):
+    endpoint: Annotated[str, AfterValidator(checked_endpoint)] | None = None
+    region: Annotated[str, AfterValidator(checked_region)] | None = None
+    timeout: Duration = timedelta(seconds=TIMEOUT_SECONDS)
+
+    def server(self) -> Server:
+        return Server.find(self.endpoint, self.region, self.timeout.total_seconds())
+
+
 class MetricsSettings(Section):
     host: str = "127.0.0.1"
     port: int | None = Field(None, ge=0, le=65535)
@@ -119,7 +130,7 @@ class StreamSettings(Section):
     startup_timeout: Duration = timedelta(minutes=1)
     topics: Topics = ("requests",)
     anomalies_topic: Topic = "anomalies"
-    storage: Annotated[Path, BeforeValidator(_folder)] = Path()
+    storage: Annotated[str, BeforeValidator(_folder)] = "."
     time_field: FieldName | None = None
     secret_fields: FieldNames = DEFAULT_SECRET_FIELDS
     include_fields: FieldNames = ()
@@ -128,6 +139,7 @@ class StreamSettings(Section):
     oauth_hook: str | None = None
     schema_registry: Annotated[dict[str, str], BeforeValidator(_properties)] = Field({}, repr=False)
     archive: ArchiveSettings = ArchiveSettings()
+    s3: S3Settings = S3Settings()
     metrics: MetricsSettings = MetricsSettings()
     new_topics: NewTopicSettings = NewTopicSettings()
 
@@ -191,12 +203,12 @@ class StreamSettings(Section):
         return f"{self.name}-windows"
 
     @property
-    def archive_folder(self) -> Path:
-        return self.storage.expanduser() / f"{self.name}-archive"
+    def archive_folder(self) -> Place:
+        return to_place(self.storage, self.s3.server) / f"{self.name}-archive"
 
     @property
-    def versions_folder(self) -> Path:
-        return self.storage.expanduser() / f"{self.name}-versions"
+    def versions_folder(self) -> Place:
+        return to_place(self.storage, self.s3.server) / f"{self.name}-versions"
 
     @cached_property
     def secrets(self) -> Secrets:

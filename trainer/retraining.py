@@ -102,7 +102,9 @@ class Retraining:
         data = self._options.data or self._settings.archive_folder
         # One event from the far future would hide stale data for good. A day allows for time zones.
         time_field, until_ms = self._settings.time_field, now_ms() + DAY_MS
-        return open_data(data, time_field=time_field, since_ms=since_ms, until_ms=until_ms)
+        return open_data(
+            data, time_field=time_field, since_ms=since_ms, until_ms=until_ms, s3=self._settings.s3
+        )
 
     def _window_start_ms(self) -> int:
         return max(now_ms() - int(self._options.window.total_seconds() * 1000), 0)

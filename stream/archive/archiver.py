@@ -37,8 +37,7 @@ class Archiver:
         self._metrics = metrics
         self._rejects = Rejects(metrics.skipped_events, "skipped")
         self._folder = Folder(settings.archive_folder)
-        self._folder.root.mkdir(parents=True, exist_ok=True)
-        self._folder.sweep()
+        self._folder.prepare()
         self._layout = Layout(self._folder, settings.archive.max_columns)
         self._rows = RowMaker(self._layout, settings.secrets, settings.time_field)
         self._gathered: list[Batch] = []

@@ -69,7 +69,7 @@ def test_a_file_saved_on_windows_with_unquoted_properties_reads_the_same(load):
         ('group_by = "headers.cookie"', {}, "is a secret field"),
         ('[kafka]\n"enable.auto.commit" = true', {}, "Rulecast sets 'enable.auto.commit' itself"),
         ("[kafka]\nacks = 0", {}, "nothing tells whether an anomaly was delivered"),
-        ('storage = "s3://bucket/a"', {}, "storage: needs a local or mounted folder"),
+        ('storage = "gs://bucket/a"', {}, "storage: gs:// addresses are not supported"),
         ("name = team", {}, "rulecast.toml: not valid TOML"),
     ],
 )

@@ -1,15 +1,10 @@
 """`Source`: any DATA argument, as a stream of batches."""
 
-import lzma
 import os
-import re
-import stat
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from itertools import groupby
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,14 +12,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from stream.errors import InvalidData
+from stream.places import Place
 from stream.rules.archive_format import IDENTITY, is_archive
 from stream.rules.columns import Indexes, Mask
 from stream.rules.tables.archive import ArchiveRows, read_rows
 from stream.rules.tables.frames import record_batches, to_table
 from stream.rules.tables.messages import MAX_BATCH_CELLS
+from stream.s3.path import S3Path
+from stream.settings import S3Settings
 from trainer.data.batch import Batch, Rows
 from trainer.data.delimited import read_csv
-from trainer.data.files import DataFile, list_files
+from trainer.data.files import DataFile, is_folder, list_files, locate
 from trainer.data.json_lines import read_json
 from trainer.data.parquet import open_parquet, read_parquet
 from trainer.data.repeats import Repeats
@@ -52,18 +50,15 @@ def open_data(
     since_ms: int | None = None,
     until_ms: int | None = None,
     on_skip: Callable[[str], None] | None = None,
+    s3: S3Settings | None = None,
 ) -> "Source":
     """Open a file, a folder, "-" for standard input, an Arrow table or a pandas or Polars frame.
 
     Rows that have a time are kept from `since_ms` up to, but not including, `until_ms`.
     `on_skip` is told of bad lines and files as they are met.
     """
-    if isinstance(data, str | os.PathLike) and data != STANDARD_INPUT:
-        if scheme := re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", os.fspath(data)):
-            raise InvalidData(f"{scheme[0]} addresses are not supported yet; give a local path")
-        if not os.fspath(data) or not Path(data).expanduser().exists():
-            raise InvalidData(f"{data}: no such file or folder")
-        data = Path(data).expanduser()
+    if isinstance(data, str | os.PathLike | S3Path) and data != STANDARD_INPUT:
+        data = locate(data, s3)
     return Source(data, time_field, (since_ms, until_ms), on_skip)
 
 
@@ -82,9 +77,9 @@ class Source:
         self._is_used_up = False
         self.time_field = time_field
         self.skipped, self.times = Skipped(), TimeReader()  # Of the latest pass.
-        if isinstance(data, Path):
+        if isinstance(data, Place):
             self.name = DataFile(data).name
-            self.is_stream = not (data.is_dir() or data.is_file())
+            self.is_stream = DataFile(data).is_pipe and not is_folder(data)
         else:
             self.is_stream = isinstance(data, str)
             self.name = "standard input" if self.is_stream else "the table"
@@ -128,15 +123,15 @@ class Source:
         return self._head
 
     def _pieces(self, needs: _Needs) -> Iterator[_Piece]:
-        if isinstance(self._data, Path):
-            in_folder = self._data.is_dir()
+        if isinstance(self._data, Place):
+            in_folder = is_folder(self._data)
             files = list_files(self._data, *self._window)
             for _, neighbours in groupby(files, lambda file: file.path.parent):
                 repeats = Repeats()
                 for file in neighbours:
                     try:
-                        with _naming(file.name):
-                            if in_folder and not stat.S_ISREG(file.path.stat().st_mode):
+                        with file.reading():
+                            if in_folder and file.is_pipe:
                                 raise InvalidData(f"{file.name}: not a regular file")
                             yield from self._file_pieces(file, needs, repeats)
                     except InvalidData as error:
@@ -223,14 +218,3 @@ def _with_partition(table: pa.RecordBatch, partition: dict[str, str]) -> pa.Reco
         if field not in table.schema.names:
             table = table.append_column(field, pa.repeat(value, table.num_rows))
     return table
-
-
-@contextmanager
-def _naming(file: str) -> Iterator[None]:
-    try:
-        yield
-    except (pa.ArrowException, OSError, EOFError, lzma.LZMAError, UnicodeError) as error:
-        cause = getattr(error, "strerror", None) or " ".join(str(error).split())
-        if "invalid UTF8" in cause:
-            cause = "not UTF-8 text; save it as UTF-8"
-        raise InvalidData(f"{file}: cannot be read: {cause}") from None

@@ -69,6 +69,7 @@ def replay_events(
         time_field=settings.time_field,
         since_ms=since_ms,
         until_ms=until_ms,
+        s3=settings.s3,
     )
     histories = Histories(
         series,
