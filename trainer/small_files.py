@@ -11,15 +11,17 @@ from pathlib import Path
 
 from stream.clock import read_time
 from stream.errors import InvalidEvent
-from stream.rules.document import COMPARISONS, Document
+from stream.rules.document import Document
 from stream.rules.explain import Anomaly, Explainer, Origin
 from stream.rules.export.python import compile_matcher
-from stream.rules.values import Event, as_number, lookup, parse_event
+from stream.rules.values import Event, as_length, as_number, as_text, lookup, parse_event
+from trainer.lookalikes import Lookalikes
 
 _MAX_BYTES = 24 * 2**20
 _MAX_STEPS = 10_000_000  # About as long as loading takes. A step is testing one rule.
 _STEPS_PER_FIELD = 30
 _SUFFIXES = (".jsonl", ".ndjson", ".json")
+_READERS = {"number": as_number, "length": as_length, "text": as_text}
 
 
 def score_small_file(
@@ -44,7 +46,7 @@ def score_small_file(
             time_ms = read_time(lookup(event, time_field)) if time_field else None
             origin = row_origin(str(path), row, place, time_ms)
             anomalies.append(explainer.explain(event, matched, origin))
-    return anomalies if not check.unseen and (anomalies or not document.where) else None
+    return anomalies if check.is_content() and (anomalies or not document.where) else None
 
 
 def row_origin(file: str, row: int, place: str, time_ms: int | None) -> Origin:
@@ -69,21 +71,35 @@ def _lines(path: Path) -> Sequence[bytes]:
 
 
 class _Check:
+    """Is stricter than `Fit`, and far quicker to load."""
+
     def __init__(self, document: Document, time_field: str | None) -> None:
-        self.unseen = [*document.fields, *filter(None, [time_field])]
+        self._absent = [*document.fields, *filter(None, [time_field])]
+        self._unread = [(field, _READERS[reading]) for field, reading in document.readings]
         self._time_field = time_field
-        self._compared = {
-            each.field
-            for each in document.conditions
-            if each.operator in COMPARISONS and not each.of
-        }
+        self._compared = [field for field, reading in document.readings if reading == "number"]
+        self._lookalikes = Lookalikes(document)
+        self._values: dict[str, set[object]] = {field: set() for field in self._lookalikes.fields}
 
     def passes(self, event: Event) -> bool:
-        if self.unseen:
-            self.unseen = [field for field in self.unseen if lookup(event, field) is None]
+        if self._absent or self._unread:
+            self._absent = [field for field in self._absent if lookup(event, field) is None]
+            self._unread = [
+                (field, read) for field, read in self._unread if read(lookup(event, field)) is None
+            ]
         for field in self._compared:
             value = lookup(event, field) if "." in field else event.get(field)
             if type(value) is str and as_number(value) is None and any(map(str.isdigit, value)):
                 return False
+        for field, values in self._values.items():
+            value = lookup(event, field) if "." in field else event.get(field)
+            if not isinstance(value, dict | list):
+                values.add(value)
         time = lookup(event, self._time_field) if self._time_field else None
         return time is None or read_time(time) is not None
+
+    def is_content(self) -> bool:
+        """Ask after the last event."""
+        for field, values in self._values.items():
+            self._lookalikes.look_at(field, filter(None, map(as_text, values)))
+        return not (self._absent or self._unread or self._lookalikes.found)

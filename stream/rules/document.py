@@ -160,6 +160,16 @@ class Document(_Part):
         """The fields that a verdict depends on."""
         return tuple(dict.fromkeys(condition.field for condition in self.conditions))
 
+    @property
+    def readings(self) -> tuple[tuple[str, str], ...]:
+        """Each field with each way that it is read: as a "number", a "length" or "text"."""
+        pairs = (
+            (each.field, each.of or ("number" if each.operator in COMPARISONS else "text"))
+            for each in self.conditions
+            if each.operator not in PRESENCES
+        )
+        return tuple(dict.fromkeys(pairs))
+
     def applies_to(self, topic: str) -> bool:
         return self.topics is None or topic in self.topics
 

@@ -39,6 +39,18 @@ class TimeReader:
         self.unreadable += len(failed)
         return times_ms
 
+    def blank(self) -> "TimeReader":
+        """A reader for a later part of the source, which knows only the order of day and month."""
+        reader = TimeReader()
+        reader._day_first = self._day_first
+        return reader
+
+    def merge(self, later: "TimeReader") -> None:
+        self.unreadable += later.unreadable
+        self._example = self._example or later._example
+        if self._day_first is None:
+            self._day_first = later._day_first
+
     @property
     def problem(self) -> str | None:
         """A message for the user, if any value was no time."""
