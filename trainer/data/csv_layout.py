@@ -1,30 +1,40 @@
-"""Where a CSV file's header is, and what separates its cells."""
+"""What separates a CSV file's cells, and which of its first rows are no events."""
 
+import codecs
 import csv
 import io
 import re
 from collections import Counter
 from itertools import pairwise
+from statistics import mode
 from typing import NamedTuple
 
 from stream.errors import InvalidData
+from stream.validation import shorten
 from trainer.data.files import DataFile
 
-_DELIMITERS = ",;\t|"
-_HEAD_BYTES = 2**20
-_HEAD_ROWS = 200
-_WITH_COMMA = re.compile(r"-?[0-9.]+,[0-9]+")
-_WITH_POINT = re.compile(r"-?[0-9]+\.[0-9]+")
+MAX_COLUMNS = 20_000
 # 1.234 and 1.234.567. One more group could be an IP address.
 GROUPED_BY_POINTS = r"^-?[1-9][0-9]{0,2}(\.[0-9]{3}){1,2}$"
+
+_HEAD_BYTES = 2**20
+_HEAD_ROWS = 200
+_SNIFFED_CHARS = 16_000
+_SEP_LINE = re.compile(r"sep=([,;\t|])[\r\n]")  # Excel's way to name the delimiter.
+_WITH_COMMA = re.compile(r"-?[0-9.]+,[0-9]+")
+_WITH_POINT = re.compile(r"-?[0-9]+\.[0-9]+")
+_FIGURE = re.compile(r"\W{0,2}\d")  # How a number or a date starts.
+_NO_NAME = re.compile(r"-?\d+[.,]\d+|.*\d:\d\d.*")
+_NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 
 
 class Layout(NamedTuple):
     delimiter: str
     names: list[str]
-    header_lines: int
+    header_lines: int  # With those above it, and a row of units below it.
     is_padded: bool  # Spaces follow the delimiters, as in "a, b".
     grouped_columns: set[int]  # Those in which 1.234 is a whole number.
+    remarks: list[str]  # On what is passed over, since that is a guess.
 
 
 class _Row(NamedTuple):
@@ -40,41 +50,49 @@ def find_layout(file: DataFile) -> Layout | None:
     """None for a file with no rows under its header."""
     with file.open() as stream:
         head = stream.read(_HEAD_BYTES)
-    if b"\0" in head[:4]:
-        raise InvalidData(f"{file.name}: not UTF-8 text; save it as UTF-8")
-    text = head.decode("utf-8-sig", errors="replace")
-    delimiters = "\t" + _DELIMITERS if file.suffix == ".tsv" else _DELIMITERS
-    readings = {delimiter: _head_rows(text, delimiter) for delimiter in delimiters}
-    delimiter = max(readings, key=lambda each: _evenness(readings[each]))
-    rows = _without_title(readings[delimiter])
-    if len(rows) < 2 and len(head) < _HEAD_BYTES:
+    try:
+        text = codecs.getincrementaldecoder("utf-8-sig")().decode(head)
+    except UnicodeDecodeError:
+        raise InvalidData(f"{file.name}: not UTF-8 text; save it as UTF-8") from None
+    named = _SEP_LINE.match(text)
+    delimiter = named[1] if named else _sniff(text[:_SNIFFED_CHARS], file.suffix)
+    above = _head_rows(text, delimiter)[bool(named) :]
+    rows = _without_title(above)
+    if len(rows) < 2 and len(above) < 2 and len(head) < _HEAD_BYTES:
         return None
     if not rows or not rows[0].cells:
         raise InvalidData(f"{file.name}: no header in the first {_HEAD_BYTES >> 20} MiB")
-    header_lines, cells = rows[0]
-    names = [name.strip() for name in cells]
-    if "\ufffd" in "".join(names):
-        raise InvalidData(f"{file.name}: not UTF-8 text; save it as UTF-8")
-    for name, count in Counter(filter(None, names)).items():
-        if count > 1:
-            raise InvalidData(
-                f"{file.name}: the header, line {header_lines}, has {count} columns named {name!r}"
-            )
+    (line, cells), *events = rows
     is_padded = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
-    grouped = _grouped_columns(rows[1:], len(names)) if delimiter == ";" else set()
-    return Layout(delimiter, names, header_lines, is_padded, grouped)
+    names = [cell.strip().strip('"' * is_padded) for cell in cells]
+    _check_names(f"{file.name}: the header, line {line},", names)
+    remarks = []
+    if value := next(filter(_NO_NAME.fullmatch, names), None):
+        remarks.append(f"line {line} is read as the header, though {shorten(value)} is no name")
+    elif len(rows) < len(above):
+        remarks.append(f"line {line} is read as the header, and what is above it as a title")
+    if len(events) > 2 and _holds_units(events[0].cells, events[1:]):
+        line = events[0].last_line
+        remarks.append(f"line {line} is read as units, not as an event")
+    grouped = _grouped_columns(events, len(names)) if delimiter == ";" else set()
+    return Layout(delimiter, names, line, is_padded, grouped, remarks)
 
 
-def _grouped_columns(rows: list[_Row], width: int) -> set[int]:
-    """Beside decimal commas, points mark thousands, unless a column shows that they cannot."""
-    cells = [(index, cell) for row in rows for index, cell in enumerate(row.cells)]
-    if not any(_WITH_COMMA.fullmatch(cell) for _, cell in cells):
-        return set()
-    return set(range(width)) - {
-        index
-        for index, cell in cells
-        if _WITH_POINT.fullmatch(cell) and not re.match(GROUPED_BY_POINTS, cell)
-    }
+def _sniff(sample: str, suffix: str) -> str:
+    candidates = [each for each in ",;\t|" if each == "," or each in sample]
+    if suffix == ".tsv" and "\t" in candidates:
+        return "\t"
+    if len(candidates) == 1:
+        return ","
+    from clevercsv.consistency import ConsistencyDetector  # Slow to load.
+    from clevercsv.dialect import SimpleDialect
+
+    # Its `detect` would also guess at quotes, and changes a limit that all threads share.
+    dialects = [SimpleDialect(each, '"', "") for each in candidates]
+    scores = ConsistencyDetector().compute_consistency_scores(sample.replace("\0", ""), dialects)
+    best = max(dialects, key=lambda dialect: scores[dialect].Q or 0).delimiter or ","
+    # It prefers any delimiter to none, even one that only a few rows hold.
+    return best if _width(_head_rows(sample, best)) > 1 else ","
 
 
 def _head_rows(text: str, delimiter: str) -> list[_Row]:
@@ -92,17 +110,13 @@ def _head_rows(text: str, delimiter: str) -> list[_Row]:
     return rows
 
 
-def _evenness(rows: list[_Row]) -> tuple[int, int]:
-    """The right delimiter cuts most rows into the same number of cells: (rows, cells)."""
-    widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
-    count, width = max(((count, width) for width, count in widths.items()), default=(0, 1))
-    is_chance = len(rows) > 1 and len(rows[0].cells) == 1 and count < max(2, len(rows) / 4)
-    return (0, 1) if is_chance else (count, width)
+def _width(rows: list[_Row]) -> int:
+    return mode([len(row.cells) for row in rows] or [1])
 
 
 def _without_title(rows: list[_Row]) -> list[_Row]:
     """A title fills the first few cells of its row. A spreadsheet pads it with empty ones."""
-    width = _evenness(rows)[1]
+    width = _width(rows)
     for index, (row, following) in enumerate(pairwise(rows)):
         stands_apart = following.last_line > row.last_line + 1 and following.filled > row.filled
         is_short = row.filled * 2 <= width and following.filled >= row.filled
@@ -114,3 +128,40 @@ def _without_title(rows: list[_Row]) -> list[_Row]:
         if not (is_title or is_remark):
             return rows[index:]
     return rows[-1:]
+
+
+def _check_names(header: str, names: list[str]) -> None:
+    if len(names) > MAX_COLUMNS:
+        raise InvalidData(
+            f"{header} has {len(names):,} columns, where the limit is {MAX_COLUMNS:,}"
+        )
+    for name, count in Counter(filter(None, names)).items():
+        if count > 1:
+            raise InvalidData(f"{header} has {count} columns named {shorten(name)}")
+
+
+def _holds_units(cells: list[str], below: list[_Row]) -> bool:
+    """Whether it has words over columns of figures, and at most a dash or "(unit)" elsewhere."""
+    whole = [row.cells for row in below if len(row.cells) == len(cells)]
+    has_unit = False
+    for cell, *others in zip(map(str.strip, cells), *whole, strict=True):
+        if cell.casefold() in _NO_VALUE:
+            continue
+        filled = [each for each in others if each.strip().casefold() not in _NO_VALUE]
+        if filled and not _FIGURE.match(cell) and all(map(_FIGURE.match, filled)):
+            has_unit = True
+        elif cell in others or not (cell == "-" or cell[0] + cell[-1] in ("()", "[]")):
+            return False
+    return has_unit
+
+
+def _grouped_columns(rows: list[_Row], width: int) -> set[int]:
+    """Beside decimal commas, points mark thousands, unless a column shows that they cannot."""
+    cells = [(index, cell.strip()) for row in rows for index, cell in enumerate(row.cells)]
+    if not any(_WITH_COMMA.fullmatch(cell) for _, cell in cells):
+        return set()
+    return set(range(width)) - {
+        index
+        for index, cell in cells
+        if _WITH_POINT.fullmatch(cell) and not re.match(GROUPED_BY_POINTS, cell)
+    }

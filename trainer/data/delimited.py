@@ -1,7 +1,9 @@
 """CSV and its relatives. Every cell is a string, and an empty one is absent."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from functools import reduce
+from itertools import islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,10 +15,16 @@ from trainer.data.csv_layout import GROUPED_BY_POINTS, Layout, find_layout
 from trainer.data.files import DataFile
 from trainer.data.skipped import Skipped
 
-_BLOCK_BYTES = 2 * 2**20  # No row can be longer.
+MAX_ROW_BYTES = 2 * 2**20
+
 _DECIMAL_COMMA = r"^(-?[0-9]+),([0-9]+(?:[eE][+-]?[0-9]+)?)$"
 _GROUPED_DECIMAL_COMMA = r"^-?[1-9][0-9]{0,2}(\.[0-9]{3})+,[0-9]+$"
 _BOOLEANS = ("TRUE", "FALSE", "True", "False")  # As spreadsheets and pandas write them.
+_TOTALS = re.compile(
+    r"\s*((grand )?totals?|sum|summe|gesamt(ergebnis)?|totale|totaal|somme|合計|合计):?\s*",
+    re.IGNORECASE,
+)
+_NO_WORD = re.compile(r"[\W\d]*(?:[eE][+-]?\d+)?")
 
 
 def read_csv(
@@ -25,79 +33,148 @@ def read_csv(
     layout = find_layout(file)
     if layout is None:
         return
+    for remark in layout.remarks:
+        skipped.remark(f"{file.name}: {remark}")
     names = _spelt_like(layout.names, fields or ())
     wanted = None if fields is None else Paths(fields)
     chosen = [index for index, name in enumerate(names) if name and (not wanted or name in wanted)]
-    last_cell = None
-    for table in _tables(file, layout, skipped):
-        last_cell = table.columns[-1][-1].as_py() if len(table) else last_cell
-        table = _without_fillers(table, layout).select(chosen)
-        for place, (index, cells) in enumerate(zip(chosen, table.columns, strict=True)):
-            cells = _plain_cells(cells, layout, index, keeps_case=names[index] in verbatim)
-            table = table.set_column(place, names[index], cells)
-        yield table
-    if last_cell and last_cell.endswith("\n") and layout.delimiter in last_cell.partition("\n")[2]:
-        raise InvalidData(
-            f"{file.name}: a quote is never closed, so the last cell holds whole rows"
+    tables = _Parser(file, layout, skipped).tables(chosen)
+    for table in _without_totals(
+        (_without_fillers(each, layout) for each in tables), file, skipped
+    ):
+        columns = [
+            _plain_cells(table[str(index)], layout, index, keeps_case=names[index] in verbatim)
+            for index in chosen
+        ]
+        yield pa.record_batch(columns, [names[at] for at in chosen]) if chosen else table.select([])
+
+
+class _Parser:
+    """Its tables' columns are named by their places in the file."""
+
+    def __init__(self, file: DataFile, layout: Layout, skipped: Skipped) -> None:
+        self._file, self._layout, self._skipped = file, layout, skipped
+        self._last_named = 0
+
+    def tables(self, chosen: Sequence[int]) -> Iterator[pa.RecordBatch]:
+        """Converting only a few columns takes half the time, until a row could be no event."""
+        every = range(len(self._layout.names))
+        named = [at for at in every if self._layout.names[at]]
+        some = sorted({every[0], every[-1], *named[:1], *named[-1:], *chosen})
+        for given, table in enumerate(self._parse(some)):
+            if len(some) < len(every) and (_empty_rows(table) is not None or _ends_in_label(table)):
+                yield from islice(self._parse(every), given, None)
+                return
+            yield table
+
+    def _parse(self, places: Sequence[int]) -> Iterator[pa.RecordBatch]:
+        layout, name, included = self._layout, self._file.name, list(map(str, places))
+        reading = pyarrow.csv.ReadOptions(
+            use_threads=False,  # Rows have numbers only when they are read in order.
+            block_size=MAX_ROW_BYTES,
+            skip_rows=layout.header_lines,
+            column_names=list(map(str, range(len(layout.names)))),
         )
+        parsing = pyarrow.csv.ParseOptions(
+            delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=self._skip
+        )
+        converting = pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(included, pa.string()),
+            include_columns=included,
+            null_values=[""],
+            strings_can_be_null=True,
+        )
+        last_cell, rows = "", 0
+        try:
+            with self._file.open() as stream:
+                for table in pyarrow.csv.open_csv(stream, reading, parsing, converting):
+                    last_cell = table.columns[-1][-1].as_py() or "" if len(table) else last_cell
+                    rows += len(table)
+                    yield table
+        except pa.ArrowInvalid as error:
+            if "straddl" not in str(error):
+                raise
+            raise InvalidData(
+                f"{name}: after {rows:,} rows, one is longer than {MAX_ROW_BYTES >> 20} MiB "
+                "or a quote is never closed"
+            ) from None
+        if last_cell.endswith("\n") and layout.delimiter in last_cell.partition("\n")[2]:
+            raise InvalidData(f"{name}: a quote is never closed, so the last cell holds whole rows")
 
-
-def _tables(file: DataFile, layout: Layout, skipped: Skipped) -> Iterator[pa.RecordBatch]:
-    def skip(row: pyarrow.csv.InvalidRow) -> str:
-        if row.text.strip(f' \t"{layout.delimiter}'):
+    def _skip(self, row: pyarrow.csv.InvalidRow) -> str:
+        if row.number > self._last_named and row.text.strip(f' \t"{self._layout.delimiter}'):
+            self._last_named = row.number
             cause = f"the header has {row.expected_columns} cells and this has {row.actual_columns}"
             if lines := row.text.rstrip().count("\n"):
                 cause += f"; a quote joins {lines + 1:,} lines into this row"
-            skipped.add(file.name, row.number, cause, "row")
+            self._skipped.add(self._file.name, row.number, cause, "row")
         return "skip"
-
-    positions = [str(index) for index in range(len(layout.names))]
-    with file.open() as stream:
-        yield from pyarrow.csv.open_csv(
-            stream,
-            pyarrow.csv.ReadOptions(
-                use_threads=False,  # Rows have numbers only when they are read in order.
-                block_size=_BLOCK_BYTES,
-                skip_rows=layout.header_lines,
-                column_names=positions,
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=skip
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(positions, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-            ),
-        )
 
 
 def _spelt_like(names: list[str], fields: Sequence[str]) -> list[str]:
     """A column answers to a field in another letter case, where no other could be meant."""
-    renamed = list(names)
+    places: dict[str, list[int]] = {}
+    for at, name in enumerate(names):
+        places.setdefault(name.casefold(), []).append(at)
+    renamed, taken = list(names), set(fields)
     for field in fields:
-        if field not in renamed:
-            alike = [at for at, name in enumerate(names) if name.casefold() == field.casefold()]
-            if len(alike) == 1 and renamed[alike[0]] not in fields:
-                renamed[alike[0]] = field
+        alike = places.get(field.casefold(), [])
+        if len(alike) == 1 and renamed[alike[0]] not in taken:
+            renamed[alike[0]] = field
     return renamed
+
+
+def _empty_rows(table: pa.RecordBatch) -> pa.Array | None:
+    if not all(column.null_count for column in table.columns):
+        return None
+    empty = reduce(pc.and_, map(pc.is_null, table.columns))
+    return empty if empty.true_count else None
 
 
 def _without_fillers(table: pa.RecordBatch, layout: Layout) -> pa.RecordBatch:
     """Drop empty rows, and the headers of files that were joined with `cat`."""
-    if all(column.null_count for column in table.columns):
-        table = table.filter(reduce(pc.or_, map(pc.is_valid, table.columns)))
-    named = [pair for pair in zip(layout.names, table.columns, strict=True) if pair[0]]
-    if len(named) > 1 and pc.any(pc.ends_with(named[-1][1], named[-1][0])).as_py():
+    if (empty := _empty_rows(table)) is not None:
+        table = table.filter(pc.invert(empty))
+    names = (layout.names[int(place)] for place in table.schema.names)
+    named = [pair for pair in zip(names, table.columns, strict=True) if pair[0]]
+    if len(named) > 1 and pc.ends_with(named[-1][1], named[-1][0]).true_count:
         same = (pc.equal(pc.utf8_trim(cells, " \ufeff"), name) for name, cells in named)
         table = table.filter(pc.invert(reduce(pc.and_, same).fill_null(False)))
     return table
+
+
+def _ends_in_label(table: pa.RecordBatch) -> bool:
+    return bool(len(table) and _TOTALS.fullmatch(table[0][-1].as_py() or ""))
+
+
+def _without_totals(
+    tables: Iterator[pa.RecordBatch], file: DataFile, skipped: Skipped
+) -> Iterator[pa.RecordBatch]:
+    """Drop a last row that has a label such as "Total" and otherwise only figures."""
+    held = None
+    for table in filter(len, tables):
+        if held is not None:
+            yield held
+        held = table[-1:] if _ends_in_totals(table) else None
+        yield table if held is None else table[:-1]
+    if held is not None:
+        skipped.remark(f"{file.name}: the last row is read as totals, not as an event")
+
+
+def _ends_in_totals(table: pa.RecordBatch) -> bool:
+    if not _ends_in_label(table) or pc.equal(table[0], table[0][-1]).true_count > 1:
+        return False
+    figures = list(filter(None, (column[-1].as_py() for column in table.columns[1:])))
+    return bool(figures) and all(map(_NO_WORD.fullmatch, figures))
 
 
 def _plain_cells(cells: pa.Array, layout: Layout, column: int, *, keeps_case: bool) -> pa.Array:
     """Undo what the program that saved the file did to numbers and booleans."""
     if layout.is_padded:
         cells = pc.utf8_trim(cells, " ")
+        if pc.starts_with(cells, '"').true_count:  # After a space, Arrow takes a quote as text.
+            unquoted = pc.replace_substring(pc.utf8_slice_codeunits(cells, 1, -1), '""', '"')
+            cells = pc.if_else(pc.match_substring_regex(cells, '^".*"$'), unquoted, cells)
         cells = pc.if_else(pc.equal(cells, ""), None, cells)
     if column in layout.grouped_columns:
         cells = _without_points(cells, GROUPED_BY_POINTS)

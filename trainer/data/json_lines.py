@@ -1,32 +1,41 @@
 """JSON Lines, and files that hold one JSON array of events."""
 
+import codecs
 import re
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import IO, Self
 
 import numpy as np
 import orjson
 
 from stream.rules.columns import Columns, Indexes
+from stream.rules.kernels.memory import PADDING
+from stream.rules.scanner import Scan
 from stream.rules.tables.messages import MAX_BATCH_CELLS, find_fields, scanner_for
 from stream.rules.values import Event, parse_event
-from trainer.data.files import BYTE_ORDER_MARK
-from trainer.data.json_split import MAX_EVENT_BYTES, TOO_LONG, split_events
+from trainer.data.json_split import MAX_EVENT_BYTES, TOO_LONG, Texts, split_events
 from trainer.data.skipped import Skipped
+
+_MAX_BATCH_LINES = 50_000  # Each bad one is held with its error.
 
 
 class JsonRows:
     """Valid messages, with the columns that were decoded while they were validated."""
 
-    def __init__(self, messages: list[bytes], scanned: Columns | None = None) -> None:
-        self._messages = messages
+    def __init__(self, texts: Texts, scanned: Columns | None = None) -> None:
+        self._texts = texts
         self._scanned = scanned
 
     def __len__(self) -> int:
-        return len(self._messages)
+        return len(self._texts)
+
+    @cached_property
+    def _messages(self) -> list[bytes]:
+        return list(self._texts)
 
     def take(self, rows: Indexes) -> Self:
-        return type(self)([self._messages[row] for row in rows.tolist()])
+        return type(self)(self._texts.take(rows))
 
     def fields(self) -> list[str]:
         return find_fields(self._messages)
@@ -34,7 +43,7 @@ class JsonRows:
     def columns(self, fields: Sequence[str]) -> Columns:
         scanned = self._scanned
         if scanned is None or not scanned.slots.keys() >= set(fields):
-            return scanner_for(tuple(fields)).scan(self._messages).columns
+            return _scan(self._texts, fields).columns
         if scanned.fields == tuple(fields):
             return scanned
         columns = Columns(fields, scanned.rows, scanned.text)
@@ -54,31 +63,43 @@ def read_json(
     stream: IO[bytes], name: str, fields: Sequence[str], partition: dict[str, str], skipped: Skipped
 ) -> Iterator[JsonRows]:
     """Give rows as soon as the stream has any, so that a pipe is followed promptly."""
-    scanner = scanner_for(tuple(fields))
-    step = MAX_BATCH_CELLS // max(len(fields), 1)
-    first_line = 1
+    step = min(MAX_BATCH_CELLS // max(len(fields), 1), _MAX_BATCH_LINES)
     unit, blocks = split_events(stream, name)
     for block in blocks:
         for start in range(0, len(block), step):
-            lines = block[start : start + step]
-            if partition:
-                lines = _with_fields(lines, partition)
-            scan = scanner.scan(lines)
-            if any(lines[row].startswith(BYTE_ORDER_MARK) for row in scan.rejected):
-                # Files that were joined with `cat` keep their marks.
-                lines = [line.removeprefix(BYTE_ORDER_MARK) for line in lines]
-                scan = scanner.scan(lines)
+            texts = block
+            if len(block) > step:
+                texts = block.take(np.arange(start, min(start + step, len(block))))
+            texts, scan = _decode(texts, fields, partition)
             for row, error in scan.rejected.items():
-                if lines[row] == TOO_LONG:
-                    skipped.add(name, first_line + row, f"longer than {MAX_EVENT_BYTES >> 20} MiB")
-                elif lines[row].strip():
-                    skipped.add(name, first_line + row, _without_position(error.detail), unit)
-            first_line += len(lines)
-            if scan.rejected:
-                kept = np.delete(np.arange(len(lines)), list(scan.rejected))
-                yield JsonRows([lines[row] for row in kept.tolist()], scan.columns.take(kept))
-            else:
-                yield JsonRows(lines, scan.columns)
+                if (text := texts[row]) == TOO_LONG:
+                    skipped.add(
+                        name, texts.numbers[row], f"longer than {MAX_EVENT_BYTES >> 20} MiB"
+                    )
+                elif text.strip():
+                    skipped.add(name, texts.numbers[row], _without_position(error.detail), unit)
+            if not scan.rejected:
+                yield JsonRows(texts, scan.columns)
+            elif len(kept := np.flatnonzero(scan.readable)):
+                yield JsonRows(texts.take(kept), scan.columns.take(kept))
+
+
+def _decode(texts: Texts, fields: Sequence[str], partition: dict[str, str]) -> tuple[Texts, Scan]:
+    if partition:
+        texts = Texts.of(_with_fields(list(texts), partition), texts.numbers)
+    scan = _scan(texts, fields)
+    if scan.rejected and b"\n" + codecs.BOM_UTF8 in b"\n" + texts.joined:
+        # Files that were joined with `cat` keep their marks.
+        texts = Texts.of([each.removeprefix(codecs.BOM_UTF8) for each in texts], texts.numbers)
+        scan = _scan(texts, fields)
+    return texts, scan
+
+
+def _scan(texts: Texts, fields: Sequence[str]) -> Scan:
+    text = bytearray().join([texts.joined, PADDING])
+    np.frombuffer(text, np.uint8)[texts.bounds[1:] - 1] = 0
+    sizes = np.diff(texts.bounds) - 1
+    return scanner_for(tuple(fields)).scan_joined(text, sizes, texts.__getitem__)
 
 
 def _with_fields(lines: list[bytes], fields: dict[str, str]) -> list[bytes]:
@@ -86,7 +107,7 @@ def _with_fields(lines: list[bytes], fields: dict[str, str]) -> list[bytes]:
     opening = orjson.dumps(fields)[:-1]
 
     def joined(line: bytes) -> bytes:
-        if not (stripped := line.lstrip()).startswith(b"{"):
+        if not (stripped := line.removeprefix(codecs.BOM_UTF8).lstrip()).startswith(b"{"):
             return line
         members = stripped[1:].lstrip()
         return opening + (members if members.startswith(b"}") else b"," + members)

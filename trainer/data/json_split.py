@@ -3,12 +3,15 @@
 import codecs
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain
 from typing import IO
 
+import numpy as np
+
 from stream.errors import InvalidData
-from trainer.data.files import BYTE_ORDER_MARK
+from stream.rules.columns import Indexes
 
 MAX_EVENT_BYTES = 64 * 2**20
 TOO_LONG = b"\0too long"  # Stands in for a line that was not kept.
@@ -19,42 +22,87 @@ _DOCUMENT_START = re.compile(rb'\s*(?:\[\s*(?:\{|\]\s*\Z)|\{[ \t\r]*\n\s*")')
 _UNDECIDED_START = re.compile(rb"(?:\xef(?:\xbb\xbf?)?)?\s*(?:[\[{]\s*)?")
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
 _BINARY_STARTS = (b"PAR1", b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"BZh", b"\xfd7zXZ")
+_LINE_FEED, _RETURN = b"\n\r"
 
 
-def split_events(stream: IO[bytes], name: str) -> tuple[str, Iterator[list[bytes]]]:
-    """Give what the texts are, "line" or "item", and lists of them as soon as they arrive."""
+@dataclass(frozen=True)
+class Texts:
+    """The texts of some events in one string, since a string for each costs as much as decoding."""
+
+    joined: bytes  # Each text is followed by one byte.
+    bounds: Indexes  # Where each starts, and then the end.
+    numbers: Indexes  # Of their lines or items in the file, from 1.
+
+    @staticmethod
+    def of(texts: Sequence[bytes], numbers: Indexes | Sequence[int]) -> "Texts":
+        bounds = np.cumsum([0, *(len(text) + 1 for text in texts)])
+        return Texts(b"\n".join([*texts, b""]), bounds, np.asarray(numbers, np.int64))
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, row: int) -> bytes:
+        return self.joined[self.bounds[row] : self.bounds[row + 1] - 1]
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self.pick(np.arange(len(self))))
+
+    def pick(self, rows: Indexes) -> list[bytes]:
+        joined, starts, ends = self.joined, self.bounds[rows], self.bounds[rows + 1] - 1
+        return [
+            joined[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)
+        ]
+
+    def take(self, rows: Indexes) -> "Texts":
+        return Texts.of(self.pick(rows), self.numbers[rows])
+
+
+def split_events(stream: IO[bytes], name: str) -> tuple[str, Iterator[Texts]]:
+    """Give what the texts are, "line" or "item", and the texts as soon as they arrive."""
     blocks, head = iter(lambda: stream.read(_BLOCK_BYTES), b""), b""
     for block in blocks:
         head += block
         if len(head) > _BLOCK_BYTES or not _UNDECIDED_START.fullmatch(head):
             break
-    head = head.removeprefix(BYTE_ORDER_MARK)
     if head.startswith(_BINARY_STARTS):
         raise InvalidData(f"{name}: Parquet or compressed data where JSON Lines was expected")
-    if b"\0" in head[:4]:
+    if not json.detect_encoding(head).startswith("utf-8"):
         raise InvalidData(f"{name}: not UTF-8 text; save it as UTF-8")
+    head = head.removeprefix(codecs.BOM_UTF8)
     if _DOCUMENT_START.match(head):
         return "item", _items(chain([head], blocks), name)
     return "line", _lines(chain([head], blocks))
 
 
-def _lines(blocks: Iterator[bytes]) -> Iterator[list[bytes]]:
+def _lines(blocks: Iterator[bytes]) -> Iterator[Texts]:
     unfinished: list[bytes] = []
-    size = 0
+    number, size = 1, 0  # Of the unfinished line.
     for block in chain(blocks, [b"\n"]):
-        lines = block.split(b"\n")
-        size += len(lines[0])
-        if size > MAX_EVENT_BYTES:
-            unfinished, lines[0] = [], TOO_LONG
-        last = lines.pop()
-        if lines:
-            lines[0] = b"".join([*unfinished, lines[0]])
-            unfinished, size = [], len(last)
-            yield lines
-        unfinished.append(last)
+        ends = np.flatnonzero(np.frombuffer(block, np.uint8) == _LINE_FEED) + 1
+        earlier, size = size, size + (int(ends[0]) - 1 if len(ends) else len(block))
+        if earlier <= MAX_EVENT_BYTES < size:
+            unfinished = []
+            yield Texts.of([TOO_LONG], [number])
+        if not len(ends):
+            unfinished += [block] if size <= MAX_EVENT_BYTES else []
+            continue
+        start = int(ends[0]) - 1 if size > MAX_EVENT_BYTES else 0  # It is then left blank.
+        joined = b"".join([*unfinished, memoryview(block)[start : ends[-1]]])
+        bounds = np.concatenate([[0], ends + (len(joined) - ends[-1])])
+        unfinished, size = [block[ends[-1] :]], len(block) - int(ends[-1])
+        yield _without_blanks(Texts(joined, bounds, np.arange(number, number + len(ends))))
+        number += len(ends)
 
 
-def _items(blocks: Iterator[bytes], name: str) -> Iterator[list[bytes]]:
+def _without_blanks(lines: Texts) -> Texts:
+    sizes = np.diff(lines.bounds) - 1
+    if sizes.min() > 1:
+        return lines
+    is_return = np.frombuffer(lines.joined, np.uint8)[lines.bounds[:-1]] == _RETURN
+    return lines.take(np.flatnonzero(sizes > is_return))
+
+
+def _items(blocks: Iterator[bytes], name: str) -> Iterator[Texts]:
     """Each item of an array, or each object that `jq` would print.
 
     Nothing marks where the next item starts after a damaged one, so that ends the file.
@@ -83,10 +131,10 @@ class _ItemSplitter:
         self._decoder = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
         self._retry_size = 0
 
-    def feed(self, more: str, *, is_last: bool = False) -> list[bytes]:
+    def feed(self, more: str, *, is_last: bool = False) -> Texts:
         text = self.pending = self.pending + more
         if len(text) < self._retry_size and not is_last:
-            return []
+            return Texts.of([], [])
         items, at = [], 0
         while (gap := _BETWEEN_VALUES.match(text, at)) and (at := gap.end()) < len(text):
             if text[at] == ("]" if self.in_array else "["):
@@ -102,4 +150,4 @@ class _ItemSplitter:
         self.pending, self.count = text[at:], self.count + len(items)
         # Trying a huge item again after every block would take quadratic time.
         self._retry_size = 2 * len(self.pending) if len(self.pending) > _BLOCK_BYTES else 0
-        return items
+        return Texts.of(items, range(self.count - len(items) + 1, self.count + 1))

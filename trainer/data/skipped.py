@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 _LINES_NAMED = 20
 _FILES_IN_SUMMARY = 3
+_REMARKS_KEPT = 5
 
 
 class Skipped:
@@ -16,6 +17,7 @@ class Skipped:
         self.count = 0  # Of lines.
         self.first: list[str] = []
         self.files: list[str] = []  # Each with its cause.
+        self.remarks: list[str] = []  # On what a reader took for a title, units or totals.
         self._on_skip = on_skip or (lambda _: None)
 
     def add(self, file: str, line: int, cause: str, unit: str = "line") -> None:
@@ -30,6 +32,12 @@ class Skipped:
     def add_file(self, problem: str) -> None:
         self.files.append(problem)
         self._on_skip(problem)
+
+    def remark(self, message: str) -> None:
+        """Tell of something that is no fault."""
+        if len(self.remarks) < _REMARKS_KEPT:
+            self.remarks.append(message)
+            self._on_skip(message)
 
     @property
     def totals(self) -> str:

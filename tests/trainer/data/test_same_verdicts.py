@@ -161,7 +161,7 @@ def test_an_archived_row_gets_its_events_verdict(seed, archive):
 
 def test_the_path_for_small_files_gives_the_same_anomalies(tmp_path):
     path, taken = tmp_path / "e.jsonl", 0
-    for seed in SEEDS:
+    for seed in range(2 * len(SEEDS)):
         rng = random.Random(seed)
         path.write_text("\n".join(json.dumps(each) for each in typed_events(rng)))
         for rules in random_rules(rng):
