@@ -188,6 +188,9 @@ class TrainerMetrics(ProcessMetrics):
         )
         self.seconds = self._gauge("training_seconds", "Length of the latest run.", "model")
         self.rows = self._gauge("training_rows", "Events in the latest run's window.", "model")
+        self.skipped_files = self._gauge(
+            "training_skipped_files", "Files that the latest run could not read.", "data"
+        )
         self.fidelity = self._gauge(
             "fidelity_f1", "The latest candidate's F1 against its teacher, held out.", "model"
         )

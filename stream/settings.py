@@ -61,21 +61,21 @@ def _folder(written: object) -> object:
     return written
 
 
-def _properties(written: object, prefix: str = "") -> dict[str, str]:
+def flat_properties(written: object, prefix: str = "") -> dict[str, str]:
     """TOML reads an unquoted `sasl.username` as a table, which is put back together here."""
     if not isinstance(written, Mapping):
         raise ValueError("should be a table of client properties")
     properties: dict[str, str] = {}
     for key, value in written.items():
         if isinstance(value, Mapping):
-            properties |= _properties(value, f"{prefix}{key}.")
+            properties |= flat_properties(value, f"{prefix}{key}.")
         else:
             properties[prefix + key] = str(value).lower() if isinstance(value, bool) else str(value)
     return properties
 
 
 def _kafka_properties(written: object) -> dict[str, str]:
-    properties = _properties(written)
+    properties = flat_properties(written)
     for name in properties.keys() & _OWN_PROPERTIES.keys():
         raise ValueError(f"Rulecast sets {name!r} itself: {_OWN_PROPERTIES[name]}")
     for name in ("acks", "request.required.acks"):
@@ -137,7 +137,9 @@ class StreamSettings(Section):
     group_by: FieldName | None = None
     kafka: Annotated[dict[str, str], BeforeValidator(_kafka_properties)] = Field({}, repr=False)
     oauth_hook: str | None = None
-    schema_registry: Annotated[dict[str, str], BeforeValidator(_properties)] = Field({}, repr=False)
+    schema_registry: Annotated[dict[str, str], BeforeValidator(flat_properties)] = Field(
+        {}, repr=False
+    )
     archive: ArchiveSettings = ArchiveSettings()
     s3: S3Settings = S3Settings()
     metrics: MetricsSettings = MetricsSettings()

@@ -101,6 +101,14 @@ class Tally:
             numbers,
         )
 
+    def absorb(self, other: Tallied) -> None:
+        """Add the totals of a tally that has the same `keys`, and no spare ones."""
+        places = np.stack([other.lanes, other.starts_ms, other.key_numbers])
+        counts = np.stack([other.events, other.counted])
+        while 2 * (self._used + len(other.events)) >= len(self._cells):
+            self._cells, self._sums = _doubled(self._cells, self._sums)
+        self._used += _add_totals(self._cells, self._sums, places, counts, other.sums)
+
     def select(self, columns: Columns) -> tuple[Mask, Mask]:
         """The rows that meet `where`, and those that also meet `matching`."""
         if self._evaluator is None:
@@ -148,6 +156,39 @@ def _slot_of(cells: Indexes, lane: int, start_ms: int, key: int) -> int:
     return slot
 
 
+@step
+def _claimed_slot(cells: Indexes, lane: int, start_ms: int, key: int) -> int:
+    slot = _slot_of(cells, lane, start_ms, key)
+    cells[slot, _LANE], cells[slot, _START], cells[slot, _KEY] = lane, start_ms, key
+    return slot
+
+
+@step
+def _add_to_sum(sums: NDArray[np.float64], slot: int, number: float) -> None:
+    total, lost = _add_exactly(sums[slot, 0], number)
+    sums[slot, 0], sums[slot, 1] = _add_exactly(total, lost + sums[slot, 1])
+
+
+@kernel
+def _add_totals(
+    cells: Indexes,
+    sums: NDArray[np.float64],
+    places: Indexes,
+    counts: Indexes,
+    more: NDArray[np.float64],
+) -> int:
+    """The table must have room. Gives how many of its slots are newly used."""
+    fresh = 0
+    for row in range(len(more)):
+        slot = _claimed_slot(cells, places[_LANE, row], places[_START, row], places[_KEY, row])
+        fresh += not cells[slot, _EVENTS]
+        cells[slot, _EVENTS] += counts[0, row]
+        cells[slot, _COUNTED] += counts[1, row]
+        _add_to_sum(sums, slot, more[row, 0])
+        _add_to_sum(sums, slot, more[row, 1])
+    return fresh
+
+
 @kernel
 def _doubled(cells: Indexes, sums: NDArray[np.float64]) -> tuple[Indexes, NDArray[np.float64]]:
     more_cells, more_sums = np.zeros((2 * len(cells), 5), np.int64), np.zeros((2 * len(cells), 2))
@@ -181,15 +222,11 @@ def _add_rows(
         lane, time_ms, key = rows[_LANE, row], rows[_START, row], rows[_KEY, row]
         if not 0 <= time_ms - start_ms < interval_ms:  # Neighbours mostly share a window.
             start_ms = time_ms - time_ms % interval_ms
-        slot = _slot_of(cells, lane, start_ms, key)
-        if not cells[slot, _EVENTS]:
-            cells[slot, _LANE], cells[slot, _START], cells[slot, _KEY] = lane, start_ms, key
-            used += 1
+        slot = _claimed_slot(cells, lane, start_ms, key)
+        used += not cells[slot, _EVENTS]
         cells[slot, _EVENTS] += 1
         cells[slot, _COUNTED] += counted[row]
         if len(numbers) and not np.isnan(numbers[row]):
-            number = min(max(numbers[row], -LARGEST_NUMBER), LARGEST_NUMBER)
-            total, lost = _add_exactly(sums[slot, 0], number)
-            sums[slot, 0], sums[slot, 1] = _add_exactly(total, lost + sums[slot, 1])
+            _add_to_sum(sums, slot, min(max(numbers[row], -LARGEST_NUMBER), LARGEST_NUMBER))
             cells[slot, _COUNTED] += 1
     return cells, sums, used
