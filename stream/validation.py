@@ -7,6 +7,7 @@ from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
+_NAMES_LISTED = 5
 _PLAIN_MESSAGES = {
     "tuple_type": "should be a list",
     "dict_type": "should be an object",
@@ -25,10 +26,17 @@ def shorten(value: object) -> str:
     return _brief.repr(value)
 
 
+def listed(names: Sequence[str]) -> str:
+    """Show the first few names."""
+    more = f" and {len(names) - _NAMES_LISTED:,} more" if len(names) > _NAMES_LISTED else ""
+    return ", ".join(map(shorten, names[:_NAMES_LISTED])) + more
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """Give "; did you mean ...?" where a known name is close, and nothing otherwise."""
-    close = difflib.get_close_matches(name, list(known), n=1)
-    return f"; did you mean {close[0]!r}?" if close else ""
+    spelt = {each.casefold(): each for each in known}
+    close = difflib.get_close_matches(name.casefold(), spelt, n=1)
+    return f"; did you mean {spelt[close[0]]!r}?" if close else ""
 
 
 def describe(error: ValidationError, root: type[BaseModel], written: Any = None) -> str:
@@ -39,7 +47,10 @@ def describe(error: ValidationError, root: type[BaseModel], written: Any = None)
     location = problem["loc"]
     if problem["type"] == "extra_forbidden":
         key, location = str(location[-1]), location[:-1]
-        message = f"unknown key {shorten(key)}{suggestion(key, _keys_at(root, location))}"
+        known = _keys_at(root, location)
+        misplaced = "; it belongs at the top level" * (key in _keys_at(root, ()))
+        hint = misplaced or suggestion(key, known) or _choice(known)
+        message = f"unknown key {shorten(key)}{hint}"
     elif problem["type"] == "missing":
         message, location = f"{location[-1]!r} is required", location[:-1]
     elif problem["type"] == "value_error":
@@ -48,6 +59,10 @@ def describe(error: ValidationError, root: type[BaseModel], written: Any = None)
         expected = _PLAIN_MESSAGES.get(problem["type"]) or problem["msg"].removeprefix("Input ")
         message = f"{expected[0].lower()}{expected[1:]}, got {shorten(problem['input'])}"
     return f"{_place(location, written)}: {message}" if location else message
+
+
+def _choice(keys: Sequence[str]) -> str:
+    return f"; the keys here are {listed(keys)}" if 0 < len(keys) <= _NAMES_LISTED else ""
 
 
 def _place(location: Sequence[int | str], written: Any) -> str:

@@ -1,7 +1,6 @@
 """The columns of DATA as a SQL engine sees them, for `rulecast export --to sql`."""
 
 from collections.abc import Collection, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,9 +15,10 @@ from stream.rules.kernels.cells import MISSING, OTHER
 from stream.rules.tables import ArchiveRows, arrays
 from stream.rules.tables.rows import Paths
 from stream.rules.values import MAX_FIELD_CHARS
+from stream.settings import S3Settings
 from trainer.data import open_data
 from trainer.data.csv_layout import find_layout
-from trainer.data.files import DataFile, list_files
+from trainer.data.files import DataFile, list_files, locate
 from trainer.data.fit import verbatim_fields
 from trainer.data.parquet import open_parquet, read_parquet
 
@@ -42,20 +42,24 @@ _KINDS = {
 _JSON_KINDS = {bool: "boolean", int: "float", float: "float", str: "string", list: "list"}
 
 
-def read_table(data: str, document: Document, time_field: str | None = None) -> Table:
+def read_table(
+    data: str, document: Document, time_field: str | None = None, s3: S3Settings | None = None
+) -> Table:
     """Raises `InvalidData` where SQL over these files could not give the scorer's verdicts."""
     fields = [*document.fields, *filter(None, [time_field])]
     table, wanted = Table(), Paths(fields)
-    source = open_data(data)
+    source = open_data(data, s3=s3)
     if source.is_stream:
         raise InvalidData("--schema needs a file or a folder")
     archived = set()
-    for file in list_files(Path(data).expanduser(), None, None):
-        columns = _file_columns(file, document, fields, wanted)
-        table.is_json |= file.format() == "json"
-        archived.add(is_ours := is_archive(columns))
+    for file in list_files(locate(data, s3), None, None):
+        with file.reading():
+            columns = _file_columns(file, document, fields, wanted)
+            table.is_json |= file.format() == "json"
+            archived.add(is_ours := is_archive(columns))
+            if is_ours:
+                _refuse_fields_in_rest(file, document)
         if is_ours:
-            _refuse_fields_in_rest(file, document)
             columns = {name: column for name, column in columns.items() if name not in RESERVED}
         else:
             columns = {key: Column("label") for key in file.partition()} | columns
@@ -75,10 +79,7 @@ def _file_columns(
     if kind == "csv":
         return _csv_columns(file, fields, verbatim_fields(document))
     if kind == "parquet":
-        try:
-            return _from_arrow(pa.struct(open_parquet(file).schema_arrow)).members
-        except pa.ArrowException as error:
-            raise InvalidData(f"{file.name}: cannot be read: {error}") from None
+        return _from_arrow(pa.struct(open_parquet(file).schema_arrow)).members
     root = Column("struct")
     for batch in open_data(file.path).batches(fields):
         for event in batch.events(np.arange(len(batch))):

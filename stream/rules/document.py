@@ -17,12 +17,13 @@ from pydantic import (
     StrictBool,
     StrictStr,
     ValidationError,
+    field_validator,
     model_validator,
 )
 
 from stream.errors import InvalidDocument
 from stream.rules.values import MAX_FIELD_CHARS, as_number, as_text
-from stream.validation import describe, shorten
+from stream.validation import describe, shorten, suggestion
 
 FORMAT = 1
 DEFAULT_MODEL = "default"
@@ -42,6 +43,9 @@ Operator = Literal[
     "<=", ">", "<", ">=", "in", "not in", "starts with", "contains", "missing", "present"
 ]
 
+_OPERATORS = COMPARISONS + MEMBERSHIPS + SEARCHES + PRESENCES
+# What other languages write, where the nearest spelling would be the wrong advice.
+_MEANT = {"=": "in", "==": "in", "!=": "not in", "<>": "not in", "=>": ">=", "=<": "<="}
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d(:\d\d(\.\d+)?)?([Zz]|[+-]\d\d:?\d\d)", re.ASCII)
 
 
@@ -75,6 +79,15 @@ class Condition(_Part):
     operator: Operator
     value: Any = None
     or_missing: StrictBool = False
+
+    @field_validator("operator", mode="before")
+    @classmethod
+    def _is_known(cls, written: object) -> object:
+        if isinstance(written, str) and written not in _OPERATORS:
+            hint = suggestion(_MEANT.get(written.strip().lower(), written), _OPERATORS)
+            if hint:
+                raise ValueError(f"unknown operator {shorten(written)}{hint}")
+        return written
 
     @model_validator(mode="after")
     def _value_suits_operator(self) -> Self:
@@ -170,6 +183,11 @@ class Document(_Part):
         )
         return tuple(dict.fromkeys(pairs))
 
+    @property
+    def needs_a_field(self) -> bool:
+        """Whether it is a mistake to judge data that has none of the fields."""
+        return any(each.operator != "missing" for each in self.conditions)
+
     def applies_to(self, topic: str) -> bool:
         return self.topics is None or topic in self.topics
 
@@ -219,8 +237,12 @@ def _decode(source: bytes | str | Mapping[str, Any]) -> dict[str, Any]:
             raise InvalidDocument(f"a rule document may take at most {MAX_BYTES >> 20} MiB")
         written = orjson.loads(raw)
         again = orjson.dumps(written)  # It refuses nesting that could be read but never written.
-    except (orjson.JSONDecodeError, orjson.JSONEncodeError, UnicodeEncodeError) as error:
-        raise InvalidDocument(f"not valid JSON: {error}") from None
+    except orjson.JSONDecodeError as error:
+        there = error.doc[error.pos : error.pos + 20].partition("\n")[0]
+        raise InvalidDocument(f"not valid JSON: {error}{there and f', at {there!r}'}") from None
+    except (orjson.JSONEncodeError, UnicodeEncodeError) as error:
+        cause = str(error).replace("Recursion limit reached", "nested over 254 levels deep")
+        raise InvalidDocument(f"not valid JSON: {cause}") from None
     if not isinstance(written, dict):
         raise InvalidDocument(f"a rule document is a JSON object, got {shorten(written)}")
     if raw.count(b":") != again.count(b":"):  # Only then can a key have been dropped.

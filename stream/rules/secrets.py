@@ -46,12 +46,16 @@ class Secrets:
         found = self._pattern.search(field)
         return field[: found.end()] if found else field
 
+    def may_be_in(self, json_text: str) -> bool:
+        """Whether JSON text with no needless escapes could hold a secret key."""
+        return self._maybe_in_json.search(json_text) is not None
+
     def to_json(self, value: Any, field: str) -> bytes:
         """Serialize the value of `field`, leaving out secret keys at any depth, arrays too."""
         # orjson refuses deep nesting and integers past 64 bits, and events can hold both.
         with suppress(orjson.JSONEncodeError):
             written = orjson.dumps(value)
-            if b"{" not in written or not self._maybe_in_json.search(written.decode()):
+            if b"{" not in written or not self.may_be_in(written.decode()):
                 return written
         pieces: list[bytes] = []
         pending: list[tuple[Any, str]] = [(value, field)]

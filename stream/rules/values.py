@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -69,6 +69,12 @@ def as_text(value: object) -> str | None:
 def as_length(value: object) -> int | None:
     """Count a string's code points or an array's items."""
     return len(value) if isinstance(value, str | list | tuple) else None
+
+
+def names_any(names: Iterable[str], fields: Collection[str]) -> bool:
+    """Whether a name is one of the fields, or lies under one."""
+    starts = tuple(f"{field}." for field in fields)
+    return any(f"{name}.".startswith(starts) for name in names)
 
 
 def lookup(event: Event, field: str) -> Any:

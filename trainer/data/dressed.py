@@ -19,5 +19,6 @@ def dressed_numbers(texts: pa.Array) -> pa.Array:
     return texts.filter(pc.match_substring_regex(texts, _DRESSED))
 
 
-def formatted_numbers(dressed: pa.Array) -> pa.Array:
+def formatted_numbers(texts: pa.Array) -> pa.Array:
+    dressed = dressed_numbers(texts)
     return dressed.filter(pc.match_substring_regex(dressed, _FORMATTED))

@@ -1,20 +1,20 @@
 """Whether data suits a rule document. Rules that cannot read their fields just stay silent."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from unicodedata import normalize
 
 from stream.rules.columns import Mask
 from stream.rules.document import MEMBERSHIPS, SEARCHES, Document
 from stream.rules.secrets import Secrets
-from stream.validation import shorten
+from stream.rules.values import names_any
+from stream.validation import listed, shorten
 from trainer.data.batch import Batch
 from trainer.data.dressed import ADVICE
 from trainer.data.seen import Seen
 from trainer.data.source import Source
 from trainer.lookalikes import difference
 
-_NAMES_LISTED = 5
 _READABLE = {
     "number": "a number",
     "length": "text or an array",
@@ -46,13 +46,13 @@ class Fit:
         fields = self._document.fields
         if not self.events or not fields or len(self.seen.absent) < len(fields):
             return None
-        if all(each.operator == "missing" for each in self._document.conditions):
+        if not self._document.needs_a_field:
             return None
         has = self._head_fields()
-        if any(f"{name}.".startswith(f"{field}.") for name in has for field in fields):
+        if names_any(has, fields):
             return None  # A table has the column, and it is empty.
-        message = f"{self._source.name} has none of the rules' fields ({_listed(fields)})"
-        return f"{message}; it has {_listed(has)}" if has else message
+        message = f"{self._source.name} has none of the rules' fields ({listed(fields)})"
+        return f"{message}; it has {listed(has)}" if has else message
 
     def problems(self) -> Iterator[str]:
         """What makes the verdicts doubtful."""
@@ -74,7 +74,7 @@ class Fit:
         elif not self.no_fields:
             misspelt = self._misspelt()
             if absent := [field for field in self.seen.absent if field not in misspelt]:
-                yield f"no event has a value for these fields of the rules: {_listed(absent)}"
+                yield f"no event has a value for these fields of the rules: {listed(absent)}"
             if not self.in_scope:
                 yield "no event is in the rules' scope (their 'where' and 'topics')"
             yield from self._value_remarks()
@@ -136,8 +136,3 @@ def verbatim_fields(document: Document) -> set[str]:
 
 def _folded(field: str) -> str:
     return re.sub(r"[\s_-]", "", normalize("NFKC", field).casefold()).removesuffix(".")
-
-
-def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMES_LISTED:,} more" if len(names) > _NAMES_LISTED else ""
-    return ", ".join(map(shorten, names[:_NAMES_LISTED])) + more

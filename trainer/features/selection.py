@@ -9,6 +9,7 @@ from stream.errors import InvalidData
 from stream.rules.columns import Columns, Indexes
 from stream.rules.kernels.cells import FALSE, STRING, TRUE
 from stream.validation import shorten
+from trainer.data.dressed import ADVICE, formatted_numbers
 from trainer.features import recognition
 from trainer.features.encoding import MAX_CATEGORY_VALUES, Category, Feature, Measure
 from trainer.features.names import is_named
@@ -30,6 +31,7 @@ TOO_MANY = f"past the {MAX_FEATURES} commonest fields"
 
 _FEW_VALUES = 50
 _NAME_CHARS = 15
+_TEXTS_PROBED = 5000
 
 
 @dataclass
@@ -37,6 +39,7 @@ class Selection:
     features: list[Feature] = field(default_factory=list)
     unused: list[Feature] = field(default_factory=list)  # Worth a guard, but teaching nothing.
     left_out: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
     @property
     def watched(self) -> list[Feature]:
@@ -53,6 +56,8 @@ def select_features(
     selection = Selection()
     usable = []
     for seen in observed:
+        if note := _formatted_note(seen):
+            selection.notes.append(note)
         forced = is_named(seen.field, include)
         feature = _best_reading(seen) if forced else _judge(seen, has_times)
         if isinstance(feature, str):
@@ -100,6 +105,21 @@ def given_features(columns: Columns, fields: Sequence[str], teacher: str) -> Sel
         else:
             selection.features.append(Measure.of(seen, "number"))
     return selection
+
+
+def _formatted_note(seen: Observed) -> str | None:
+    """A spreadsheet writes 999 and 1,000, so the largest numbers are those that would be lost."""
+    if len(seen.numbers) == seen.count or not seen.share_of(STRING):
+        return None
+    unread = np.isnan(seen.columns.as_numbers(seen.field))
+    texts = seen.columns.strings(seen.columns.slots[seen.field]).filter(unread).drop_null()
+    if not formatted_numbers(texts[:_TEXTS_PROBED]):  # Free text is too costly to search whole.
+        return None
+    count = len(formatted_numbers(texts))
+    if 2 * (count + len(seen.numbers)) < seen.count:
+        return None
+    values = "1 formatted number" if count == 1 else f"{count:,} formatted numbers"
+    return f"{shorten(seen.field)} has {values}, like 1,234 or $5, that no rule can read; {ADVICE}"
 
 
 def _has_one_value(feature: Feature, seen: Observed) -> bool:

@@ -106,6 +106,8 @@ def _read_values(name: str, columns: Columns, field: str) -> Floats:
                 f"{name}, data row {row + 1}: {field!r} is {shorten(text)}; "
                 "write a plain number such as 1234.5, or leave it empty"
             )
+    if np.isnan(values).all():
+        raise InvalidData(f"{name}: {field!r} is empty in every row")
     return values.clip(-LARGEST_NUMBER, LARGEST_NUMBER)
 
 

@@ -1,5 +1,6 @@
 """Verdicts for a whole table."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ from stream.rules.columns import Mask
 from stream.rules.evaluator import Evaluator
 from stream.rules.tables.archive import ArchiveRows, read_rows
 from stream.rules.tables.frames import record_batches
+from stream.rules.values import names_any
+from stream.validation import listed
 
 _MAX_MATCHES = 32_000_000  # Rules times rows. Each takes a byte.
 
@@ -20,11 +23,16 @@ def flag_table(table: Any, evaluator: Evaluator) -> Mask:
     """One verdict for each row. Archived rows are judged with their own time and topic."""
     flags = [np.zeros(0, np.bool_)]
     topics = evaluator.document.topics
+    has_a_field = not evaluator.document.needs_a_field
     for rows in map(read_rows, record_batches(table, evaluator.fields, rows_at_once(evaluator))):
         columns = rows.columns(evaluator.fields)
+        has_a_field = has_a_field or columns.kinds.any() or names_any(rows.fields(), columns.fields)
         if isinstance(rows, ArchiveRows):
             flagged = evaluator.evaluate(columns, rows.times_ms()).flagged
             flags.append(flagged & rows.in_topics(topics) if topics else flagged)
         else:
             flags.append(evaluator.evaluate(columns).flagged)
+    if len(flags) > 1 and not has_a_field:
+        message = f"the table has none of the rules' fields ({listed(evaluator.fields)})"
+        warnings.warn(message, stacklevel=3)
     return np.concatenate(flags)
