@@ -1,11 +1,18 @@
-"""How the archive's rows are encoded as Parquet."""
+"""How the archive's rows are encoded as Parquet: only what pays for the time that it takes."""
 
+from collections.abc import Iterator
 from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from stream.rules.archive_format import KAFKA_TIME, OFFSET, TIME, TOPIC
+
 ROW_GROUP_ROWS = 1 << 17
+
+_RISING = (OFFSET, KAFKA_TIME, TIME)
+_SAMPLED_ROWS = 2048
+_MOST_DISTINCT_SHARE = 0.5  # Past it a dictionary costs more time and no fewer bytes.
 
 
 def write_parquet(rows: pa.Table, file: IO[bytes]) -> None:
@@ -14,4 +21,41 @@ def write_parquet(rows: pa.Table, file: IO[bytes]) -> None:
 
 def writer_options(rows: pa.Table) -> dict[str, Any]:
     """The arguments of a `ParquetWriter` for rows like these."""
-    return {"compression": "zstd"}
+    sample = rows.slice(0, _SAMPLED_ROWS)
+    leaves = {
+        path: values
+        for name, column in zip(sample.column_names, sample.columns, strict=True)
+        for path, values in _leaves(name, column.combine_chunks())
+    }
+    rising = [name for name in _RISING if name in leaves]
+    return {
+        "compression": "zstd",
+        "column_encoding": dict.fromkeys(rising, "DELTA_BINARY_PACKED"),
+        "use_dictionary": [
+            path for path, values in leaves.items() if path not in rising and _repeats(values)
+        ],
+        # Rows lie in order of arrival, so a text's least and greatest value rule out no group.
+        "write_statistics": [
+            path
+            for path, values in leaves.items()
+            if path == TOPIC or pa.types.is_primitive(values.type)
+        ],
+    }
+
+
+def _leaves(path: str, values: pa.Array) -> Iterator[tuple[str, pa.Array]]:
+    """Parquet's columns, by the paths that its options name them with."""
+    if isinstance(values, pa.ExtensionArray):
+        yield path, values.storage
+    elif isinstance(values, pa.ListArray):
+        yield from _leaves(f"{path}.list.element", values.flatten()[:_SAMPLED_ROWS])
+    elif isinstance(values, pa.StructArray):
+        for field, inner in zip(values.type, values.flatten(), strict=True):
+            yield from _leaves(f"{path}.{field.name}", inner)
+    else:
+        yield path, values
+
+
+def _repeats(values: pa.Array) -> bool:
+    present = len(values) - values.null_count
+    return not present or bool(len(values.unique()) <= present * _MOST_DISTINCT_SHARE)

@@ -1,0 +1,1 @@
+"""Compiled loops that turn scanned cells into the buffers of Arrow arrays."""
