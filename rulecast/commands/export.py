@@ -97,9 +97,10 @@ def _sql(
     from trainer.export_schema import read_table
 
     expires = any(rule.expires for rule in document.rules)
-    time_field = (time_field or load_settings(config).time_field) if expires else None
+    settings = load_settings(config)
+    time_field = (time_field or settings.time_field) if expires else None
     with progress("Reading the columns"):
-        table = read_table(data, document, time_field)
+        table = read_table(data, document, time_field, settings.s3)
     expression = write_sql(document, DIALECTS[engine.value], table, time_field)
     if absent := [field for field in document.fields if not table.may_hold(field)]:
         names = ", ".join(map(shorten, absent[:_FIELDS_NAMED]))

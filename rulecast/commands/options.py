@@ -23,7 +23,8 @@ Data = Annotated[
     str,
     typer.Argument(
         metavar="DATA",
-        help="A file or folder of Parquet, JSON Lines or CSV, compressed or not; - reads stdin.",
+        help="A file, folder or s3:// address of Parquet, JSON Lines or CSV, compressed or not; "
+        "- reads stdin.",
     ),
 ]
 RulesFile = Annotated[Path, typer.Argument(metavar="RULES", help="A rule document (JSON).")]

@@ -27,7 +27,8 @@ def replay(
     from rulecast.sending import Sender
     from trainer.data import open_data
 
-    source, connection = open_data(data, on_skip=say), Connection(config)
+    connection = Connection(config)
+    source = open_data(data, on_skip=say, s3=connection.settings.s3)
     topic = topic or connection.settings.event_topics[0]
     connection.cluster.require([topic])
     sender = Sender(connection.clients, topic, rate)
