@@ -74,7 +74,8 @@ def _compare_stored(connection: Connection, comparison: Comparison, data: str) -
     def event_at(batch: stored.Batch, row: int) -> tuple[Event, Origin]:
         return batch.events([row])[0], batch.origins([row])[0]
 
-    source = stored.open_data(data, time_field=connection.settings.time_field, on_skip=say)
+    settings = connection.settings
+    source = stored.open_data(data, time_field=settings.time_field, on_skip=say, s3=settings.s3)
     for batch in source.batches(comparison.fields):
         comparison.add(batch.columns, batch.times_ms, batch.in_topics, partial(event_at, batch))
 

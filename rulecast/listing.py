@@ -1,6 +1,7 @@
 """`rulecast rules list`."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import orjson
@@ -14,6 +15,8 @@ from stream.rules.reasons import one_line
 from trainer.release.status import STATUS, Status
 
 _Row = dict[str, Any]
+
+_REPORTS_AT_ONCE = 8  # On S3 each is a wait.
 
 
 def print_models(connection: Connection, *, as_json: bool) -> None:
@@ -55,8 +58,10 @@ def print_versions(connection: Connection, name: str, *, as_json: bool) -> None:
         for role, each in (("shadow", model.shadow), ("live", model.rules))
         if each
     }
-    for version in versions.store.versions(name):
-        report = versions.store.report(name, version) or {}
+    stored = versions.store.versions(name)
+    with ThreadPoolExecutor(_REPORTS_AT_ONCE) as pool:
+        reports = list(pool.map(lambda each: versions.store.report(name, each) or {}, stored))
+    for version, report in zip(stored, reports, strict=True):
         fidelity, held = report.get("fidelity"), report.get("held")
         rate = report.get("alert_rate")
         rows.append(

@@ -39,3 +39,7 @@ class BrokerError(RulecastError):
 
 class StorageError(RulecastError):
     """S3 cannot be reached or refuses a request. No file is at fault, so none may be skipped."""
+
+
+class StorageOutage(StorageError):
+    """The kind of `StorageError` that may pass by itself, so a starting process waits."""

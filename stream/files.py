@@ -47,8 +47,6 @@ class Folder:
             with self.create(relative) as file:
                 file.write(content)
         except FileExistsError:
-            if isinstance(self.root, Path) and not (self.root / relative).exists():
-                raise  # A file stands where a folder should.
             return False
         return True
 
@@ -72,18 +70,27 @@ def _uploaded(root: S3Path, relative: str) -> Iterator[BinaryIO]:
 @contextmanager
 def _linked(root: Path, relative: str) -> Iterator[BinaryIO]:
     path, draft = root / relative, root / _UNFINISHED / uuid.uuid4().hex
-    draft.parent.mkdir(parents=True, exist_ok=True)
+    _make_folder(draft.parent)
     try:
         with draft.open("xb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.hardlink_to(draft)  # Unlike a rename, this never replaces a file.
-        for parent in Path(relative).parents:
-            _sync_folder(root / parent)
+        _make_folder(path.parent)
+        try:
+            path.hardlink_to(draft)  # Unlike a rename, this never replaces a file.
+        finally:  # One that is there already may be from a writer that did not get this far.
+            for parent in Path(relative).parents:
+                _sync_folder(root / parent)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except FileExistsError:  # To callers, that would mean that their file is in place.
+        raise NotADirectoryError(errno.ENOTDIR, "Not a directory", str(folder)) from None
 
 
 def _sync_folder(folder: Path) -> None:

@@ -3,16 +3,17 @@
 import logging
 import uuid
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
+from stream.archive.hours import hour_folder
 from stream.archive.layout import TYPES, Layout
+from stream.archive.parquet import write_parquet
 from stream.archive.rows import OWN_COLUMNS, RowMaker
-from stream.clock import HOUR_MS, now_ms, to_datetime
-from stream.errors import OutputFailed
+from stream.clock import HOUR_MS, now_ms
+from stream.errors import OutputFailed, StorageError
 from stream.files import Folder
 from stream.kafka.batch import Batch
 from stream.metrics import ArchiverMetrics
@@ -25,7 +26,6 @@ log = logging.getLogger(__name__)
 # Converting has a cost per column, so a trickle of events is gathered first.
 _CONVERT_EVENTS = 4000
 _CONVERT_BYTES = 16 << 20
-_ROW_GROUP_ROWS = 1 << 17
 
 
 class Archiver:
@@ -44,6 +44,7 @@ class Archiver:
         self._gathered_events = self._gathered_bytes = 0
         self._hours: dict[int, list[pa.Table]] = {}
         self._table_bytes = 0
+        self._names: dict[int, str] = {}  # By hour, of files whose write failed.
 
     def prepare(self) -> Collection[str]:
         return self._topics
@@ -73,7 +74,7 @@ class Archiver:
 
     def discard(self) -> None:
         self._gathered, self._gathered_events, self._gathered_bytes = [], 0, 0
-        self._hours, self._table_bytes = {}, 0
+        self._hours, self._names, self._table_bytes = {}, {}, 0
         self._metrics.held_events.set(0)
 
     @contextmanager
@@ -82,6 +83,8 @@ class Archiver:
             yield
         except OSError as error:
             raise OutputFailed(f"cannot write to {self._folder.root}: {error}") from None
+        except StorageError as error:
+            raise OutputFailed(f"cannot write to {error}") from None
 
     def _convert(self) -> None:
         if not self._gathered:
@@ -91,6 +94,7 @@ class Archiver:
         self._rejects.note(batch, rejected)
         for hour_ms, rows in _by_hour(table):
             self._hours.setdefault(hour_ms, []).append(rows)
+            self._names.pop(hour_ms, None)  # A file of that name would lack these rows.
         self._table_bytes += max(table.get_total_buffer_size(), self._gathered_bytes)
         self._gathered, self._gathered_events, self._gathered_bytes = [], 0, 0
         self._metrics.columns.set(len(self._layout.columns))
@@ -112,17 +116,19 @@ class Archiver:
         return pa.concat_tables(widened)
 
     def _write(self, hour_ms: int, rows: pa.Table) -> None:
-        hour = to_datetime(hour_ms)
-        name = (
-            f"{archive_format.DATE}={hour:%Y-%m-%d}/{archive_format.HOUR}={hour:%H}/"
-            f"{now_ms()}-{uuid.uuid4().hex[:12]}.parquet"
-        )
-        with self._folder.create(name) as file:
-            pq.write_table(rows, file, compression="zstd", row_group_size=_ROW_GROUP_ROWS)
+        name = self._names.setdefault(hour_ms, _new_name(hour_ms))
+        # A write that seemed to fail may have arrived. Under the same name it is not there twice.
+        with suppress(FileExistsError), self._folder.create(name) as file:
+            write_parquet(rows, file)
+        del self._names[hour_ms]
         self._metrics.rows.inc(rows.num_rows)
         self._metrics.files.inc()
         self._metrics.written_at.set_to_current_time()
         log.info("Archived %d events in %s", rows.num_rows, name)
+
+
+def _new_name(hour_ms: int) -> str:
+    return f"{hour_folder(hour_ms)}/{now_ms()}-{uuid.uuid4().hex[:12]}.parquet"
 
 
 def _by_hour(rows: pa.Table) -> Iterator[tuple[int, pa.Table]]:

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from stream.errors import InvalidData
 from stream.files import Folder
+from stream.places import read_if_there
 from stream.rules import archive_format
 from stream.rules.values import MAX_FIELD_CHARS, MAX_WHOLE_NUMBER
 
@@ -37,6 +38,7 @@ class Layout:
         self._taken = {_folded(name) for name in archive_format.RESERVED}
         self._next_number = 1
         self._read_additions()
+        self._columns_told = len(self.columns)
 
     def could_add(self, field: str) -> bool:
         return (
@@ -52,15 +54,11 @@ class Layout:
         for field, value in values:
             if type_name := _type_of(value):
                 votes.setdefault(field, Counter())[type_name] += 1
-        before = len(self.columns)
         while additions := self._choose(votes):
-            try:
-                with self._folder.create(self._next_file) as file:
-                    file.write(orjson.dumps({"columns": additions}))
-            except FileExistsError:
-                if not (self._folder.root / self._next_file).exists():
-                    raise  # A file stands where a folder should.
+            self._folder.add(self._next_file, orjson.dumps({"columns": additions}))
             self._read_additions()
+        # Since the last call that returned: one that failed halfway may have added some.
+        before, self._columns_told = self._columns_told, len(self.columns)
         return len(self.columns) > before
 
     def _choose(self, votes: dict[str, Counter[str]]) -> dict[str, str]:
@@ -75,9 +73,9 @@ class Layout:
         return f".columns/{self._next_number:06}.json"
 
     def _read_additions(self) -> None:
-        while (path := self._folder.root / self._next_file).exists():
+        while (content := read_if_there(path := self._folder.root / self._next_file)) is not None:
             try:
-                additions = dict(orjson.loads(path.read_bytes())["columns"])
+                additions = dict(orjson.loads(content)["columns"])
             except (ValueError, LookupError, TypeError) as error:
                 raise InvalidData(f"{path} is damaged: {error!r}") from None
             if unknown := set(additions.values()) - set(TYPES):

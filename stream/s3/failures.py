@@ -2,27 +2,29 @@
 
 import re
 
-from stream.errors import StorageError
+from stream.errors import StorageError, StorageOutage
 from stream.s3.server import Server
 
-# As pyarrow and botocore name them, without case and underscores. Others keep the server's words.
-_CAUSES = {
+# By the names that pyarrow and botocore give them, without case and underscores.
+_REFUSALS = {
     "nosuchbucket": "no such bucket at {server}",
     "invalidbucketname": "that is no valid name for a bucket",
-    "accessdenied|forbidden": (
-        "access denied by {server}; check the credentials and the bucket's policy"
-    ),
     "invalidaccesskeyid": "{server} does not know the access key; check the credentials",
     "signaturedoesnotmatch": "{server} refuses the secret key; check the credentials",
-    "expiredtoken": "the credentials have expired",
+    "expiredtoken|invalidtoken": "the session token is invalid or has expired",
+    "accessdenied|forbidden": "access denied by {server}; check the credentials and their policy",
     "nocredentialserror|partialcredentialserror": (
         "no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
     ),
-    "sslerror|curlcode: (35|60|77)": (
+    "notimplemented": "{server} lacks a feature, such as conditional writes; upgrade the server",
+    "certificate|wrong ?version ?number|curlcode: (60|77)": (
         "no TLS connection to {server}; check http:// against https://, and AWS_CA_BUNDLE"
     ),
+}
+_OUTAGES = {
     "timeouterror|curlcode: 28": "{server} gave no answer in {server.timeout_seconds:g} s",
     "networkconnection|connectionerror|connectionclosederror": "cannot reach {server}",
+    "": "{server} failed: {said:.300}",
 }
 _OTHER_REGION = re.compile(r"(?:bucket is located in|expecting) '([\w-]+)'")
 
@@ -39,7 +41,8 @@ def explained(error: Exception, address: str, server: Server) -> StorageError:
             f"{address}: the bucket is in {region[1]}, not {server.region}; "
             f"set AWS_REGION or s3.region to {region[1]}"
         )
-    plain = f"{type(error).__name__} {said}".replace("_", "").lower()
-    causes = (cause for names, cause in _CAUSES.items() if re.search(names, plain))
-    cause = next(causes, "{server} failed: {said:.300}")
-    return StorageError(f"{address}: {cause.format(server=server, said=said)}")
+    # Without the request's address, whose words are the user's.
+    plain = re.sub(r"https?://\S+|_", "", f"{type(error).__name__} {said}").lower()
+    names = next(names for names in _REFUSALS | _OUTAGES if re.search(names, plain))
+    cause = (_REFUSALS | _OUTAGES)[names].format(server=server, said=said)
+    return (StorageError if names in _REFUSALS else StorageOutage)(f"{address}: {cause}")

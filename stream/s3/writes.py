@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from functools import cache
 from io import BytesIO
 
-from stream.errors import StorageError
+from stream.errors import StorageError, StorageOutage
 from stream.s3.failures import explained
 from stream.s3.path import S3Path
 from stream.s3.server import client
@@ -73,7 +73,7 @@ def _put_if_absent(file: S3Path, content: BytesIO, write_id: str) -> bool:
                     return False
                 if code != "ConditionalRequestConflict":  # Another write is still under way.
                     raise
-    raise StorageError(f"{file}: other writers keep it busy")
+    raise StorageOutage(f"{file}: other writers keep it busy")
 
 
 @contextmanager

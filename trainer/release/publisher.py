@@ -5,13 +5,14 @@ change, restores a re-created topic, and copies in what was written from another
 """
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from stream.clock import now_ms
 from stream.control import models, series
 from stream.control.topic import ControlReader, Entry, write_entries
-from stream.errors import InvalidData, InvalidDocument, OutputFailed
+from stream.errors import InvalidData, InvalidDocument, OutputFailed, StorageOutage
 from stream.kafka.clients import Clients
 from stream.kafka.topics import Cluster
 from trainer.release.store import MODELS, Change, VersionStore
@@ -73,15 +74,12 @@ class Publisher:
                 family.validate(entries[kind])
             if entries == before.entries:
                 return
-            if self.store.append(family.folder, name, Change(before.number + 1, action, entries)):
-                break
-        try:
+            change = Change(before.number + 1, action, entries)
+            with _explaining("the change may have reached the version store, and if so"):
+                if self.store.append(family.folder, name, change):
+                    break
+        with _explaining("the change is in the version store, and"):
             self.sync(family, name)
-        except OutputFailed as error:
-            raise OutputFailed(
-                f"{error}; the change is in the version store, and a running trainer or "
-                "'rulecast topics create' will send it"
-            ) from None
 
     def sync_all(self, family: Family) -> None:
         self._take(self._reader.catch_up())
@@ -146,6 +144,16 @@ class Publisher:
             elif ours:
                 unsent.append(ours)
         return newer, unsent
+
+
+@contextmanager
+def _explaining(fate: str) -> Iterator[None]:
+    try:
+        yield
+    except (OutputFailed, StorageOutage) as error:
+        raise OutputFailed(
+            f"{error}; {fate} a running trainer or 'rulecast topics create' will send it"
+        ) from None
 
 
 def _rank(entry: Entry) -> tuple[int, str, bytes]:

@@ -2,6 +2,7 @@
 
     store.json                                 this store's id
     models/NAME/versions/VERSION/              rules.json, report.json and the teacher
+    models/NAME/order/NUMBER-VERSION           empty; the order in which versions were stored
     models/NAME/journal/NUMBER.json            the model's records after each change
     models/NAME/journal/NUMBER.on-TOPIC_ID     that change is known to have reached that topic
     models/NAME/records/DIGEST.json            the values that the journal names
@@ -12,10 +13,8 @@ number, and the other reads what it wrote and decides again.
 
 import hashlib
 import uuid
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -25,6 +24,7 @@ from stream.clock import now_ms, to_iso
 from stream.control.topic import Entry
 from stream.errors import InvalidData
 from stream.files import Folder
+from stream.places import Place, list_folder, list_tree, read_if_there
 from stream.rules.document import Document, content_digest, parse_document
 
 FORMAT = 1
@@ -45,17 +45,17 @@ class Change:
 
 
 class VersionStore:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Place) -> None:
         self._folder = Folder(root)
 
     @property
-    def root(self) -> Path:
+    def root(self) -> Place:
         return self._folder.root
 
     @cached_property
     def id(self) -> str:
         if not (self.root / "store.json").exists():
-            self._put("store.json", orjson.dumps({"format": FORMAT, "id": uuid.uuid4().hex}))
+            self._folder.add("store.json", orjson.dumps({"format": FORMAT, "id": uuid.uuid4().hex}))
         return str(self._read_json(self.root / "store.json")["id"])
 
     def save(
@@ -66,55 +66,66 @@ class VersionStore:
     ) -> Document:
         """Store a version. One whose name is taken by other rules gets a name of its own."""
         folder, digest = _version_folder(document.model, document.version), content_digest(document)
-        self._put(f"{folder}/{_RULES_FILE}", document.to_json())
+        if not (self.root / folder / _RULES_FILE).exists():
+            self._put_last(document.model, document.version)
+            self._folder.add(f"{folder}/{_RULES_FILE}", document.to_json())
         if digest != content_digest(self.document(document.model, document.version)):
             version = f"{document.version[:180]}+{digest[:6]}"
             return self.save(document.model_copy(update={"version": version}), report, teacher_file)
         if report is not None:
-            self._put(f"{folder}/{_REPORT_FILE}", orjson.dumps(report, option=orjson.OPT_INDENT_2))
+            self._folder.add(
+                f"{folder}/{_REPORT_FILE}", orjson.dumps(report, option=orjson.OPT_INDENT_2)
+            )
         if teacher_file is not None:
-            self._put(f"{folder}/{teacher_file[0]}", teacher_file[1])
+            self._folder.add(f"{folder}/{teacher_file[0]}", teacher_file[1])
         return document
 
     def versions(self, model: str) -> list[str]:
-        """Oldest first."""
-        files = (self.root / MODELS / _quoted(model) / "versions").glob(f"*/{_RULES_FILE}")
-        ordered = sorted(files, key=lambda file: (file.stat().st_mtime_ns, file))
-        return [unquote(file.parent.name) for file in ordered]
+        """Oldest first. Those that were stored with no place in the order lead, by file time."""
+        files = list_tree(self.root / MODELS / _quoted(model) / "versions")
+        stored = {
+            file.place.parent.name: file.modified_ns
+            for file in files
+            if file.place.name == _RULES_FILE
+        }
+        order = self._order(model)
+        ordered = sorted(stored, key=lambda name: (order.get(name, 0), stored[name], name))
+        return [unquote(name) for name in ordered]
 
     def document(self, model: str, version: str) -> Document:
-        if not (path := self._version_path(model, version) / _RULES_FILE).exists():
+        if (content := read_if_there(self._version_path(model, version) / _RULES_FILE)) is None:
             raise InvalidData(
                 f"{self.root} holds no version {version!r} of model {model!r}; "
                 "'rulecast rules list MODEL' lists those that it has"
             )
-        return parse_document(path.read_bytes(), model)
+        return parse_document(content, model)
 
     def report(self, model: str, version: str) -> dict[str, Any] | None:
-        path = self._version_path(model, version) / _REPORT_FILE
-        return orjson.loads(path.read_bytes()) if path.exists() else None
+        content = read_if_there(self._version_path(model, version) / _REPORT_FILE)
+        return None if content is None else orjson.loads(content)
 
     def teacher_file(self, model: str, version: str) -> tuple[str, bytes] | None:
-        files = self._version_path(model, version).glob("*")
+        files = (each.place for each in list_folder(self._version_path(model, version)))
         teachers = (file for file in files if file.name not in (_RULES_FILE, _REPORT_FILE))
         return next(((file.name, file.read_bytes()) for file in teachers), None)
 
     def names(self, family: str) -> list[str]:
-        return sorted(unquote(path.parent.name) for path in (self.root / family).glob("*/journal"))
+        folders = (each.place for each in list_folder(self.root / family) if each.is_folder)
+        return sorted(unquote(folder.name) for folder in folders if (folder / "journal").is_dir())
 
     def change(self, family: str, name: str, number: int | None = None) -> Change:
         """By default the latest. Number 0 is the empty start."""
         folder = self.root / family / _quoted(name)
-        files = [path.name.partition(".")[::2] for path in (folder / "journal").glob("[0-9]*")]
+        files = _numbered(folder / "journal", ".")
         if number is None:
-            number = max((int(stem) for stem, suffix in files if suffix == "json"), default=0)
+            number = max((stem for stem, suffix in files if suffix == "json"), default=0)
         if not number:
             return Change(0, "", {})
         entries, written = {}, self._read_json(folder / f"journal/{number:08}.json")
         for kind, record in written["records"].items():
             value = record["value"] and (folder / f"records/{record['value']}.json").read_bytes()
             entries[kind] = Entry(kind, name, value, record["store"], record["written_ms"])
-        marks = (suffix for stem, suffix in files if stem == f"{number:08}" and suffix != "json")
+        marks = (suffix for stem, suffix in files if stem == number and suffix != "json")
         topic_ids = frozenset(unquote(mark.removeprefix("on-")) for mark in marks)
         return Change(number, written["action"], entries, topic_ids)
 
@@ -125,28 +136,30 @@ class VersionStore:
             digest = None
             if entry.value is not None:
                 digest = hashlib.sha256(entry.value).hexdigest()[:32]
-                self._put(f"{folder}/records/{digest}.json", entry.value)
+                self._folder.add(f"{folder}/records/{digest}.json", entry.value)
             records[kind] = {"value": digest, "store": entry.store, "written_ms": entry.written_ms}
         head = {"format": FORMAT, "action": change.action, "at": to_iso(now_ms())}
         written = orjson.dumps(head | {"records": records})
-        return self._put(f"{folder}/journal/{change.number:08}.json", written)
+        return self._folder.add(f"{folder}/journal/{change.number:08}.json", written)
 
     def mark_reached(self, family: str, name: str, number: int, topic_id: str) -> None:
-        self._put(f"{family}/{_quoted(name)}/journal/{number:08}.on-{_quoted(topic_id)}", b"")
+        self._folder.add(
+            f"{family}/{_quoted(name)}/journal/{number:08}.on-{_quoted(topic_id)}", b""
+        )
 
-    def _put(self, relative: str, content: bytes) -> bool:
-        if not (self.root / relative).exists():
-            with suppress(FileExistsError):
-                with self._folder.create(relative) as file:
-                    file.write(content)
-                return True
-        (self.root / relative).stat()  # Raises if what exists is a file in a folder's place.
-        return False
+    def _order(self, model: str) -> dict[str, int]:
+        """File times cannot give it: on S3 they are whole seconds, and a copy has new ones."""
+        marks = _numbered(self.root / MODELS / _quoted(model) / "order", "-")
+        return {name: number for number, name in marks}
 
-    def _version_path(self, model: str, version: str) -> Path:
+    def _put_last(self, model: str, version: str) -> None:
+        number = max(self._order(model).values(), default=0) + 1
+        self._folder.add(f"{MODELS}/{_quoted(model)}/order/{number:08}-{_quoted(version)}", b"")
+
+    def _version_path(self, model: str, version: str) -> Place:
         return self.root / _version_folder(model, version)
 
-    def _read_json(self, path: Path) -> dict[str, Any]:
+    def _read_json(self, path: Place) -> dict[str, Any]:
         try:
             written = dict(orjson.loads(path.read_bytes()))
         except (ValueError, TypeError) as error:
@@ -154,6 +167,12 @@ class VersionStore:
         if written.get("format") != FORMAT:
             raise InvalidData(f"{path} is from a newer release; this one reads format {FORMAT}")
         return written
+
+
+def _numbered(folder: Place, separator: str) -> list[tuple[int, str]]:
+    """The number that each file's name starts with, and the rest of the name."""
+    names = (each.place.name.partition(separator) for each in list_folder(folder))
+    return [(int(number), rest) for number, _, rest in names if number.isdecimal()]
 
 
 def _version_folder(model: str, version: str) -> str:
