@@ -26,6 +26,7 @@ from sklearn.ensemble import RandomForestRegressor
 from rulecast.cli import app
 from stream.bands.settings import SeriesSettings
 from trainer.data import open_data
+from trainer.data.jobs import run_alone
 from trainer.forecast import train_bands
 
 HISTORY, HORIZON = pd.Timedelta(days=10), pd.Timedelta(days=2)
@@ -148,7 +149,7 @@ def measure_retraining(scratch: Path) -> None:
     pq.write_table(pa.table(table), scratch / "events.parquet")
     started, cpu_started = time.perf_counter(), time.process_time()
     source = open_data(scratch / "events.parquet", time_field="time")
-    documents = train_bands("latency", settings, source, until_ms=int(times_ms[-1]))
+    documents = run_alone(source, train_bands("latency", settings, until_ms=int(times_ms[-1])))
     largest = max(len(document.to_json()) for document in documents)
     elapsed, cpu = time.perf_counter() - started, time.process_time() - cpu_started
     forests = sum(document.about["method"] == "forest" for document in documents)

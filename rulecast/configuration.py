@@ -82,7 +82,7 @@ def _odd(text: str, error: ValueError) -> str:
 
 def _override(written: dict[str, Any], variable: str, value: str) -> None:
     *tables, key = variable.removeprefix(_PREFIX).lower().split("__")
-    if is_property := tables in (["kafka"], ["schema_registry"]):
+    if is_property := tables in (["kafka"], ["schema_registry"], ["spark"]):
         key = key if key in _UNDERSCORED_PROPERTIES else key.replace("_", ".")
     elif tables[:1] not in (["models"], ["series"]) and variable.upper() not in (
         known := [*_variables(Settings)]

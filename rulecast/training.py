@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import ValidationError
 
@@ -11,12 +11,16 @@ from stream.errors import InvalidSettings
 from stream.rules.document import DEFAULT_MODEL
 from stream.rules.ruleset import RuleSet
 from stream.rules.secrets import DEFAULT_SECRET_FIELDS, Secrets
+from stream.settings import Section
 from stream.validation import describe
 from trainer.data import Source, open_data
 from trainer.options import TrainingOptions
+from trainer.settings import Settings
 from trainer.training import TooLittleData, Trained, train_model
 
 __all__ = ["TooLittleData", "TrainedRuleSet", "check_options", "reading_problems", "train"]
+
+_Section = TypeVar("_Section", bound=Section)
 
 
 class TrainedRuleSet(RuleSet):
@@ -43,6 +47,8 @@ def train(
     model: str = DEFAULT_MODEL,
     time_field: str | None = None,
     secret_fields: Sequence[str] = DEFAULT_SECRET_FIELDS,
+    engine: Literal["local", "spark"] = "local",
+    spark: Mapping[str, str] | None = None,
     **options: Any,
 ) -> TrainedRuleSet:
     """Learn rules from a file, a folder, an Arrow table or a pandas or Polars frame.
@@ -51,6 +57,7 @@ def train(
     PyOD detector. The last two are given the data's columns in order, less `exclude`.
     `alert_rate` is 0.001 unless it or `alerts_per_day` is given. The other `options` are
     `fields`, `include`, `where`, `incidents`, `guards` and `max_rows`.
+    The Spark `engine` uses the running SparkContext, or starts one with the `spark` properties.
 
     Raises `TooLittleData`, `InvalidData` or `InvalidSettings`.
     """
@@ -62,26 +69,32 @@ def train(
         options["teacher"] = os.fspath(teacher)
     checked = check_options(options)
     secrets = Secrets([secret_fields] if isinstance(secret_fields, str) else secret_fields)
-    source = open_data(data, time_field=time_field)
     fitted = None if is_named else teacher
-    try:
-        trained = train_model(
-            source, checked, model=model, secrets=secrets, teacher=fitted, refuse_typos=True
-        )
-    finally:
-        for problem in reading_problems(source):
-            warnings.warn(problem, stacklevel=2)
+    with _checked(Settings, {"engine": engine, "spark": spark or {}}).open_engine() as opened:
+        source = open_data(data, time_field=time_field, engine=opened)
+        try:
+            trained = train_model(
+                source, checked, model=model, secrets=secrets, teacher=fitted, refuse_typos=True
+            )
+        finally:
+            for problem in reading_problems(source):
+                warnings.warn(problem, stacklevel=2)
     for note in trained.report["notes"]:
         warnings.warn(note, stacklevel=2)
     return TrainedRuleSet(trained)
 
 
 def reading_problems(source: Source) -> list[str]:
-    return [str(problem) for problem in (source.skipped, source.times.problem) if problem]
+    problems = source.skipped, source.times.problem, *source.skipped.remarks
+    return [str(problem) for problem in problems if problem]
 
 
 def check_options(written: Mapping[str, Any]) -> TrainingOptions:
+    return _checked(TrainingOptions, written)
+
+
+def _checked(kind: type[_Section], written: Mapping[str, Any]) -> _Section:
     try:
-        return TrainingOptions.model_validate(written)
+        return kind.model_validate(written)
     except ValidationError as error:
-        raise InvalidSettings(describe(error, TrainingOptions)) from None
+        raise InvalidSettings(describe(error, kind)) from None

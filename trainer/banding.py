@@ -7,6 +7,7 @@ an operator's choice, and is kept there.
 import logging
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 
 from stream.bands.document import Bands, parse_bands
 from stream.clock import now_ms, to_iso
@@ -15,13 +16,17 @@ from stream.control.topic import Entry, write_entries
 from stream.errors import InvalidDocument
 from stream.kafka.clients import Clients
 from stream.metrics import TrainerMetrics
-from trainer.data import open_data
+from trainer.data import Source
+from trainer.data.jobs import Steps
 from trainer.forecast import TooLittleHistory, train_bands
 from trainer.release.publisher import Publisher
 from trainer.release.status import Status
+from trainer.rounds import Work
 from trainer.settings import Settings
 
 log = logging.getLogger(__name__)
+
+_BYTES_PER_WINDOW = 200  # Of one key, in a hash table that is a quarter to a half full.
 
 
 class Banding:
@@ -48,10 +53,15 @@ class Banding:
     def due(self) -> list[str]:
         return [name for name, due_ms in self._due_ms.items() if due_ms <= now_ms()]
 
-    def train(self, name: str) -> Status:
+    def training(self, name: str) -> Work[Status]:
         """Learn a series' bands and publish them. Unless that succeeds, it is soon due again."""
-        retry_ms = self._settings.trainer.retry.total_seconds() * 1000
-        self._due_ms[name] = now_ms() + int(retry_ms)
+        series, retry = self._settings.series[name], self._settings.trainer.retry
+        self._due_ms[name] = now_ms() + int(retry.total_seconds() * 1000)
+        windows = series.memory_ms // series.interval_ms * (series.max_keys if series.key else 1)
+        return Work(partial(self._train, name), None, series.memory_ms, windows * _BYTES_PER_WINDOW)
+
+    def _train(self, name: str, _: Source) -> Steps[Status]:
+        settings = self._settings
         if other := self._other_store(name):
             self._latest.pop(name, None)
             return Status(
@@ -60,7 +70,13 @@ class Banding:
                 "run the trainer with --take-over to replace them",
             )
         try:
-            documents = self._learn(name)
+            documents = yield from train_bands(
+                name,
+                settings.series[name],
+                until_ms=now_ms(),
+                topics=settings.topics,
+                secrets=settings.secrets,
+            )
         except TooLittleHistory as error:
             return Status("waiting", str(error))
         self._publish(name, documents)
@@ -88,25 +104,6 @@ class Banding:
                     spent.append(name)
         if spent:
             write_entries(self._clients, self._tombstones(spent))
-
-    def _learn(self, name: str) -> list[Bands]:
-        settings, series, until_ms = self._settings, self._settings.series[name], now_ms()
-        settings.archive_folder.mkdir(parents=True, exist_ok=True)
-        source = open_data(
-            settings.archive_folder, since_ms=max(until_ms - series.memory_ms, 0), until_ms=until_ms
-        )
-        try:
-            return train_bands(
-                name,
-                series,
-                source,
-                until_ms=until_ms,
-                topics=settings.topics,
-                secrets=settings.secrets,
-            )
-        finally:
-            if source.skipped:
-                log.warning("Series %s: %s", name, source.skipped)
 
     def _publish(self, name: str, documents: list[Bands]) -> None:
         entries = [self._entry(bands.name, bands.to_json()) for bands in documents]

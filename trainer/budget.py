@@ -6,13 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from stream.clock import DAY_MS
 from stream.errors import InvalidSettings, RulecastError
 from trainer.options import DEFAULT_ALERT_RATE, TrainingOptions
 
-DAY_MS = 86_400_000
 MIN_ROWS = 200
 # With fewer, the rate on later events is mostly chance.
 MIN_ANOMALIES = 5
+# A pass that asks the teacher reads enough events to expect this many, and no more.
+AMPLE_ANOMALIES = 1000
 MAX_RATE = 0.25  # For a budget given in alerts per day.
 
 

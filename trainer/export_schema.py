@@ -20,6 +20,7 @@ from trainer.data import open_data
 from trainer.data.csv_layout import find_layout
 from trainer.data.files import DataFile, list_files, locate
 from trainer.data.fit import verbatim_fields
+from trainer.data.needs import Needs
 from trainer.data.parquet import open_parquet, read_parquet
 
 _KINDS = {
@@ -146,7 +147,8 @@ def _merge(known: Column, found: Column) -> None:
 def _refuse_fields_in_rest(file: DataFile, document: Document) -> None:
     fields = document.fields
     tested_for_presence = {each.field for each in document.conditions if each.operator in PRESENCES}
-    for batch in read_parquet(open_parquet(file), ()):  # The archive's own columns alone.
+    every_row = range(open_parquet(file).metadata.num_rows)
+    for batch, _ in read_parquet(file, every_row, Needs()):  # The archive's own columns alone.
         if batch[REST].null_count == len(batch):
             continue
         rows = ArchiveRows(batch)

@@ -1,16 +1,20 @@
 """How well a document's rules agree with their teacher."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
 
 import numpy as np
 
 from stream.rules.columns import Columns, Mask
 from stream.rules.document import Document
 from stream.rules.evaluator import Evaluator
-from trainer.data import Source
+from trainer.budget import AMPLE_ANOMALIES
+from trainer.data import Batch
+from trainer.data.jobs import Steps, scanned
+from trainer.data.needs import Needs, Period
+from trainer.data.scope import Counting, Scope
 from trainer.guards import GUARD_PREFIX
-from trainer.teachers.teacher import load_teacher
+from trainer.teachers.teacher import Teacher
 from trainer.teachers.trees import Floats
 
 MIN_ANOMALIES_TO_MEASURE = 30
@@ -89,14 +93,54 @@ class Comparison:
         return total
 
 
-def measure_agreement(teacher_file: bytes, document: Document, source: Source) -> Agreement:
-    """Compare the rules with their stored teacher, over the source's events in their scope."""
-    teacher, comparison, total = load_teacher(teacher_file), Comparison(document), Agreement()
-    for batch in source.batches([*teacher.fields, *document.fields]):
-        columns = batch.take(np.flatnonzero(batch.in_topics(document.topics))).columns
-        if columns.rows:
-            total += comparison.agreement(columns, teacher.score(columns), teacher.cut)
-    return total
+class Choice(Protocol):
+    @property
+    def needs(self) -> Needs: ...
+    def rows(self, batch: Batch) -> Mask: ...
+
+
+class Comparing:
+    """A `Job` that puts the chosen events to both the teacher and the rules."""
+
+    def __init__(self, teacher: Teacher, document: Document, choice: Choice) -> None:
+        self._teacher, self._comparison, self._choice = teacher, Comparison(document), choice
+        self._fields = [*teacher.fields, *document.fields]
+        self.needs = replace(choice.needs, also=self._fields)
+
+    def start(self) -> Agreement:
+        return Agreement()
+
+    def add(self, total: Agreement, batch: Batch) -> Agreement:
+        teacher = self._teacher
+        for _, columns in batch.blocks(np.flatnonzero(self._choice.rows(batch)), self._fields):
+            total += self._comparison.agreement(columns, teacher.score(columns), teacher.cut)
+        return total
+
+    def merge(self, earlier: Agreement, later: Agreement) -> Agreement:
+        return earlier + later
+
+
+@dataclass(frozen=True)
+class _Share:
+    scope: Scope
+    share: float
+
+    @property
+    def needs(self) -> Needs:
+        return self.scope.needs
+
+    def rows(self, batch: Batch) -> Mask:
+        return self.scope.rows(batch) & (batch.chances(0, "fidelity") < self.share)
+
+
+def measure_agreement(
+    teacher: Teacher, document: Document, period: Period, rate: float
+) -> Steps[Agreement]:
+    """Over the period's events in the rules' scope, or an ample sample for a budget of `rate`."""
+    scope = Scope(document.where, document.topics, period)
+    count = yield from scanned(Counting(scope))
+    share = AMPLE_ANOMALIES / max(rate * count.rows, 1)
+    return (yield from scanned(Comparing(teacher, document, _Share(scope, share))))
 
 
 def _share(part: int, whole: int) -> float | None:

@@ -1,29 +1,30 @@
 """One model's training run: from its window of events, through the gate, to the control topic."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import get_args
 
-from stream.clock import DAY_MS, now_ms
+from stream.clock import now_ms
 from stream.control.models import RULES, SHADOW, Model
-from stream.errors import InvalidData, RulecastError
+from stream.errors import RulecastError
 from stream.metrics import TrainerMetrics
-from stream.rules.document import Document, content_digest
-from trainer.data import Source, open_data
-from trainer.release.gate import Check, Evidence, Hits, Hold, judge
+from stream.rules.document import content_digest
+from trainer.data import Source
+from trainer.data.jobs import Steps
+from trainer.data.needs import Period
+from trainer.fidelity import measure_agreement
+from trainer.options import DEFAULT_ALERT_RATE
+from trainer.release.gate import Check, Hold, judge
 from trainer.release.registry import Registry
 from trainer.release.status import Status
-from trainer.scoring import Scoring
+from trainer.replaying import gather_evidence
+from trainer.rounds import Work
 from trainer.settings import Settings
-from trainer.training import TooLittleData, Trained, measure_agreement, train_model
-from trainer.window import outside_incidents
+from trainer.teachers.teacher import load_teacher
+from trainer.training import TooLittleData, Trained, training_steps
 
-log = logging.getLogger(__name__)
-
-# The gate replays enough events to expect this many alerts, and beyond that no more than a million.
-_TELLING_ALERTS = 100
-_AMPLE_EVENTS = 1_000_000
+_BYTES_PER_SAMPLED_ROW = 1000
 
 
 class _Held(RulecastError):
@@ -55,25 +56,14 @@ class Retraining:
         self._metrics = metrics
         self._take_over = take_over
 
-    def prepare(self, on_stage: Callable[[str], None]) -> Candidate | Status:
+    def preparation(self, on_stage: Callable[[str], None]) -> Work[Candidate | Status | None]:
         """Train and judge a candidate, or say why there is none. Nothing is published yet."""
-        model = self._registry.model(self.name)
-        if hold := self._foreign(model):
-            return self._held(hold, "Nothing was trained")
-        if model.rules:
-            self._measure_live_rules(model.rules, model.entries[RULES].written_ms)
-        try:
-            trained = self._train(model, on_stage)
-        except TooLittleData as error:
-            self._metrics.rows.labels(self.name).set(error.rows)
-            if model.rules:
-                return self._held(Hold("rows", str(error)), "The live rules stay")
-            self._show_hold(None)
-            return Status("waiting", str(error))
-        on_stage("Replaying recent events")
-        return Candidate(
-            trained, judge(self._evidence(trained, model), self._options.gate, now_ms())
-        )
+        steps, options = partial(self._prepare, on_stage), self._options
+        return Work(steps, options.data, self._reach_ms, options.max_rows * _BYTES_PER_SAMPLED_ROW)
+
+    def live_measurement(self) -> Work[Candidate | Status | None]:
+        """Ask the live version's own teacher about events that came after it."""
+        return Work(self._measure_live_rules, self._options.data, self._reach_ms, 0)
 
     def release(self, candidate: Candidate) -> Status:
         trained, kind = candidate.trained, SHADOW if self._options.shadow else RULES
@@ -98,77 +88,56 @@ class Retraining:
             return Status("shadowed", f"Put {document.version} in shadow: {_brief(trained)}")
         return Status("published", f"Published {document.version}: {_brief(trained)}")
 
-    def _open(self, since_ms: int) -> Source:
-        data = self._options.data or self._settings.archive_folder
-        # One event from the far future would hide stale data for good. A day allows for time zones.
-        time_field, until_ms = self._settings.time_field, now_ms() + DAY_MS
-        return open_data(
-            data, time_field=time_field, since_ms=since_ms, until_ms=until_ms, s3=self._settings.s3
-        )
+    @property
+    def _reach_ms(self) -> int:
+        return int(self._options.window.total_seconds() * 1000)
 
-    def _window_start_ms(self) -> int:
-        return max(now_ms() - int(self._options.window.total_seconds() * 1000), 0)
+    def _window(self) -> Period:
+        return Period(max(now_ms() - self._reach_ms, 0))
 
-    def _train(self, model: Model, on_stage: Callable[[str], None]) -> Trained:
-        if self._options.data is None:
-            self._settings.archive_folder.mkdir(parents=True, exist_ok=True)
-        source = self._open(self._window_start_ms())
+    def _prepare(
+        self, on_stage: Callable[[str], None], source: Source
+    ) -> Steps[Candidate | Status]:
+        model, window = self._registry.model(self.name), self._window()
+        if hold := self._foreign(model):
+            return self._held(hold, "Nothing was trained")
         try:
-            trained = train_model(
+            trained = yield from training_steps(
                 source,
                 self._options,
                 model=self.name,
                 topics=self._settings.topics_of(self.name),
+                period=window,
                 secrets=self._settings.secrets,
                 previous=model.rules or model.shadow,
                 on_stage=on_stage,
             )
-        finally:
-            if source.skipped:
-                log.warning("Model %s: %s", self.name, source.skipped)
+        except TooLittleData as error:
+            self._metrics.rows.labels(self.name).set(error.rows)
+            if model.rules:
+                return self._held(Hold("rows", str(error)), "The live rules stay")
+            self._show_hold(None)
+            return Status("waiting", str(error))
         self._metrics.rows.labels(self.name).set(trained.report["rows"])
         self._metrics.fidelity.remove(self.name)
         if fidelity := trained.report["fidelity"]:
             self._metrics.fidelity.labels(self.name).set(fidelity["f1"])
-        return trained
+        on_stage("Replaying recent events")
+        evidence = yield from gather_evidence(trained, model.rules, self._options, window)
+        return Candidate(trained, judge(evidence, self._options.gate, now_ms()))
 
-    def _evidence(self, trained: Trained, model: Model) -> Evidence:
-        report = trained.report
-        budget, last_ms = report["target_alert_rate"], report["last_ms"]
-        since_ms = self._window_start_ms()
-        if last_ms is not None:
-            ms_per_event = (last_ms - report["first_ms"]) / report["rows"]
-            recent_ms = self._options.gate.recent.total_seconds() * 1000
-            recent_ms = min(recent_ms, _AMPLE_EVENTS * ms_per_event)
-            recent_ms = max(recent_ms, _TELLING_ALERTS / budget * ms_per_event)
-            since_ms = max(since_ms, min(last_ms, now_ms()) - int(recent_ms))
-        return Evidence(
-            budget,
-            report["fidelity"] and report["fidelity"]["f1"],
-            last_ms,
-            self._hits(trained.document, since_ms),
-            self._hits(model.rules, since_ms) if model.rules else None,
-        )
-
-    def _hits(self, document: Document, since_ms: int) -> Hits:
-        flagged = events = 0
-        for batch, verdicts, _ in Scoring(document, self._open(since_ms)).batches():
-            counted = verdicts.in_scope & outside_incidents(batch, self._options)
-            flagged += int((verdicts.flagged & counted).sum())
-            events += int(counted.sum())
-        return Hits(flagged, events)
-
-    def _measure_live_rules(self, live: Document, published_ms: int) -> None:
-        """Ask the live version's own teacher about events that came after it."""
+    def _measure_live_rules(self, _: Source) -> Steps[None]:
+        model, store = self._registry.model(self.name), self._registry.store
+        if not (live := model.rules) or self._foreign(model):
+            return
         self._metrics.live_fidelity.remove(self.name)
-        if teacher := self._registry.store.teacher_file(self.name, live.version):
-            try:
-                fresh = self._open(max(published_ms, self._window_start_ms()))
-                fidelity = measure_agreement(teacher[1], live, fresh).fidelity
-            except InvalidData as error:
-                log.warning("Model %s: cannot measure the live rules: %s", self.name, error)
-                return
-            if fidelity:
+        if stored := store.teacher_file(self.name, live.version):
+            fresh = self._window().within(Period(model.entries[RULES].written_ms))
+            rate = (store.report(self.name, live.version) or {}).get("target_alert_rate")
+            agreement = yield from measure_agreement(
+                load_teacher(stored[1]), live, fresh, rate or DEFAULT_ALERT_RATE
+            )
+            if fidelity := agreement.fidelity:
                 self._metrics.live_fidelity.labels(self.name).set(fidelity["f1"])
 
     def _foreign(self, model: Model) -> Hold | None:

@@ -1,9 +1,12 @@
 """Applying one rule document to stored events."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
+import orjson
 
 from stream.clock import now_ms
 from stream.rules.columns import Indexes
@@ -14,6 +17,8 @@ from stream.rules.secrets import DEFAULT_SECRETS, Secrets
 from stream.rules.tables.flags import rows_at_once
 from trainer.data import NO_TIME, Batch, Source
 from trainer.data.fit import Fit, verbatim_fields
+from trainer.data.needs import Needs
+from trainer.data.seen import Seen
 
 _EXPLAINED_AT_ONCE = 2048
 
@@ -22,6 +27,61 @@ class Judged(NamedTuple):
     batch: Batch
     verdicts: Verdicts
     flagged_rows: Indexes
+
+
+@dataclass(frozen=True)
+class Judge:
+    """A document's verdicts and reasons for any batch. Threads and executors share one."""
+
+    document: Document
+    secrets: Secrets = DEFAULT_SECRETS
+    include_fields: Sequence[str] = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Judge, (self.document, self.secrets, self.include_fields)
+
+    @property
+    def needs(self) -> Needs:
+        verbatim = tuple(verbatim_fields(self.document))
+        return Needs(self.document.fields, also=self.include_fields, verbatim=verbatim)
+
+    def judge(self, whole: Batch) -> Iterator[Judged]:
+        step = rows_at_once(self._evaluator)
+        for first in range(0, len(whole), step):
+            batch = whole
+            if len(whole) > step:
+                batch = whole.take(np.arange(first, min(first + step, len(whole))))
+            verdicts = self._verdicts(batch)
+            yield Judged(batch, verdicts, np.flatnonzero(verdicts.flagged))
+
+    def anomalies(self, judged: Judged, rows: Indexes | None = None) -> Iterator[Anomaly]:
+        """Explain a batch's flagged rows, or some of them."""
+        rows = judged.flagged_rows if rows is None else rows
+        fields = [*self.document.fields, *self.include_fields]
+        for first in range(0, len(rows), _EXPLAINED_AT_ONCE):
+            some = rows[first : first + _EXPLAINED_AT_ONCE]
+            taken = judged.batch.take(some)
+            every = np.arange(len(some))
+            events, origins = taken.events(every, fields), taken.origins(every)
+            for row, event, origin in zip(some.tolist(), events, origins, strict=True):
+                yield self._explainer.explain(event, judged.verdicts.matched_rules(row), origin)
+
+    def _verdicts(self, batch: Batch) -> Verdicts:
+        times_ms = batch.times_ms if self._evaluator.needs_times else None
+        if times_ms is not None:
+            times_ms = np.where(times_ms == NO_TIME, now_ms(), times_ms)
+        verdicts = self._evaluator.evaluate(batch.columns, times_ms)
+        if self.document.topics is None or not batch.is_archive:
+            return verdicts
+        return verdicts.within(batch.in_topics(self.document.topics))
+
+    @cached_property
+    def _evaluator(self) -> Evaluator:
+        return Evaluator(self.document)
+
+    @cached_property
+    def _explainer(self) -> Explainer:
+        return Explainer(self.document, secrets=self.secrets, include_fields=self.include_fields)
 
 
 class Scoring:
@@ -35,52 +95,55 @@ class Scoring:
         secrets: Secrets = DEFAULT_SECRETS,
         include_fields: Sequence[str] = (),
     ) -> None:
-        self.document = document
         self.source = source
-        self.secrets = secrets
+        self.judge = Judge(document, secrets, tuple(include_fields))
+        self.anomalies = self.judge.anomalies
         self.fit = Fit(document, source, secrets)
-        self._evaluator = Evaluator(document)
-        self._explainer = Explainer(document, secrets=secrets, include_fields=include_fields)
-        self._include_fields = tuple(include_fields)
 
-    def batches(
-        self, more_fields: Sequence[str] = (), *, soon: Sequence[str] = ()
-    ) -> Iterator[Judged]:
-        """Each batch's columns hold the rules' fields and `more_fields`; it can read `soon`."""
-        document = self.document
-        step = rows_at_once(self._evaluator)
-        for whole in self.source.batches(
-            [*document.fields, *more_fields],
-            also=self._include_fields,
-            soon=soon,
-            verbatim=verbatim_fields(document),
-        ):
-            for first in range(0, len(whole), step):
-                batch = whole
-                if len(whole) > step:
-                    batch = whole.take(np.arange(first, min(first + step, len(whole))))
-                verdicts = self._judge(batch)
-                self.fit.add(batch, verdicts.in_scope)
-                yield Judged(batch, verdicts, np.flatnonzero(verdicts.flagged))
+    def batches(self) -> Iterator[Judged]:
+        """On this thread, so that `fit` is up to date after each."""
+        needs = self.judge.needs
+        for batch in self.source.batches(needs.fields, also=needs.also, verbatim=needs.verbatim):
+            for judged in self.judge.judge(batch):
+                self.fit.add(judged.batch, judged.verdicts.in_scope)
+                yield judged
 
-    def anomalies(self, judged: Judged, rows: Indexes | None = None) -> Iterator[Anomaly]:
-        """Explain a batch's flagged rows, or some of them."""
-        rows = judged.flagged_rows if rows is None else rows
-        fields = [*self.document.fields, *self._include_fields]
-        for first in range(0, len(rows), _EXPLAINED_AT_ONCE):
-            some = rows[first : first + _EXPLAINED_AT_ONCE]
-            taken = judged.batch.take(some)
-            every = np.arange(len(some))
-            events, origins = taken.events(every, fields), taken.origins(every)
-            for row, event, origin in zip(some.tolist(), events, origins, strict=True):
-                yield self._explainer.explain(event, judged.verdicts.matched_rules(row), origin)
+    def lines(self) -> Iterator[list[bytes]]:
+        """Each batch's anomalies as JSON Lines, from the source's engine."""
+        if self.source.is_stream:
+            yield from (to_lines(self.anomalies(judged)) for judged in self.batches())
+        else:
+            self.fit.seen = (yield from self.source.stream(_Explaining(self.judge))).seen
 
-    def _judge(self, batch: Batch) -> Verdicts:
-        times_ms = batch.times_ms if self._evaluator.needs_times else None
-        if times_ms is not None:
-            times_ms = np.where(times_ms == NO_TIME, now_ms(), times_ms)
-        verdicts = self._evaluator.evaluate(batch.columns, times_ms)
-        if self.document.topics is None or not batch.is_archive:
-            return verdicts
-        listed = batch.in_topics(self.document.topics)
-        return verdicts.within(listed)
+
+def to_lines(anomalies: Iterator[Anomaly] | Sequence[Anomaly]) -> list[bytes]:
+    return [orjson.dumps(anomaly, option=orjson.OPT_APPEND_NEWLINE) for anomaly in anomalies]
+
+
+@dataclass
+class _Explained:
+    seen: Seen
+    lines: list[bytes] = field(default_factory=list)
+
+
+class _Explaining:
+    def __init__(self, judge: Judge) -> None:
+        self.needs = judge.needs
+        self._judge = judge
+
+    def start(self) -> _Explained:
+        return _Explained(Seen(self._judge.document))
+
+    def add(self, so_far: _Explained, batch: Batch) -> _Explained:
+        for judged in self._judge.judge(batch):
+            so_far.seen.add(judged.batch, judged.verdicts.in_scope)
+            so_far.lines += to_lines(self._judge.anomalies(judged))
+        return so_far
+
+    def drain(self, so_far: _Explained) -> list[bytes]:
+        lines, so_far.lines = so_far.lines, []
+        return lines
+
+    def merge(self, earlier: _Explained, later: _Explained) -> _Explained:
+        earlier.seen.merge(later.seen)
+        return earlier

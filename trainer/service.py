@@ -2,28 +2,26 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence
-from contextlib import closing
-from functools import partial
-from typing import TypeVar, get_args
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import get_args
 
 from stream.control.topic import Entry
-from stream.errors import BrokerError, OutputFailed, RulecastError
+from stream.errors import BrokerError, OutputFailed, RulecastError, StorageError
 from stream.kafka.clients import Clients
 from stream.kafka.topics import Cluster
 from stream.metrics import TrainerMetrics
 from stream.process.run import Process
-from stream.stopping import Stopped
+from stream.s3.waiting import when_reachable
 from trainer.banding import Banding
 from trainer.release.publisher import FAMILIES, Publisher
 from trainer.release.registry import Registry
 from trainer.release.status import SERIES_STATUS, Result, Status
 from trainer.retraining import Candidate, Retraining
+from trainer.rounds import Round
 from trainer.settings import Settings
 
 log = logging.getLogger(__name__)
-
-_Outcome = TypeVar("_Outcome")
 
 _WATCH_SECONDS = 0.25
 _RESYNC_SECONDS = 2
@@ -36,7 +34,10 @@ def run_trainer(process: Process[Settings], *, once: bool = False, take_over: bo
     clients, cluster = process.connect()
     with closing(Publisher(clients, cluster)) as publisher:
         trainer = _Trainer(process, clients, cluster, publisher, metrics, take_over)
-        trainer.restore()
+        if once:
+            trainer.restore()
+        else:
+            when_reachable(trainer.restore, metrics, process.stop)
         trainer.banding.sweep()
         metrics.ready.set(1)
         if once:
@@ -80,17 +81,21 @@ class _Trainer:
             self._sync_at = 0
         if self._sync_at is not None and time.monotonic() >= self._sync_at:
             self._sync()
-        self.train([each for each in self.models if time.monotonic() >= self._due_at[each.name]])
-        for name in self.banding.due():
-            self._train_series(name)
+        models = [each for each in self.models if time.monotonic() >= self._due_at[each.name]]
+        if models or self.banding.due():
+            with self._round() as shared:
+                self._train_models(shared, models)
+                self._train_series(shared, self.banding.due())
 
     def run_once(self) -> None:
-        statuses = {
-            f"model {name}": status
-            for name, status in self.train(self.models).items()
-            if self._settings.needs_models or status.result == "failed"
-        }
-        statuses |= {f"series {name}": self._train_series(name) for name in self._settings.series}
+        with self._round() as shared:
+            statuses = {
+                f"model {name}": status
+                for name, status in self._train_models(shared, self.models).items()
+                if self._settings.needs_models or status.result == "failed"
+            }
+            of_series = self._train_series(shared, list(self._settings.series))
+        statuses |= {f"series {name}": status for name, status in of_series.items()}
         for subject, status in statuses.items():
             if status.result in ("held", "waiting", "failed"):
                 raise RulecastError(f"{subject}: {status.detail}")
@@ -100,32 +105,41 @@ class _Trainer:
             self._publisher.sync_all(family)
         self.banding.restore()
 
-    def train(self, models: Sequence[Retraining]) -> dict[str, Status]:
+    @contextmanager
+    def _round(self) -> Iterator[Round]:
+        with self._settings.open_engine() as engine:
+            yield Round(self._settings, engine, self._metrics, self._on_progress)
+
+    def _train_models(self, shared: Round, models: Sequence[Retraining]) -> dict[str, Status]:
         """All are trained before any is published: a waiting scorer starts on the first rules,
         and a model that came later would miss the events that were kept for it."""
-        prepared: dict[Retraining, Candidate | Status] = {}
+        work = {}
         for model in models:
-            started = time.monotonic()
-            prepared[model] = self._guarded(partial(model.prepare, self._on_stage))
-            self._metrics.seconds.labels(model.name).set(time.monotonic() - started)
-        statuses = {
-            model.name: each
-            if isinstance(each, Status)
-            else self._guarded(partial(model.release, each))
-            for model, each in prepared.items()
-        }
+            work[model, "candidate"] = model.preparation(self._on_progress)
+            work[model, "live"] = model.live_measurement()
+        done, statuses = shared.run(work), {}
+        for model in models:
+            outcome, seconds = done[model, "candidate"]
+            self._metrics.seconds.labels(model.name).set(seconds)
+            if (problem := done[model, "live"].outcome) and problem is not outcome:
+                log.warning("Model %s: cannot measure the live rules: %s", model.name, problem)
+            try:
+                outcome = model.release(outcome) if isinstance(outcome, Candidate) else outcome
+            except Exception as error:  # The failure of one model stops no other.
+                outcome = error
+            statuses[model.name] = _status_of(outcome)
         for name, status in statuses.items():
             self._conclude(name, status)
         return statuses
 
-    def _train_series(self, name: str) -> Status:
-        self._on_stage(name)
-        started = time.monotonic()
-        status = self._guarded(partial(self.banding.train, name))
-        self._metrics.band_seconds.labels(name).set(time.monotonic() - started)
-        self._metrics.band_runs.labels(name, status.result).inc()
-        self._tell(f"Series {name}", status, status.to_entry(name, SERIES_STATUS))
-        return status
+    def _train_series(self, shared: Round, names: Sequence[str]) -> dict[str, Status]:
+        statuses = {}
+        for name, done in shared.run({name: self.banding.training(name) for name in names}).items():
+            statuses[name] = status = _status_of(done.outcome)
+            self._metrics.band_seconds.labels(name).set(done.seconds)
+            self._metrics.band_runs.labels(name, status.result).inc()
+            self._tell(f"Series {name}", status, status.to_entry(name, SERIES_STATUS))
+        return statuses
 
     def _sync(self) -> None:
         try:
@@ -136,29 +150,15 @@ class _Trainer:
             log.error("The control topic and the version store are not in step: %s", error)
             self._sync_at = time.monotonic() + _RESYNC_SECONDS
 
-    def _on_stage(self, _: str) -> None:
+    def _on_progress(self, _: object) -> None:
         self._metrics.progress.set_to_current_time()
         self._stop.check()
-
-    def _guarded(self, work: Callable[[], _Outcome]) -> _Outcome | Status:
-        """The failure of one model or series, whatever it is, stops no other."""
-        try:
-            return work()
-        except Stopped:
-            raise
-        except (RulecastError, OSError) as error:
-            return Status("failed", f"Training failed: {error}")
-        except Exception as error:
-            log.exception("Training failed unexpectedly")
-            return Status(
-                "failed", f"Training failed: {type(error).__name__}; see the trainer's log"
-            )
 
     def _tell(self, subject: str, status: Status, entry: Entry) -> None:
         log.log(_LEVELS.get(status.result, logging.INFO), "%s: %s", subject, status.detail)
         try:
             self._publisher.announce(entry)
-        except (BrokerError, OutputFailed, OSError) as error:
+        except (BrokerError, OutputFailed, StorageError, OSError) as error:
             log.warning("%s: could not record how training ended: %s", subject, error)
         self._sync_at = 0  # Training reads the topic too, and may have taken its news.
 
@@ -170,3 +170,12 @@ class _Trainer:
         is_urgent = status.result == "failed" or not has_rules
         wait = min(schedule.retry, schedule.interval) if is_urgent else schedule.interval
         self._due_at[name] = time.monotonic() + wait.total_seconds()
+
+
+def _status_of(outcome: object) -> Status:
+    if isinstance(outcome, Status):
+        return outcome
+    if isinstance(outcome, RulecastError | OSError):
+        return Status("failed", f"Training failed: {outcome}")
+    log.error("Training failed unexpectedly", exc_info=outcome)  # type: ignore[arg-type]
+    return Status("failed", f"Training failed: {type(outcome).__name__}; see the trainer's log")

@@ -1,14 +1,30 @@
 """The settings of the trainer, on top of those that it shares with the online processes."""
 
+from contextlib import AbstractContextManager
 from datetime import timedelta
-from typing import Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from stream.rules.document import DEFAULT_MODEL, FieldName, Name
-from stream.settings import Duration, Section, Topics
+from stream.settings import Duration, Section, Topics, flat_properties
 from stream.watcher.settings import WatcherSettings
 from trainer.options import TrainingOptions
+
+if TYPE_CHECKING:
+    from trainer.engines.engine import Engine
+
+
+def _spark_properties(written: dict[str, str]) -> dict[str, str]:
+    properties = {f"spark.{key.removeprefix('spark.')}": value for key, value in written.items()}
+    if properties.get("spark.master", "").startswith("sc://"):
+        raise ValueError("master needs a master's address; Spark Connect (sc://) is not supported")
+    return properties
+
+
+SparkProperties = Annotated[
+    dict[str, str], BeforeValidator(flat_properties), AfterValidator(_spark_properties)
+]
 
 
 class GateSettings(Section):
@@ -33,6 +49,8 @@ class ModelSettings(TrainingOptions):
 
 
 class Settings(WatcherSettings):
+    engine: Literal["local", "spark"] = "local"
+    spark: SparkProperties = Field({}, repr=False)
     trainer: TrainerSettings = TrainerSettings()
     models: dict[Name, ModelSettings] = Field({DEFAULT_MODEL: ModelSettings()})
 
@@ -53,6 +71,12 @@ class Settings(WatcherSettings):
         if not self.models and not self.series:
             raise ValueError("'models' may be empty only if there are series")
         return self
+
+    def open_engine(self) -> "AbstractContextManager[Engine]":
+        """Spark starts with the first scan, and gives its executors back when the block ends."""
+        from trainer.engines.engine import open_engine
+
+        return open_engine(self.engine, self.spark, self.startup_timeout.total_seconds())
 
     @property
     def needs_models(self) -> bool:

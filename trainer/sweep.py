@@ -4,36 +4,41 @@ One pass finds the teacher's cut, the events around it and those that would trip
 measures the finished rules on the held-out events.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from stream.errors import InvalidSettings
-from stream.rules.columns import Columns, Mask
+from stream.rules.columns import Columns, Indexes, Mask
 from stream.rules.document import Document
 from stream.rules.evaluator import Evaluator
-from trainer.budget import Cut, rows_needed
-from trainer.data import Source, TimeReader
+from trainer.budget import AMPLE_ANOMALIES, Cut, rows_needed
+from trainer.data import Batch, TimeReader
+from trainer.data.jobs import Steps, scanned
+from trainer.data.needs import Needs
+from trainer.data.scope import Scope
 from trainer.features.encoding import Feature, encode
-from trainer.fidelity import Agreement, Comparison
-from trainer.options import TrainingOptions
+from trainer.fidelity import Agreement, Comparing
 from trainer.teachers.teacher import Model, Teacher
 from trainer.teachers.trees import Floats
-from trainer.window import HELD_OUT_SHARE, Window, outside
+from trainer.window import HELD_OUT_SHARE, Window
 
-# A sample with fewer anomalies calls for a sweep, which reads enough events to find this many.
-_FEW_ANOMALIES, _AMPLE_ANOMALIES = 150, 1000
+_FEW_ANOMALIES = 150  # A sample with fewer calls for a sweep.
 _TOP_ROWS = 20_000
 _MAX_TRIPPING_ROWS = 50_000
 
 
-@dataclass(frozen=True)
+@dataclass
 class Swept:
     rows: Floats  # The highest-scoring of the events that are not held out, encoded.
     scores: Floats
-    cut: Cut
-    tripping: Columns  # The events that tripped a guard, held out or not.
+    floor: float  # No row that scores this or less is kept.
+    taught: int = 0  # How many events the rows are the highest of.
+    tripping: list[Columns] = field(default_factory=list)  # They tripped a guard, held out or not.
+
+    def cut(self, rate: float) -> Cut:
+        return Cut.at_rate(self.scores, rate, self.taught)
 
     def joined_with(self, rows: Floats, scores: Floats) -> tuple[Floats, Floats]:
         """Add a sample's ordinary rows and their scores; its highest are among ours already."""
@@ -42,80 +47,110 @@ class Swept:
             [scores[below], self.scores]
         )
 
+    def keep(self, rows: Floats, scores: Floats, taught: int) -> None:
+        self.taught += taught
+        self.rows = np.concatenate([self.rows, rows[scores > self.floor]])
+        self.scores = np.concatenate([self.scores, scores[scores > self.floor]])
+        if len(self.scores) > _TOP_ROWS:
+            top = np.sort(np.argsort(-self.scores, kind="stable")[:_TOP_ROWS])
+            self.rows, self.scores = self.rows[top], self.scores[top]
+            self.floor = self.scores.min()
 
+    def trip(self, events: Columns) -> None:
+        if (room := _MAX_TRIPPING_ROWS - sum(each.rows for each in self.tripping)) > 0:
+            self.tripping.append(events.take(np.arange(min(room, events.rows))))
+
+
+@dataclass(frozen=True)
 class Sweep:
-    def __init__(
+    """A `Choice` of the window's events, the same on every pass: those that are held out."""
+
+    scope: Scope
+    share: float
+    seed: int
+    time_field: str | None
+    times: TimeReader
+    held_out_from_ms: int | None
+
+    @property
+    def needs(self) -> Needs:
+        return replace(self.scope.needs, soon=[self.time_field] if self.time_field else [])
+
+    def rows(self, batch: Batch) -> Mask:
+        chosen, held_out = self.split(batch)
+        return chosen & held_out
+
+    def split(self, batch: Batch) -> tuple[Mask, Mask]:
+        """The chosen rows, and those that are held out."""
+        chosen = self.scope.rows(batch) & (batch.chances(self.seed, "sweep") < self.share)
+        times_ms: Indexes | None = batch.times_ms
+        if times_ms is None and self.time_field:
+            times_ms = batch.read_times(self.time_field, self.times.blank())
+            chosen &= self.scope.outside_incidents(times_ms)
+        if times_ms is None or self.held_out_from_ms is None:
+            return chosen, batch.chances(self.seed, "held out") < HELD_OUT_SHARE
+        return chosen, times_ms >= self.held_out_from_ms
+
+    def search(
         self,
-        source: Source,
-        options: TrainingOptions,
-        topics: Sequence[str] | None,
-        window: Window,
-        rate: float,
-    ) -> None:
-        self._source, self._options, self._topics = source, options, topics
-        self._window, self._rate = window, rate
-        self._share = _AMPLE_ANOMALIES / (rate * window.total_rows)
+        features: Sequence[Feature],
+        model: Model,
+        guards: Document,
+        sampled_scores: Floats,
+        total_rows: int,
+    ) -> Steps[Swept]:
+        # The sample tells how high the top is, so that no part need send rows far below it.
+        top_share = 2 * _TOP_ROWS / (total_rows * self.share * (1 - HELD_OUT_SHARE))
+        rank = min(int(top_share * len(sampled_scores)) + 10, len(sampled_scores))
+        floor = np.nextafter(np.sort(sampled_scores)[-rank], -np.inf)
+        return scanned(_Searching(self, features, model, Evaluator(guards), floor))
 
-    def search(self, features: Sequence[Feature], model: Model, guards: Document) -> Swept:
-        fields = list(dict.fromkeys([*(feature.field for feature in features), *guards.fields]))
-        tripwire, tripping = Evaluator(guards), [Columns(fields, 0)]
-        rows, scores = np.empty((0, len(features))), np.empty(0)
-        floor, taught, tripped = -np.inf, 0, 0
-        for columns, held_out in self._events(fields):
-            trips = np.flatnonzero(tripwire.evaluate(columns).flagged)
-            if len(trips) and (tripped := tripped + len(trips)) <= _MAX_TRIPPING_ROWS:
-                tripping.append(columns.take(trips, fields))
-            if not len(encoded := encode(features, columns)[~held_out]):
-                continue
-            taught += len(encoded)
-            found = model.score(encoded)
-            rows = np.concatenate([rows, encoded[found > floor]])
-            scores = np.concatenate([scores, found[found > floor]])
-            if len(scores) > 2 * _TOP_ROWS:
-                top = np.sort(np.argsort(-scores, kind="stable")[:_TOP_ROWS])
-                rows, scores, floor = rows[top], scores[top], scores[top].min()
-        cut = Cut.at_rate(scores, self._rate, taught)
-        return Swept(rows, scores, cut, Columns.concatenate(tripping))
+    def agreement(self, teacher: Teacher, document: Document) -> Steps[Agreement]:
+        return scanned(Comparing(teacher, document, self))
 
-    def agreement(self, teacher: Teacher, document: Document) -> Agreement:
-        comparison, total = Comparison(document), Agreement()
-        for columns, held_out in self._events([*teacher.fields, *document.fields]):
-            if held_out.any():
-                columns = columns.take(np.flatnonzero(held_out))
-                total += comparison.agreement(columns, teacher.score(columns), teacher.cut)
-        return total
 
-    def _events(self, fields: Sequence[str]) -> Iterator[tuple[Columns, Mask]]:
-        """Batches of the window, with which rows are held out; the same on every pass."""
-        window, options = self._window, self._options
-        scope, reader = Evaluator(Document(where=options.where)), TimeReader()
-        random = np.random.default_rng(options.seed)
-        time_field = window.time_field if window.has_times else None
-        for batch in self._source.batches([*fields, *scope.fields, *filter(None, [time_field])]):
-            columns, times_ms = batch.columns, batch.times_ms
-            kept = batch.in_topics(self._topics) & scope.evaluate(columns).in_scope
-            kept &= random.random(len(batch)) < self._share
-            if times_ms is None and time_field:
-                times_ms = reader.read(columns, time_field)
-            if times_ms is None or window.held_out_from_ms is None:
-                held_out = random.random(len(batch)) < HELD_OUT_SHARE
-            else:
-                kept &= outside(options.incidents, times_ms)
-                held_out = times_ms >= window.held_out_from_ms
-            if kept.any():
-                yield columns if kept.all() else columns.take(np.flatnonzero(kept)), held_out[kept]
+@dataclass(frozen=True)
+class _Searching:
+    sweep: Sweep
+    features: Sequence[Feature]
+    model: Model
+    tripwire: Evaluator
+    floor: float
+
+    @property
+    def needs(self) -> Needs:
+        return replace(self.sweep.needs, also=self._fields)
+
+    def start(self) -> Swept:
+        return Swept(np.empty((0, len(self.features))), np.empty(0), self.floor)
+
+    def add(self, swept: Swept, batch: Batch) -> Swept:
+        chosen, held_out = self.sweep.split(batch)
+        for rows, columns in batch.blocks(np.flatnonzero(chosen), self._fields):
+            if len(trips := np.flatnonzero(self.tripwire.evaluate(columns).flagged)):
+                swept.trip(columns.take(trips, self.tripwire.fields))
+            if not held_out[rows].all():
+                encoded = encode(self.features, columns)[~held_out[rows]]
+                swept.keep(encoded, self.model.score(encoded), len(encoded))
+        return swept
+
+    def merge(self, swept: Swept, later: Swept) -> Swept:
+        swept.keep(later.rows, later.scores, later.taught)
+        for events in later.tripping:
+            swept.trip(events)
+        return swept
+
+    @property
+    def _fields(self) -> list[str]:
+        return [*(feature.field for feature in self.features), *self.tripwire.fields]
 
 
 def plan_sweep(
-    source: Source,
-    options: TrainingOptions,
-    topics: Sequence[str] | None,
-    window: Window,
-    rate: float,
+    scope: Scope, window: Window, rate: float, seed: int, *, is_stream: bool
 ) -> Sweep | None:
     """None where the window's sample will do."""
-    sampled, needed = window.columns.rows, rows_needed(rate)
-    if source.is_stream:
+    sampled, needed = window.sampled_rows, rows_needed(rate)
+    if is_stream:
         if sampled < needed:
             raise InvalidSettings(
                 f"so few alerts take a sample of {needed:,} events, and this one has {sampled:,}; "
@@ -123,4 +158,8 @@ def plan_sweep(
             )
         return None
     would_help = window.total_rows > 2 * sampled and sampled * rate < _FEW_ANOMALIES
-    return Sweep(source, options, topics, window, rate) if would_help or sampled < needed else None
+    if not would_help and sampled >= needed:
+        return None
+    share = min(AMPLE_ANOMALIES / (rate * window.total_rows), 1.0)
+    time_field = window.time_field if window.has_times else None
+    return Sweep(scope, share, seed, time_field, window.times, window.held_out_from_ms)

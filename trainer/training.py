@@ -9,31 +9,36 @@ from typing import Any
 import numpy as np
 
 from stream.errors import InvalidData, InvalidSettings
+from stream.rules.columns import Columns
 from stream.rules.document import DEFAULT_MODEL, Document
 from stream.rules.secrets import DEFAULT_SECRETS, Secrets
 from stream.validation import shorten
 from trainer.budget import Cut, TooLittleData, target_rate
 from trainer.data import Source
+from trainer.data.jobs import Steps, run_alone
+from trainer.data.needs import ALWAYS, Period
+from trainer.data.scope import Scope
 from trainer.features.encoding import encode
 from trainer.features.names import unknown_names
 from trainer.features.observed import Observed
 from trainer.features.selection import Selection, given_features, select_features
 from trainer.features.usual import describe_usual
-from trainer.fidelity import Comparison, measure_agreement
+from trainer.fidelity import Comparison
 from trainer.guards import fit_guards, refit_guards
 from trainer.options import TEACHERS, TrainingOptions
 from trainer.students import Form, Lesson, learn
-from trainer.sweep import plan_sweep
+from trainer.sweep import Swept, plan_sweep
 from trainer.teachers.built_in import BuiltIn
 from trainer.teachers.detector import Detector
 from trainer.teachers.onnx_model import OnnxModel
 from trainer.teachers.stand_in import scorer_of_made_up_rows
-from trainer.teachers.teacher import Teacher
+from trainer.teachers.teacher import Model, Teacher
+from trainer.teachers.trees import Floats
 from trainer.training_report import build_about, build_report, group_fields, summarize
 from trainer.window import Window, draw_window
 from trainer.writing import write_document
 
-__all__ = ["TooLittleData", "Trained", "measure_agreement", "train_model"]
+__all__ = ["TooLittleData", "Trained", "train_model", "training_steps"]
 
 
 @dataclass(frozen=True)
@@ -51,18 +56,24 @@ class Trained:
         return summarize(self.report)
 
 
-def train_model(
+def train_model(source: Source, options: TrainingOptions, **details: Any) -> Trained:
+    """`training_steps`, with the scans to itself."""
+    return run_alone(source, training_steps(source, options, **details))
+
+
+def training_steps(
     source: Source,
     options: TrainingOptions,
     *,
     model: str = DEFAULT_MODEL,
     topics: Sequence[str] | None = None,
+    period: Period = ALWAYS,
     secrets: Secrets = DEFAULT_SECRETS,
     previous: Document | None = None,
     teacher: object | None = None,
     on_stage: Callable[[str], None] = lambda _: None,
     refuse_typos: bool = False,
-) -> Trained:
+) -> Steps[Trained]:
     """Learn rules from the source. `teacher` is a fitted detector.
 
     Raises `TooLittleData`, `InvalidData` when no field can be learned, and `InvalidSettings`.
@@ -71,52 +82,91 @@ def train_model(
     """
     given = _given_teacher(options, teacher)
     on_stage("Reading events")
-    window = draw_window(source, options, topics, secrets)
-    columns, rate = window.columns, target_rate(options, window.total_rows, window.span_ms)
-    sweep = plan_sweep(source, options, topics, window, rate)
-    notes = unknown_names(options, columns.fields, window.left_out, refuse_typos=refuse_typos)
+    scope = Scope(options.where, topics, period, options.incidents)
+    window = yield from draw_window(source, scope, options, secrets)
+    rate = target_rate(options, window.total_rows, window.span_ms)
+    sweep = plan_sweep(scope, window, rate, options.seed, is_stream=source.is_stream)
 
     on_stage("Choosing fields")
-    observed = {field: Observed(columns, field) for field in columns.fields}
-    selection = _select(window, observed, options, given)
+    sample, held_out = _Sampled(window), window.held_out(options.seed)
+    fields = sample.columns.fields
+    notes = unknown_names(options, fields, window.left_out, refuse_typos=refuse_typos)
+    sample.selection = selection = _select(window, sample, options, given)
+    notes += selection.notes
     features, guarded = selection.features, selection.watched if options.guards else []
-    guards = fit_guards(guarded, observed)
+    guards = fit_guards(guarded, sample.observed)
 
     on_stage("Asking the teacher")
-    rows, held_out = encode(features, columns), window.held_out(options.seed)
-    judge = given or BuiltIn.fit(options.teacher, features, rows[~held_out], options.seed)
-    scores = judge.score(rows)
+    judge = given or BuiltIn.fit(options.teacher, features, sample.rows[~held_out], options.seed)
+    scores = judge.score(sample.rows)
     if not np.isfinite(scores).all():
         raise InvalidSettings(f"the teacher {judge.name} gives some events no finite score")
     # A teacher fitted elsewhere may know every row already, so all of them place its cut.
-    cut = Cut.at_rate(scores if given else scores[~held_out], rate)
-    rows, taught_scores = rows[~held_out], scores[~held_out]
+    cut, swept = Cut.at_rate(scores if given else scores[~held_out], rate), None
     if sweep:
         on_stage("Searching the whole window for anomalies")
-        swept = sweep.search(features, judge, guards)
-        guards = refit_guards(guards, guarded, observed, swept.tripping)
-        cut, (rows, taught_scores) = swept.cut, swept.joined_with(rows, taught_scores)
+        sample.pack()
+        swept = yield from sweep.search(features, judge, guards, scores, window.total_rows)
+        cut = swept.cut(rate)
+        if swept.tripping:
+            tripping = Columns.concatenate(swept.tripping)
+            guards = refit_guards(guards, guarded, sample.observed, tripping)
 
     on_stage("Learning rules")
-    ask = scorer_of_made_up_rows(judge, rows, taught_scores, options.seed)
-    lesson = Lesson(rows, ask, taught_scores, cut.score)
+    lesson = _lesson(judge, sample.rows[~held_out], scores[~held_out], swept, cut, options.seed)
     student = learn(lesson, options.form, seed=options.seed, previous_form=_form(previous))
     document = write_document(
         student, features, guards, model=model, topics=topics, where=options.where
     )
+    usual = describe_usual(selection.watched, sample.observed, document.fields)
 
     on_stage("Measuring them")
     tutor = Teacher(tuple(features), judge, cut.score)
     if sweep:
-        agreement = sweep.agreement(tutor, document)
+        sample.pack()
+        del lesson, swept
+        agreement = yield from sweep.agreement(tutor, document)
     else:
-        latest = columns.take(np.flatnonzero(held_out))
+        latest = sample.columns.take(np.flatnonzero(held_out))
         # Every sampled row met `where`, whose fields may not have been kept.
         comparison = Comparison(document.model_copy(update={"where": ()}))
         agreement = comparison.agreement(latest, scores[held_out], cut.score)
     report = build_report(document, window, selection, judge, agreement, rate, cut, notes)
-    about = build_about(report, describe_usual(selection.watched, observed, document.fields))
+    about = build_about(report, usual)
     return Trained(document.model_copy(update={"about": about}), report, tutor)
+
+
+class _Sampled:
+    """The window's sample in the forms that training works on, each made when it is asked for."""
+
+    selection: Selection
+
+    def __init__(self, window: Window) -> None:
+        self._window = window
+
+    @cached_property
+    def columns(self) -> Columns:
+        return self._window.unpack()
+
+    @cached_property
+    def observed(self) -> dict[str, Observed]:
+        return {field: Observed(self.columns, field) for field in self.columns.fields}
+
+    @cached_property
+    def rows(self) -> Floats:
+        return encode(self.selection.features, self.columns)
+
+    def pack(self) -> None:
+        """Before a scan, for which other models wait too, each with a sample of its own."""
+        del self.columns, self.observed, self.rows
+
+
+def _lesson(
+    teacher: Model, rows: Floats, scores: Floats, swept: Swept | None, cut: Cut, seed: int
+) -> Lesson:
+    if swept:
+        rows, scores = swept.joined_with(rows, scores)
+    return Lesson(rows, scorer_of_made_up_rows(teacher, rows, scores, seed), scores, cut.score)
 
 
 def _given_teacher(options: TrainingOptions, fitted: object | None) -> Detector | OnnxModel | None:
@@ -133,10 +183,11 @@ def _given_teacher(options: TrainingOptions, fitted: object | None) -> Detector 
 
 def _select(
     window: Window,
-    observed: dict[str, Observed],
+    sample: _Sampled,
     options: TrainingOptions,
     given: Detector | OnnxModel | None,
 ) -> Selection:
+    observed = sample.observed
     if given:
         are_named = given.fields and observed.keys() >= set(given.fields)
         fields = given.fields if are_named else list(observed)
@@ -145,7 +196,7 @@ def _select(
                 f"the teacher {given.name} takes {given.width} columns, and the data has "
                 f"{len(fields)}: {shorten(fields)}; exclude those that it was not fitted on"
             )
-        return given_features(window.columns, fields, given.name)
+        return given_features(sample.columns, fields, given.name)
     selection = select_features(
         list(observed.values()), include=options.include, has_times=window.has_times
     )

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from stream.clock import to_iso
+from stream.clock import DAY_MS, to_iso
 from stream.rules.document import Document
 from stream.rules.reasons import one_line, plain_number
-from trainer.budget import DAY_MS, Cut, percent
+from trainer.budget import Cut, percent
 from trainer.features.selection import Selection
 from trainer.fidelity import MIN_ANOMALIES_TO_MEASURE, NEAR_CUT, Agreement
 from trainer.guards import GUARD_PREFIX
@@ -39,7 +39,7 @@ def build_report(
         "model": document.model,
         "version": document.version,
         "rows": window.total_rows,
-        "sampled_rows": window.columns.rows,
+        "sampled_rows": window.sampled_rows,
         "first_ms": window.first_ms,
         "last_ms": window.last_ms,
         "time_field": window.time_field,

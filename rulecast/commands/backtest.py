@@ -46,17 +46,16 @@ def backtest(
         raise InvalidSettings("--anomalous and --normal need --label FIELD")
     check_output(report, rules, data)
     settings, document = load_settings(config), load(rules, model=model).document
-    with lean_start(), progress("Backtesting") as show:
+    with (
+        lean_start(),
+        progress("Backtesting") as show,
+        open_scoring(document, data, settings, time_field) as scoring,
+    ):
         from trainer.backtest import Labels, run_backtest, to_html, to_json, to_text
 
-        scoring = open_scoring(document, data, settings, time_field)
+        scoring.source.on_progress = lambda events: show(f"Backtesting: {events:,} events")
         labels = Labels(label, anomalous=anomalous or (), normal=normal or ()) if label else None
-        result = run_backtest(
-            scoring,
-            labels=labels,
-            with_spreads=report is not None,
-            on_progress=lambda events: show(f"Backtesting: {events:,} events"),
-        )
+        result = run_backtest(scoring, labels=labels, with_spreads=report is not None)
         if scoring.fit.no_fields:
             raise InvalidData(scoring.fit.no_fields)
     if report:

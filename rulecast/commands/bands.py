@@ -95,10 +95,10 @@ def backtest(
             for name in SeriesSettings.model_fields
             if name != "key" and given.get(name) is not None
         }
+        settings = load_settings(config)
         if series is None:
-            replay = replay_file(str(data), time_field, value_field, changes, show)
+            replay = replay_file(str(data), time_field, value_field, changes, show, settings.s3)
         else:
-            settings = load_settings(config)
             if time_field:
                 settings = settings.model_copy(update={"time_field": time_field})
             replay = replay_events(settings, series, data, key, (since, until), changes, show)

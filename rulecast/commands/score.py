@@ -2,8 +2,8 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -14,9 +14,8 @@ from rulecast.terminal import progress, say
 
 if TYPE_CHECKING:
     from stream.rules.document import Document
-    from stream.rules.explain import Anomaly
-    from stream.settings import StreamSettings
     from trainer.scoring import Scoring
+    from trainer.settings import Settings
 
 _EVENTS_BEFORE_WARNING = 10
 
@@ -37,6 +36,8 @@ def score(
 
     Bad lines and files are named and passed over, and the exit status is then 1.
     """
+    import orjson
+
     from rulecast.configuration import load_settings
     from stream.rules.explain import Explainer
     from stream.rules.ruleset import load
@@ -49,10 +50,9 @@ def score(
     try:
         few = score_small_file(document, data, explainer, time_field or settings.time_field)
         if few is not None:
-            _write(few)
+            _write(orjson.dumps(each, option=orjson.OPT_APPEND_NEWLINE) for each in few)
             return
-        with lean_start():
-            scoring = open_scoring(document, data, settings, time_field)
+        with lean_start(), open_scoring(document, data, settings, time_field) as scoring:
             # A spinner would mix with the anomalies.
             is_quiet = sys.stdout.isatty() or scoring.source.is_stream
             with nullcontext(lambda _: None) if is_quiet else progress("Scoring") as show:
@@ -63,16 +63,21 @@ def score(
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
+@contextmanager
 def open_scoring(
-    document: "Document", data: str, settings: "StreamSettings", time_field: str | None
-) -> "Scoring":
+    document: "Document", data: str, settings: "Settings", time_field: str | None
+) -> Iterator["Scoring"]:
     from trainer.data import open_data
     from trainer.scoring import Scoring
 
-    source = open_data(data, time_field=time_field or settings.time_field, on_skip=_tell)
-    return Scoring(
-        document, source, secrets=settings.secrets, include_fields=settings.include_fields
-    )
+    time_field = time_field or settings.time_field
+    with settings.open_engine() as engine:
+        source = open_data(
+            data, time_field=time_field, on_skip=_tell, s3=settings.s3, engine=engine
+        )
+        yield Scoring(
+            document, source, secrets=settings.secrets, include_fields=settings.include_fields
+        )
 
 
 def finish(scoring: "Scoring", remarks: Sequence[str] = ()) -> None:
@@ -89,22 +94,20 @@ def finish(scoring: "Scoring", remarks: Sequence[str] = ()) -> None:
 def _print_anomalies(scoring: "Scoring", show: Callable[[str], None]) -> None:
     found = 0
     may_warn = scoring.source.is_stream  # It may never end, so this cannot wait for its end.
-    for judged in scoring.batches():
-        if len(judged.flagged_rows):
-            found += len(judged.flagged_rows)
-            _write(scoring.anomalies(judged))
+    scoring.source.on_progress = lambda events: show(
+        f"Scored {events:,} events, {found:,} anomalies"
+    )
+    for lines in scoring.lines():
+        found += len(lines)
+        _write(lines)
         if may_warn and scoring.fit.events >= _EVENTS_BEFORE_WARNING:
             may_warn = False
             if message := scoring.fit.no_fields:
                 _tell(f"so far, {message}")
-        show(f"Scored {scoring.fit.events:,} events, {found:,} anomalies")
 
 
-def _write(anomalies: Iterable["Anomaly"]) -> None:
-    import orjson
-
-    for anomaly in anomalies:
-        sys.stdout.buffer.write(orjson.dumps(anomaly, option=orjson.OPT_APPEND_NEWLINE))
+def _write(lines: Iterable[bytes]) -> None:
+    sys.stdout.buffer.writelines(lines)
     sys.stdout.buffer.flush()
 
 

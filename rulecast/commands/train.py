@@ -79,8 +79,9 @@ def train(
     options = _lay_over(settings.models.get(model), flags)
     check_output(output, data)
     check_output(report, data)
-    source = open_data(data, time_field=time_field or settings.time_field)
-    with progress("Starting") as show:
+    time_field = time_field or settings.time_field
+    with settings.open_engine() as engine, progress("Starting") as show:
+        source = open_data(data, time_field=time_field, s3=settings.s3, engine=engine)
         try:
             trained = train_model(
                 source,

@@ -15,9 +15,10 @@ from sklearn.svm import OneClassSVM
 
 import rulecast
 from benchmarks.datasets import f1
+from tests.support.agreement import agreement_on
 from trainer.data import open_data
 from trainer.options import TrainingOptions
-from trainer.training import measure_agreement, train_model
+from trainer.training import train_model
 
 RATE = 0.05
 random = np.random.default_rng(0)
@@ -69,7 +70,7 @@ def test_rules_follow_an_onnx_forest_which_is_stored(tmp_path):
     (file := tmp_path / "forest.onnx").write_bytes(converted.SerializeToString())
     trained = train_model(open_data(FRAME), TrainingOptions(teacher=str(file), alert_rate=RATE))
     assert agreement_with(-forest.score_samples(ROWS), rulecast.RuleSet(trained.document)) > 0.85
-    assert measure_agreement(trained.teacher_file[1], trained.document, open_data(FRAME)).f1 > 0.85
+    assert agreement_on(FRAME, trained.teacher_file[1], trained.document).f1 > 0.85
     file.write_text("not a model")
     with pytest.raises(rulecast.InvalidSettings, match="is no ONNX model"):
         rulecast.train(FRAME, teacher=file)

@@ -7,10 +7,10 @@ import pytest
 
 from stream.bands.document import parse_bands
 from stream.control.models import Models
+from tests.support.agreement import agreement_on
 from trainer.data import open_data
 from trainer.release.store import MODELS, VersionStore
 from trainer.scoring import Scoring
-from trainer.training import measure_agreement
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("format-*")), ids=lambda path: path.name)
@@ -39,7 +39,7 @@ def test_the_version_store_gives_the_same_state_verdicts_ids_and_teacher(sample)
     ids = sorted(each["id"] for judged in scoring.batches() for each in scoring.anomalies(judged))
     assert ids == json.loads((sample / "expected.json").read_text())["anomaly_ids"]
     _, teacher = store.teacher_file("default", version)
-    assert measure_agreement(teacher, model.rules, open_data(archive)).fidelity["f1"] > 0.8
+    assert agreement_on(archive, teacher, model.rules).fidelity["f1"] > 0.8
 
 
 def test_the_band_document_keeps_all_that_it_held(sample):

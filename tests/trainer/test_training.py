@@ -8,9 +8,10 @@ import pytest
 from benchmarks.datasets import steady_traffic
 from stream.errors import InvalidData, InvalidSettings
 from stream.rules.ruleset import RuleSet
+from tests.support.agreement import agreement_on
 from trainer.data import open_data
 from trainer.options import TrainingOptions
-from trainer.training import TooLittleData, measure_agreement, train_model
+from trainer.training import TooLittleData, train_model
 
 RATE = 0.04
 TRAFFIC = steady_traffic(5000, seed=0)
@@ -34,7 +35,7 @@ def test_later_traffic_keeps_to_the_budget_with_ids_and_times_present(trained):
 
 def test_the_reported_figures_are_those_of_the_latest_rows(trained):
     latest, report = TRAFFIC[4000:], trained.report
-    again = measure_agreement(trained.teacher_file[1], trained.document, open_data(latest))
+    again = agreement_on(latest, trained.teacher_file[1], trained.document)
     assert (report["rows"], report["held_out"], report["held_out_rows"]) == (5000, "latest", 1000)
     assert report["alert_rate"] == RuleSet(trained.document).flags(latest).mean()
     assert report["fidelity"] == again.fidelity == trained.document.about["fidelity"]
@@ -63,7 +64,7 @@ def test_a_far_value_is_flagged_and_explained(trained):
 def test_guards_count_in_the_alert_rate_and_not_in_fidelity(trained):
     place = LATER.column_names.index("region")
     moved = LATER.set_column(place, "region", pa.repeat("mars", len(LATER)))
-    agreement = measure_agreement(trained.teacher_file[1], trained.document, open_data(moved))
+    agreement = agreement_on(moved, trained.teacher_file[1], trained.document)
     assert agreement.alert_rate == 1
     assert agreement.by_rules < agreement.rows
 

@@ -5,6 +5,8 @@ import pytest
 from stream.errors import InvalidSettings
 from stream.rules.secrets import DEFAULT_SECRETS
 from trainer.data import open_data
+from trainer.data.jobs import run_alone
+from trainer.data.scope import Scope
 from trainer.options import TrainingOptions
 from trainer.window import draw_window
 
@@ -14,11 +16,13 @@ SECONDS = np.random.default_rng(0).permutation(1000)
 
 def window_of(columns, time_field=None, **options):
     source = open_data(pa.table(columns), time_field=time_field)
-    return draw_window(source, TrainingOptions(**options), None, DEFAULT_SECRETS)
+    options = TrainingOptions(**options)
+    scope = Scope(incidents=options.incidents)
+    return run_alone(source, draw_window(source, scope, options, DEFAULT_SECRETS))
 
 
 def held_out(window):
-    return sorted(window.columns.as_numbers("n")[window.held_out(seed=0)])
+    return sorted(window.unpack().as_numbers("n")[window.held_out(seed=0)])
 
 
 @pytest.mark.parametrize(
@@ -40,7 +44,7 @@ def test_random_rows_are_held_out_when_no_field_is_the_events_time():
 def test_incidents_are_kept_out_and_shorten_the_window(time_field):
     incidents = [(START + 100, START + 300), (START + 200, START + 400)]
     window = window_of({"ts": START + SECONDS, "n": SECONDS}, time_field, incidents=incidents)
-    assert window.columns.as_numbers("n").tolist() == [*range(100), *range(400, 1000)]
+    assert window.unpack().as_numbers("n").tolist() == [*range(100), *range(400, 1000)]
     assert (window.total_rows, window.span_ms) == (700, 699_000)
 
 
@@ -52,5 +56,5 @@ def test_incidents_without_times_are_refused():
 def test_a_name_covers_the_fields_under_it_and_include_makes_an_exception():
     columns = dict.fromkeys(["geo.lat", "geo.country", "geometry", "x_raw", "auth.token"], SECONDS)
     window = window_of(columns, exclude=["geo", "*_raw"], include=["geo.country", "auth.token"])
-    assert window.columns.fields == ("geo.country", "geometry")
+    assert window.unpack().fields == ("geo.country", "geometry")
     assert window.left_out == {"geo.lat": "excluded", "x_raw": "excluded", "auth.token": "secret"}

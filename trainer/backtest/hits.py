@@ -11,7 +11,7 @@ from stream.rules.document import ScoredRule
 from stream.rules.explain import Anomaly
 from trainer.backtest.labels import ANOMALOUS, NORMAL, Accuracy, share
 from trainer.backtest.wording import rule_words
-from trainer.scoring import Judged, Scoring
+from trainer.scoring import Judge, Judged
 
 _EXAMPLES = 12
 _EXAMPLES_PER_RULE = 3
@@ -29,9 +29,9 @@ class RuleHits:
 
 
 class Hits:
-    def __init__(self, scoring: Scoring) -> None:
-        document = scoring.document
-        self._scoring = scoring
+    def __init__(self, judge: Judge) -> None:
+        document = judge.document
+        self._judge = judge
         self._first_scored = len(document.any_of)
         self._first_unless = self._first_scored + len(document.scored)
         self._points = np.array([rule.points for rule in document.scored], np.int64)
@@ -68,20 +68,28 @@ class Hits:
             self._false[deciding] += (matches & (classes == NORMAL)).sum(axis=1)
         self._keep_examples(judged, matches)
 
+    def merge(self, later: "Hits") -> None:
+        self.counts += later.counts
+        self._alone += later._alone
+        self._caught += later._caught
+        self._false += later._false
+        for index, examples in later._examples.items():
+            self._examples[index] = (self._examples.get(index, []) + examples)[:_EXAMPLES_PER_RULE]
+
     def by_rule(self, accuracy: Accuracy | None) -> list[RuleHits]:
         """The busiest first, and `unless` rules last."""
         labelled = self._caught + self._false
         if accuracy and accuracy.unlabelled_are_normal:
             labelled = self.counts
         found = []
-        for index, rule in enumerate(self._scoring.document.rules):
+        for index, rule in enumerate(self._judge.document.rules):
             decides, is_scored = index < self._first_unless, isinstance(rule, ScoredRule)
             caught = int(self._caught[index])
             found.append(
                 RuleHits(
                     rule.id,
                     "scorecard" if is_scored else "or" if decides else "unless",
-                    rule_words(rule, self._scoring.secrets),
+                    rule_words(rule, self._judge.secrets),
                     rule.points if isinstance(rule, ScoredRule) else None,
                     int(self.counts[index]),
                     int(self._alone[index]) if decides else None,
@@ -112,6 +120,6 @@ class Hits:
                 chosen = places[np.linspace(0, len(places) - 1, room).astype(np.int64)]
                 free[chosen] = False
                 owners |= dict.fromkeys(judged.flagged_rows[chosen].tolist(), index)
-        anomalies = self._scoring.anomalies(judged, np.array(list(owners), np.int64))
+        anomalies = self._judge.anomalies(judged, np.array(list(owners), np.int64))
         for index, anomaly in zip(owners.values(), anomalies, strict=True):
             self._examples.setdefault(index, []).append(anomaly)

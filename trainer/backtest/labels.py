@@ -78,6 +78,10 @@ class Labels:
         self._alerts += np.bincount(flagged, minlength=3)
         return flagged
 
+    def merge(self, later: "Labels") -> None:
+        self._events += later._events
+        self._alerts += later._alerts
+
     def accuracy(self) -> Accuracy:
         events, alerts = self._events.tolist(), self._alerts.tolist()
         if events[UNLABELLED] and not events[NORMAL] + events[ANOMALOUS]:

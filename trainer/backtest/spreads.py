@@ -13,7 +13,7 @@ from stream.rules.evaluator import Evaluator
 from trainer.backtest.hits import Hits
 from trainer.backtest.wording import cut
 from trainer.data.reservoir import Reservoir
-from trainer.scoring import Judged, Scoring
+from trainer.scoring import Judge, Judged
 
 SAMPLED_ROWS = 5000
 
@@ -61,20 +61,24 @@ class Spread:
 
 
 class Spreads:
-    def __init__(self, scoring: Scoring) -> None:
-        self._document = scoring.document
-        self._secrets = scoring.secrets
+    def __init__(self, judge: Judge) -> None:
+        self._document = judge.document
+        self._secrets = judge.secrets
         self._alerts, self._others = Reservoir(SAMPLED_ROWS), Reservoir(SAMPLED_ROWS)
 
     def add(self, judged: Judged) -> None:
         verdicts, columns = judged.verdicts, judged.batch.columns
+        keys = judged.batch.chances(0, "spread")
         for sample, wanted in (
             (self._alerts, verdicts.flagged),
             (self._others, verdicts.in_scope & ~verdicts.flagged),
         ):
-            rows, keys = sample.draw(np.flatnonzero(wanted))
-            if len(rows):
-                sample.add(columns.take(rows, self._document.fields), keys)
+            if len(rows := sample.wants(keys, wanted)):
+                sample.add(columns.take(rows, self._document.fields), keys[rows])
+
+    def merge(self, later: "Spreads") -> None:
+        self._alerts.merge(later._alerts)
+        self._others.merge(later._others)
 
     def finish(self, hits: Hits) -> list[Spread]:
         """The fields that add most come first. Each has the alerts that it took part in."""
@@ -88,9 +92,9 @@ class Spreads:
                     limit = float(each.value) if each.operator in COMPARISONS else None
                     weights.setdefault(key, Counter())[limit] += int(added[index])
                     readers.setdefault(key, []).append(index)
-        empty = Columns(self._document.fields, 0)
         alerts, others = (
-            Columns.concatenate([empty, each.finish()[0]]) for each in (self._alerts, self._others)
+            each.finish().columns(fields=self._document.fields)
+            for each in (self._alerts, self._others)
         )
         # As of 1970, no rule has expired.
         matches = (

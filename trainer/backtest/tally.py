@@ -1,25 +1,18 @@
 """One pass over the data that gathers everything a backtest reports."""
 
-import re
-from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from stream.rules.columns import Indexes
 from stream.rules.explain import Anomaly
+from trainer.backtest.clock import guess_time_field
 from trainer.backtest.hits import Hits, RuleHits
 from trainer.backtest.labels import Accuracy, Labels, share
 from trainer.backtest.spreads import Spread, Spreads
 from trainer.backtest.timeline import Timeline
-from trainer.data import NO_TIME, Batch, TimeReader
-from trainer.scoring import Scoring
-
-_TIME_NAME = re.compile(
-    r"[@_]?(event|request|log|created)?[_. ]?"
-    r"(time|timestamp|ts|date_?time|date|at)([_ ]?(ms|utc|local|iso8601))?",
-    re.IGNORECASE,
-)
+from trainer.data import Batch, Source, TimeReader
+from trainer.data.jobs import run_alone, scanned
+from trainer.data.seen import Seen
+from trainer.scoring import Judge, Scoring
 
 
 @dataclass(frozen=True)
@@ -45,74 +38,96 @@ class Backtest:
 
 
 def run_backtest(
-    scoring: Scoring,
-    *,
-    labels: Labels | None = None,
-    with_spreads: bool = False,
-    on_progress: Callable[[int], None] = lambda _: None,
+    scoring: Scoring, *, labels: Labels | None = None, with_spreads: bool = False
 ) -> Backtest:
-    source, fit = scoring.source, scoring.fit
-    clock, timeline, hits = _Clock(scoring), Timeline(), Hits(scoring)
-    spreads = Spreads(scoring) if with_spreads else None
-    alerts = 0
-    for judged in scoring.batches([labels.field] if labels else (), soon=clock.fields):
-        alerts += len(judged.flagged_rows)
-        if (times_ms := clock.times_ms(judged.batch)) is not None:
-            timeline.add(times_ms, judged.flagged_rows)
-            judged = judged._replace(batch=replace(judged.batch, times_ms=times_ms))
-        hits.add(judged, labels.add(judged, scoring.secrets) if labels else None)
-        if spreads:
-            spreads.add(judged)
-        on_progress(fit.events)
-    accuracy = labels.accuracy() if labels else None
-    remarks = [clock.reader.problem] if clock.reader.problem else []
-    if labels and labels.field in scoring.document.fields:
+    source, fit, document = scoring.source, scoring.fit, scoring.judge.document
+    tally = run_alone(source, scanned(_Tallying(scoring.judge, source, labels, with_spreads)))
+    fit.seen = tally.seen
+    accuracy = tally.labels.accuracy() if tally.labels else None
+    remarks = [tally.times.problem] if tally.times.problem else []
+    if labels and labels.field in document.fields:
         remarks.append(f"the rules read the label {labels.field!r}, which flatters them")
     skipped = [str(source.skipped)] if source.skipped else []
     return Backtest(
-        model=scoring.document.model,
-        version=scoring.document.version,
+        model=document.model,
+        version=document.version,
         data=source.name,
         events=fit.events,
         in_scope=fit.in_scope,
-        alerts=alerts,
-        time_field=clock.field,
-        timeline=timeline,
-        rules=hits.by_rule(accuracy),
-        examples=hits.examples(),
+        alerts=tally.alerts,
+        time_field=tally.time_field,
+        timeline=tally.timeline,
+        rules=tally.hits.by_rule(accuracy),
+        examples=tally.hits.examples(),
         accuracy=accuracy,
-        spreads=spreads.finish(hits) if spreads else [],
+        spreads=tally.spreads.finish(tally.hits) if tally.spreads else [],
         remarks=remarks,
         cautions=[*fit.problems(), *skipped, *fit.remarks(), *remarks],
     )
 
 
-class _Clock:
-    """Without a time field, one is told by its name. It places alerts and changes no verdict."""
+@dataclass
+class _Tally:
+    seen: Seen
+    hits: Hits
+    timeline: Timeline
+    labels: Labels | None
+    spreads: Spreads | None
+    time_field: str | None
+    times: TimeReader
+    alerts: int = 0
 
-    def __init__(self, scoring: Scoring) -> None:
-        self.field = scoring.source.time_field
-        self.reader = TimeReader()
-        self._scoring = scoring
-        self._is_settled = self.field is not None
-        self._settle()
-        self.fields = [self.field] if self.field else []
 
-    def times_ms(self, batch: Batch) -> Indexes | None:
-        self._settle()
-        if batch.times_ms is None and self.field:
-            return batch.read_times(self.field, self.reader)
-        return batch.times_ms
+class _Tallying:
+    def __init__(
+        self, judge: Judge, source: Source, labels: Labels | None, with_spreads: bool
+    ) -> None:
+        self._judge, self._labels, self._with_spreads = judge, labels, with_spreads
+        self._time_field, self._times = source.time_field, TimeReader()
+        if self._time_field is None and (head := source.head()):
+            self._time_field, self._times = guess_time_field(head, judge.secrets)
+        fields = [*judge.document.fields, *([labels.field] if labels else [])]
+        times = [self._time_field] if self._time_field else []
+        self.needs = replace(judge.needs, fields=fields, soon=times)
 
-    def _settle(self) -> None:
-        if self._is_settled or (head := self._scoring.source.head()) is None:
-            return
-        self._is_settled = True
-        names = () if head.is_archive else head.fields
-        named = [field for field in names if _TIME_NAME.fullmatch(field)]
-        named = [field for field in named if field not in self._scoring.secrets]
-        # A bare date is a coarser clock than any other.
-        for field in sorted(named, key=lambda field: field.lower().endswith("date")):
-            if np.mean(head.read_times(field, TimeReader()) != NO_TIME) > 0.5:
-                self.field = field
-                return
+    def start(self) -> _Tally:
+        judge = self._judge
+        return _Tally(
+            Seen(judge.document),
+            Hits(judge),
+            Timeline(),
+            deepcopy(self._labels),
+            Spreads(judge) if self._with_spreads else None,
+            self._time_field,
+            self._times.blank(),
+        )
+
+    def add(self, tally: _Tally, batch: Batch) -> _Tally:
+        secrets = self._judge.secrets
+        if batch.is_piped and not tally.seen.events and tally.time_field is None:
+            tally.time_field, tally.times = guess_time_field(batch.head(), secrets)
+        for judged in self._judge.judge(batch):
+            tally.seen.add(judged.batch, judged.verdicts.in_scope)
+            tally.alerts += len(judged.flagged_rows)
+            if judged.batch.times_ms is None and tally.time_field:
+                times_ms = judged.batch.read_times(tally.time_field, tally.times)
+                judged = judged._replace(batch=judged.batch.with_times(times_ms))
+            if judged.batch.times_ms is not None:
+                tally.timeline.add(judged.batch.times_ms, judged.flagged_rows)
+            tally.hits.add(judged, tally.labels.add(judged, secrets) if tally.labels else None)
+            if tally.spreads:
+                tally.spreads.add(judged)
+        return tally
+
+    def merge(self, tally: _Tally, later: _Tally) -> _Tally:
+        tally.seen.merge(later.seen)
+        tally.hits.merge(later.hits)
+        tally.timeline.merge(later.timeline)
+        tally.times.merge(later.times)
+        tally.alerts += later.alerts
+        tally.time_field = tally.time_field or later.time_field
+        if tally.labels and later.labels:
+            tally.labels.merge(later.labels)
+        if tally.spreads and later.spreads:
+            tally.spreads.merge(later.spreads)
+        return tally

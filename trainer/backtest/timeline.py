@@ -61,11 +61,21 @@ class Timeline:
             buckets, counts = _count(times_ms, self._step_ms)
             if max(len(buckets), len(self._events)) <= _MAX_BUCKETS or self._step_ms == DAY_MS:
                 break
-            step_ms = min(step for step in STEPS if step > self._step_ms)
-            self._events, self._alerts = self._merged(step_ms)
-            self._step_ms = step_ms
+            self._coarsen(self._step_ms + 1)
         self._events.update(dict(zip(buckets, counts, strict=True)))
         self._alerts.update(dict(zip(*_count(alerts_ms, self._step_ms), strict=True)))
+
+    def merge(self, later: "Timeline") -> None:
+        if not later:
+            return
+        self.first_ms = min(later.first_ms, self.first_ms) if self else later.first_ms
+        self.last_ms = max(later.last_ms, self.last_ms)
+        self._coarsen(max(self._step_ms, later._step_ms))
+        events, alerts = later._merged(self._step_ms)
+        self._events.update(events)
+        self._alerts.update(alerts)
+        while len(self._events) > _MAX_BUCKETS and self._step_ms < DAY_MS:
+            self._coarsen(self._step_ms + 1)
 
     @property
     def events(self) -> int:
@@ -108,6 +118,11 @@ class Timeline:
         reach = 2 * (high - low + 1)
         near = [bucket for bucket in buckets if low - reach <= bucket <= high + reach]
         return near[0] * self._step_ms, near[-1] * self._step_ms
+
+    def _coarsen(self, least_ms: int) -> None:
+        step_ms = min(step for step in STEPS if step >= least_ms)
+        self._events, self._alerts = self._merged(step_ms)
+        self._step_ms = step_ms
 
     def _merged(self, step_ms: int) -> tuple[Counter[int], Counter[int]]:
         merged: tuple[Counter[int], Counter[int]] = Counter(), Counter()

@@ -1,7 +1,6 @@
 """Reading events from files, folders, standard input and tables, a batch at a time."""
 
 from trainer.data.batch import Batch
-from trainer.data.sample import Sample, draw_sample
 from trainer.data.skipped import Skipped
 from trainer.data.source import Source, open_data
 from trainer.data.times import NO_TIME, TimeReader, read_times
@@ -9,11 +8,9 @@ from trainer.data.times import NO_TIME, TimeReader, read_times
 __all__ = [
     "NO_TIME",
     "Batch",
-    "Sample",
     "Skipped",
     "Source",
     "TimeReader",
-    "draw_sample",
     "open_data",
     "read_times",
 ]

@@ -1,23 +1,29 @@
 """Some consecutive events of one file, whatever its format."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol, Self
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from stream.rules.columns import Columns, Indexes, Mask
 from stream.rules.explain import Origin
 from stream.rules.tables import ArchiveRows, TableRows
+from stream.rules.tables.messages import MAX_BATCH_CELLS
 from stream.rules.times import NO_TIME, timestamp_times
 from stream.rules.values import Event
+from trainer.data.needs import ALWAYS, Period
 from trainer.data.times import TimeReader
 from trainer.small_files import row_origin
 
 RowNumbers = Indexes | Sequence[int]
+
+_HEAD_ROWS = 1000
+_BLOCK_CELLS = 500_000
 
 
 class Rows(Protocol):
@@ -44,6 +50,8 @@ class Batch:
     wanted: tuple[str, ...] | None = None
     is_piped: bool = False
     times_ms: Indexes | None = None  # The archive's or the time field's; `NO_TIME` for none.
+    root: str = ""  # The file or folder that the user named.
+    unread: tuple[str, ...] = ()  # Columns of the file that no one wanted.
 
     def __len__(self) -> int:
         return len(self.content)
@@ -82,6 +90,48 @@ class Batch:
             row_numbers=self.row_numbers[rows],
             times_ms=None if self.times_ms is None else self.times_ms[rows],
         )
+
+    def with_times(self, times_ms: Indexes) -> "Batch":
+        timed = replace(self, times_ms=times_ms)
+        vars(timed).update(vars(self) | {"times_ms": times_ms})  # With what is decoded already.
+        return timed
+
+    def within(self, period: Period) -> "Batch":
+        if period == ALWAYS or (times_ms := self.times_ms) is None:
+            return self
+        inside = (times_ms >= period.since_ms) & (times_ms < period.until_ms)
+        return self if inside.all() else self.take(np.flatnonzero(inside | (times_ms == NO_TIME)))
+
+    def bounded(self) -> Iterator["Batch"]:
+        """Split it if its columns would be too large, as they are when keys hold ids."""
+        cells = len(self.fields) * len(self)
+        if cells <= MAX_BATCH_CELLS or len(self) == 1:
+            yield self
+            return
+        pieces = min(len(self), int((cells / MAX_BATCH_CELLS) ** 0.5) + 1)
+        for rows in np.array_split(np.arange(len(self)), pieces):
+            yield from self.take(rows).bounded()
+
+    def with_all_fields(self) -> Iterator["Batch"]:
+        return replace(self, wanted=None).bounded()
+
+    def head(self) -> "Batch":
+        return next(self.take(range(min(len(self), _HEAD_ROWS))).with_all_fields())
+
+    def blocks(self, rows: Indexes, fields: Sequence[str]) -> Iterator[tuple[Indexes, Columns]]:
+        """Columns for some of the rows, a few at a time."""
+        step = max(_BLOCK_CELLS // max(len(fields), 1), 1)
+        for first in range(0, len(rows), step):
+            some = rows[first : first + step]
+            yield some, self.take(some).read(fields)
+
+    def chances(self, seed: int, purpose: str) -> NDArray[np.float64]:
+        """A random number from 0 to 1 for each row: the same however and wherever it is read."""
+        place = f"{purpose} {self.file.removeprefix(self.root).lstrip('/')}"
+        bits = np.random.PCG64([seed, int.from_bytes(place.encode())])
+        first, last = self.row_numbers[[0, -1]].tolist()
+        chances = np.random.Generator(bits.advance(first)).random(last - first + 1)
+        return chances if len(chances) == len(self) else chances[self.row_numbers - first]
 
     def in_topics(self, topics: Collection[str] | None) -> Mask:
         """Only archived rows have a topic; all others are in every topic."""

@@ -1,7 +1,9 @@
-"""Parquet files: anyone's, and our archive's."""
+"""Reading some rows and columns of a Parquet file: anyone's, or our archive's."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import accumulate
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -10,13 +12,20 @@ from stream.errors import InvalidData
 from stream.rules import archive_format
 from stream.rules.tables.frames import batch_rows, unnamed_index
 from stream.rules.tables.rows import Paths
-from trainer.data.files import DataFile
+from trainer.data.files import DataFile, FileGone, find_moved
+from trainer.data.needs import Needs
+from trainer.data.packing import packed
 
 _BUFFER_BYTES = 2**18  # For each column. Without a buffer, a whole row group is read at once.
 _LEAST_ROWS_FOR_CODES = 10_000
 
 
-def open_parquet(file: DataFile) -> pq.ParquetFile:
+class Decoded(NamedTuple):
+    table: pa.RecordBatch
+    unread: tuple[str, ...]  # The columns that `Needs.others` turned down.
+
+
+def open_parquet(file: DataFile, *, with_codes: bool = False) -> pq.ParquetFile:
     if file.is_compressed:
         with file.open() as stream:
             source = pa.BufferReader(stream.read())
@@ -28,11 +37,12 @@ def open_parquet(file: DataFile) -> pq.ParquetFile:
         source,
         coerce_int96_timestamp_unit="us",
         page_checksum_verification=True,
-        pre_buffer=False,
-        buffer_size=_BUFFER_BYTES,
+        # On S3 each read is a request, so there a row group's columns are fetched side by side.
+        pre_buffer=file.is_remote,
+        buffer_size=0 if file.is_remote else _BUFFER_BYTES,
     )
     parquet = reader()
-    if coded := _repetitive_texts(parquet.metadata):
+    if with_codes and (coded := _repetitive_texts(parquet.metadata)):
         parquet = reader(metadata=parquet.metadata, read_dictionary=coded)
     written = (parquet.metadata.metadata or {}).get(archive_format.FORMAT_KEY, b"0")
     if not written.isdigit() or int(written) > archive_format.FORMAT:
@@ -43,23 +53,74 @@ def open_parquet(file: DataFile) -> pq.ParquetFile:
     return parquet
 
 
-def read_parquet(parquet: pq.ParquetFile, fields: Sequence[str] | None) -> Iterator[pa.RecordBatch]:
-    schema, metadata = parquet.schema_arrow, parquet.metadata
-    if fields is None:
-        index = unnamed_index(schema)
-        paths = [name for name in schema.names if name not in index]
-    else:
-        reserved = archive_format.RESERVED if archive_format.is_archive(schema.names) else ()
-        paths = list(_needed_paths(schema, "", Paths([*fields, *reserved])))
-    stored_bytes = sum(
-        metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups)
-    )
-    step = batch_rows(len(paths), stored_bytes / max(metadata.num_rows, 1))
+def row_groups(metadata: pq.FileMetaData) -> list[range]:
+    """The numbers of each one's rows."""
+    sizes = (metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))
+    edges = [0, *accumulate(sizes)]
+    return list(map(range, edges, edges[1:]))
+
+
+def read_parquet(file: DataFile, rows: range, needs: Needs) -> Iterator[Decoded]:
+    """If upkeep merges the file away meanwhile, the rest of the rows come from where they went."""
+    holder, shift = file, 0
+    while rows:
+        try:
+            with holder.reading():
+                for decoded in _read(holder, range(rows.start + shift, rows.stop + shift), needs):
+                    rows = rows[decoded.table.num_rows :]
+                    yield decoded
+        except FileGone:
+            moved = find_moved(file)
+            if moved is None or moved.file.path == holder.path:
+                raise
+            holder, shift = moved.file, moved.first_row
+        else:
+            if rows:
+                raise InvalidData(f"{holder.name}: has fewer rows than it had; it was rewritten")
+
+
+def _read(file: DataFile, rows: range, needs: Needs) -> Iterator[Decoded]:
+    parquet = open_parquet(file, with_codes=True)
+    paths, unread = _chosen_paths(parquet.schema_arrow, needs)
+    groups = {
+        index: group
+        for index, group in enumerate(row_groups(parquet.metadata))
+        if group.start < rows.stop and rows.start < group.stop
+    }
+    stored_bytes = sum(parquet.metadata.row_group(index).total_byte_size for index in groups)
+    step = batch_rows(len(paths), stored_bytes / max(sum(map(len, groups.values())), 1))
     if not paths:
-        for first in range(0, metadata.num_rows, step):
-            yield pa.record_batch({"": pa.nulls(min(step, metadata.num_rows - first))})
+        for first in rows[::step]:
+            yield Decoded(pa.record_batch({"": pa.nulls(min(step, rows.stop - first))}), unread)
         return
-    yield from parquet.iter_batches(step, columns=paths, use_threads=False)
+    for some in packed(groups, lambda index: len(groups[index]), step):
+        first = groups[some[0]].start
+        for table in parquet.iter_batches(step, some, paths, use_threads=False):
+            start, stop = max(rows.start - first, 0), min(rows.stop - first, table.num_rows)
+            first += table.num_rows
+            if start < stop:
+                yield Decoded(table.slice(start, stop - start), unread)
+            if first >= rows.stop:
+                return
+
+
+def _chosen_paths(schema: pa.Schema, needs: Needs) -> tuple[Sequence[str], tuple[str, ...]]:
+    reserved = archive_format.RESERVED if archive_format.is_archive(schema.names) else ()
+    named = Paths([*needs.named, *reserved])
+    if not needs.others:
+        return list(_needed_paths(schema, "", named)), ()
+    # Only a plain column is sure to hold no field but the one of its name.
+    unread = tuple(
+        member.name
+        for member in schema
+        if member.name not in named
+        and not (pa.types.is_nested(member.type) or isinstance(member.type, pa.BaseExtensionType))
+        and not any(accepts(member.name) for accepts in needs.others)
+    )
+    index = unnamed_index(schema)
+    left_out = {*unread, *index}
+    paths = [name for name in schema.names if name not in left_out]
+    return paths, tuple(name for name in unread if name not in index)
 
 
 def _repetitive_texts(metadata: pq.FileMetaData) -> list[int]:

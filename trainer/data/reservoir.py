@@ -1,145 +1,202 @@
 """A uniform sample of any number of rows, in bounded memory.
 
-Every row draws a random key, and the rows with the smallest keys are kept. Only the cells that
-are present are held, so which fields to keep can wait until the end.
+Every row has a random key, and the rows with the smallest keys are kept, so the samples of
+separate parts merge into the sample of the whole. Only the cells that are present are held, so
+which fields to keep can wait until the end.
 """
 
-from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from stream.rules.columns import Columns, Indexes
-from stream.rules.kernels.cells import STRING, gather
+from stream.rules.columns import Columns, Indexes, Mask
+from stream.rules.kernels.cells import STRING
 from stream.rules.times import NO_TIME
 
 MAX_FIELDS = 1000
 MAX_CELLS = 20_000_000  # Fields times rows.
-MAX_HELD_BYTES = 640 * 2**20
+MAX_HELD_BYTES = 384 * 2**20
 
-_CELL_BYTES = 25
+Keys = NDArray[np.float64]
+
+_CELL_BYTES = 12
 _SLACK = 1.25  # How far past its limits the reservoir grows before it is thinned.
+_SMALL_CHUNK_BYTES = 2**20
 
 
 @dataclass(frozen=True)
-class _Part:
-    """Some rows of one batch. `cells` has one row for each of their cells that is present."""
-
-    fields: tuple[str, ...]
-    keys: NDArray[np.float64]
+class _Chunk:
+    # By row:
+    keys: Keys
     times_ms: Indexes
-    cell_slots: NDArray[np.int32]
-    cell_rows: NDArray[np.int32]
-    cells: Columns
+    sizes: Indexes  # How many cells.
+    weights: Indexes  # How many bytes.
+    # By cell, row after row:
+    slots: NDArray[Any]
+    kinds: NDArray[np.uint8]
+    numbers: NDArray[np.float64]  # Of the cells that are no string.
+    strings: pa.LargeStringArray
 
     @classmethod
-    def of(cls, columns: Columns, keys: NDArray[np.float64], times_ms: Indexes) -> "_Part":
-        present = np.flatnonzero(columns.kinds)
-        slots, rows = np.divmod(present.astype(np.int32), np.int32(columns.rows))
-        return cls(columns.fields, keys, times_ms, slots, rows, _pick(columns, present))
+    def of(cls, columns: Columns, keys: Keys, times_ms: Indexes) -> "_Chunk":
+        rows, slots = np.nonzero(columns.kinds.T)
+        cells = slots * columns.rows + rows
+        kinds = columns.kinds.take(cells)
+        is_string = kinds == STRING
+        strings = columns.span_texts(cells[is_string])
+        sizes = np.count_nonzero(columns.kinds, axis=0)
+        texts = np.bincount(rows[is_string], np.diff(_offsets(strings)), columns.rows)
+        weights = (sizes + 3) * _CELL_BYTES + texts.astype(np.int64)
+        numbers = columns.numbers.take(cells[~is_string])
+        return cls(keys, times_ms, sizes, weights, slots, kinds, numbers, strings)
+
+    @cached_property
+    def size_bytes(self) -> int:
+        return int(self.weights.sum())
+
+    def __add__(self, later: "_Chunk") -> "_Chunk":
+        arrays = map(np.concatenate, zip(self._arrays, later._arrays, strict=True))
+        return _Chunk(*arrays, pa.concat_arrays([self.strings, later.strings]))  # type: ignore[call-arg]
+
+    def only(self, rows: Mask) -> "_Chunk":
+        if rows.all():
+            return self
+        cells, is_string = np.repeat(rows, self.sizes), self.kinds == STRING
+        masks = rows, rows, rows, rows, cells, cells, cells[~is_string]
+        arrays = (array[mask] for array, mask in zip(self._arrays, masks, strict=True))
+        return _Chunk(*arrays, self.strings.filter(cells[is_string]))  # type: ignore[call-arg]
+
+    def renumbered(self, slots: Indexes) -> "_Chunk":
+        narrow = slots.astype(np.min_scalar_type(slots.max(initial=0)))
+        return replace(self, slots=narrow[self.slots])
+
+    def scatter(self, slots: Indexes, rows: Indexes, columns: Columns) -> None:
+        """Put the cells in these rows of `columns`. A slot of -1 leaves its field out."""
+        cells = slots[self.slots] * columns.rows + np.repeat(rows, self.sizes)
+        kept, is_string = cells >= 0, self.kinds == STRING
+        columns.kinds.reshape(-1)[cells[kept]] = self.kinds[kept]
+        columns.numbers.reshape(-1)[cells[kept & ~is_string]] = self.numbers[kept[~is_string]]
+        if len(strings := self.strings.filter(kept[is_string])):
+            ends = _offsets(strings) + columns.add_text(bytes(strings.buffers()[2] or b""))
+            spans = np.column_stack([ends[:-1], ends[1:]])
+            columns.spans.reshape(-1, 2)[cells[kept & is_string]] = spans
 
     @property
-    def size_bytes(self) -> int:
-        return (self.cells.rows + 3 * len(self.fields)) * _CELL_BYTES + len(self.cells.text)
+    def _arrays(self) -> tuple[NDArray[Any], ...]:
+        by_row = self.keys, self.times_ms, self.sizes, self.weights
+        return *by_row, self.slots, self.kinds, self.numbers
 
-    def below(self, limit: float) -> "_Part":
-        kept = self.keys < limit
-        if kept.all():
-            return self
-        cells = np.flatnonzero(kept[self.cell_rows])
-        rows = (kept.cumsum(dtype=np.int32) - 1)[self.cell_rows[cells]]
-        fields, slots = self.fields, self.cell_slots[cells]
-        if len(fields) > MAX_FIELDS:
-            used, inverse = np.unique(slots, return_inverse=True)
-            fields, slots = tuple(fields[slot] for slot in used), inverse.astype(np.int32)
-        picked = _pick(self.cells, cells)
-        return _Part(fields, self.keys[kept], self.times_ms[kept], slots, rows, picked)
+
+@dataclass(frozen=True)
+class Drawn:
+    """The kept rows, in the order in which they came. They take half the room of `columns`."""
+
+    fields: tuple[str, ...]
+    fields_past_cap: tuple[str, ...]  # The rarest, beyond `MAX_FIELDS`.
+    times_ms: Indexes
+    _names: list[str]
+    _chunks: list[_Chunk]
+
+    def columns(self, rows: Indexes | None = None, fields: Sequence[str] | None = None) -> Columns:
+        rows = np.arange(len(self.times_ms)) if rows is None else rows
+        columns = Columns(self.fields if fields is None else fields, len(rows))
+        slots = np.array([columns.slots.get(name, -1) for name in self._names], np.int64)
+        places = np.full(len(self.times_ms), -1)
+        places[rows] = np.arange(len(rows))
+        for chunk in self._chunks:
+            own, places = np.split(places, [len(chunk.keys)])
+            chunk.only(own >= 0).scatter(slots, own[own >= 0], columns)
+        return columns
 
 
 class Reservoir:
-    def __init__(self, max_rows: int, seed: int = 0) -> None:
-        self._random = np.random.default_rng(seed)
-        self._limit = 1.0  # Every row whose key is below it is held.
+    """`limit`, where the number of rows is known, spares it the rows that it would drop later."""
+
+    def __init__(self, max_rows: int, limit: float = 1.0) -> None:
+        self._limit = limit  # Every row whose key is below it is held.
         self._max_rows = max_rows
-        self._parts: list[_Part] = []
+        self._slots: dict[str, int] = {}
+        self._chunks: list[_Chunk] = []
         self._rows = self._bytes = 0
 
-    def draw(self, rows: Indexes) -> tuple[Indexes, NDArray[np.float64]]:
-        """Which of these rows to `add`, and their keys."""
-        # The same as drawing a key for every row, and far quicker once few are below the limit.
-        count = self._random.binomial(len(rows), self._limit)
-        chosen = np.sort(self._random.choice(len(rows), count, replace=False, shuffle=False))
-        keys = self._random.random(count) * self._limit
-        if count > self._max_rows:
-            self._limit = float(np.partition(keys, self._max_rows)[self._max_rows])
-            chosen, keys = chosen[keys < self._limit], keys[keys < self._limit]
-        return rows[chosen], keys
+    def wants(self, keys: Keys, eligible: Mask) -> Indexes:
+        """Which of a batch's eligible rows to `add`."""
+        rows = np.flatnonzero(eligible & (keys < self._limit))
+        if len(rows) > self._max_rows:
+            self._limit = float(np.partition(keys[rows], self._max_rows)[self._max_rows])
+            rows = rows[keys[rows] < self._limit]
+        return rows
 
-    def add(
-        self, columns: Columns, keys: NDArray[np.float64], times_ms: Indexes | None = None
-    ) -> None:
-        part = _Part.of(
-            columns, keys, np.full(len(keys), NO_TIME) if times_ms is None else times_ms
-        )
-        self._parts.append(part)
-        self._rows += len(part.keys)
-        self._bytes += part.size_bytes
-        if self._rows > self._max_rows * _SLACK or self._bytes > MAX_HELD_BYTES:
-            self._thin(min(self._max_rows, int(self._rows * MAX_HELD_BYTES / _SLACK / self._bytes)))
+    def add(self, columns: Columns, keys: Keys, times_ms: Indexes | None = None) -> None:
+        times_ms = np.full(len(keys), NO_TIME) if times_ms is None else times_ms
+        self._append(columns.fields, [_Chunk.of(columns, keys, times_ms)])
 
-    def finish(self, *, by_time: bool = False) -> tuple[Columns, Indexes, tuple[str, ...]]:
+    def merge(self, later: "Reservoir") -> None:
+        self._limit = min(self._limit, later._limit)
+        self._append(list(later._slots), later._chunks)
+
+    def finish(self) -> "Drawn":
         self._thin(self._max_rows)
-        counts: Counter[str] = Counter()
-        for part in self._parts:
-            present = np.bincount(part.cell_slots, minlength=len(part.fields))
-            counts.update(dict(zip(part.fields, present.tolist(), strict=True)))
-        commonest = dict(counts.most_common(MAX_FIELDS))
-        fields = [field for field in counts if field in commonest]
+        names, ranked = list(self._slots), np.argsort(-self._counts(), kind="stable")
+        fields = tuple(names[slot] for slot in np.sort(ranked[:MAX_FIELDS]))
+        past_cap = tuple(names[slot] for slot in np.sort(ranked[MAX_FIELDS:]))
         self._thin(MAX_CELLS // max(len(fields), 1))
+        times_ms = np.concatenate([np.empty(0, np.int64), *(c.times_ms for c in self._chunks)])
+        return Drawn(fields, past_cap, times_ms, list(self._slots), self._chunks)
 
-        times_ms = np.concatenate([np.empty(0, np.int64), *(part.times_ms for part in self._parts)])
-        order = np.argsort(times_ms, kind="stable") if by_time else np.arange(self._rows)
-        places, columns, first = np.argsort(order), Columns(fields, self._rows), 0
-        self._parts.reverse()
-        while self._parts:
-            part = self._parts.pop()
-            _scatter(part, places[first : first + len(part.keys)], columns)
-            first += len(part.keys)
-        return columns, times_ms[order], tuple(each for each in counts if each not in commonest)
+    def _append(self, fields: Sequence[str], chunks: Sequence[_Chunk]) -> None:
+        numbers = [self._slots.setdefault(field, len(self._slots)) for field in fields]
+        slots = np.array(numbers, np.int64)
+        for chunk in chunks:
+            self._rows += len(chunk.keys)
+            self._bytes += chunk.size_bytes
+            chunk = chunk.renumbered(slots)
+            # From billions of rows each batch gives only a few, and a chunk has a cost of its own.
+            while self._chunks and self._chunks[-1].size_bytes <= min(
+                2 * chunk.size_bytes, _SMALL_CHUNK_BYTES
+            ):
+                chunk = self._chunks.pop() + chunk
+            self._chunks.append(chunk)
+        if self._rows > self._max_rows * _SLACK or self._bytes > MAX_HELD_BYTES * _SLACK:
+            self._thin(self._max_rows)
 
-    def _thin(self, rows: int) -> None:
-        rows = max(rows, 1)
-        if self._rows <= rows:
+    def _thin(self, max_rows: int) -> None:
+        if not self._chunks:
             return
-        keys = np.concatenate([part.keys for part in self._parts])
-        self._limit = float(np.partition(keys, rows)[rows])
-        for index, part in enumerate(self._parts):  # In place, so that two copies are never held.
-            self._parts[index] = part.below(self._limit)
-        self._parts = [part for part in self._parts if len(part.keys)]
-        self._rows = sum(len(part.keys) for part in self._parts)
-        self._bytes = sum(part.size_bytes for part in self._parts)
+        keys = np.concatenate([chunk.keys for chunk in self._chunks])
+        order = np.argsort(keys)
+        weights = np.concatenate([chunk.weights for chunk in self._chunks])[order].cumsum()
+        if (fitting := max(min(max_rows, weights.searchsorted(MAX_HELD_BYTES)), 1)) < len(keys):
+            self._limit = min(self._limit, float(keys[order[fitting]]))
+        for index, chunk in enumerate(self._chunks):  # In place, so that two copies are never held.
+            self._chunks[index] = chunk.only(chunk.keys < self._limit)
+        self._chunks = [chunk for chunk in self._chunks if len(chunk.keys)]
+        self._rows = sum(len(chunk.keys) for chunk in self._chunks)
+        self._bytes = sum(chunk.size_bytes for chunk in self._chunks)
+        if len(self._slots) > MAX_FIELDS:
+            self._forget_unused_fields()
+
+    def _forget_unused_fields(self) -> None:
+        """Where keys hold ids, the names would pile up."""
+        is_used = self._counts() > 0
+        used = (name for name, slot in self._slots.items() if is_used[slot])
+        self._slots = {name: slot for slot, name in enumerate(used)}
+        slots = (is_used.cumsum() - 1).clip(0)
+        self._chunks = [chunk.renumbered(slots) for chunk in self._chunks]
+
+    def _counts(self) -> Indexes:
+        counts = np.zeros(len(self._slots), np.int64)
+        for chunk in self._chunks:
+            counts += np.bincount(chunk.slots, minlength=len(counts))
+        return counts
 
 
-def _pick(columns: Columns, cells: Indexes) -> Columns:
-    """Copy some cells, and only their own text, into one column."""
-    picked = Columns([""], len(cells))
-    picked.kinds[0], picked.numbers[0] = columns.kinds.take(cells), columns.numbers.take(cells)
-    strings = np.flatnonzero(picked.kinds[0] == STRING)
-    if len(strings):
-        spans = columns.spans.reshape(-1, 2).take(cells[strings], axis=0)
-        picked.put_strings(0, strings, *gather(columns.cells.text, spans))
-    return picked
-
-
-def _scatter(part: _Part, rows: Indexes, columns: Columns) -> None:
-    slots = np.array([columns.slots.get(field, -1) for field in part.fields], np.int64)
-    slots, cells = slots[part.cell_slots], part.cells
-    targets = slots * columns.rows + rows[part.cell_rows]
-    if len(kept := np.flatnonzero(slots >= 0)) < len(slots):
-        targets, cells = targets[kept], _pick(cells, kept)
-    columns.kinds.reshape(-1)[targets] = cells.kinds[0]
-    columns.numbers.reshape(-1)[targets] = cells.numbers[0]
-    strings = np.flatnonzero(cells.kinds[0] == STRING)
-    spans = cells.spans[0].take(strings, axis=0) + np.uint32(columns.add_text(cells.text))
-    columns.spans.reshape(-1, 2)[targets[strings]] = spans
+def _offsets(strings: pa.LargeStringArray) -> Indexes:
+    if not len(strings):
+        return np.zeros(1, np.int64)
+    return np.frombuffer(strings.buffers()[1], np.int64, len(strings) + 1, 8 * strings.offset)

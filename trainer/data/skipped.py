@@ -16,28 +16,54 @@ class Skipped:
     def __init__(self, on_skip: Callable[[str], None] | None = None) -> None:
         self.count = 0  # Of lines.
         self.first: list[str] = []
-        self.files: list[str] = []  # Each with its cause.
+        self._files: dict[str, str] = {}
         self.remarks: list[str] = []  # On what a reader took for a title, units or totals.
-        self._on_skip = on_skip or (lambda _: None)
+        self._listener = on_skip
+
+    @property
+    def files(self) -> list[str]:
+        """Each with its cause."""
+        return list(self._files.values())
 
     def add(self, file: str, line: int, cause: str, unit: str = "line") -> None:
         """Lines are counted from 1."""
-        self.count += 1
-        if self.count <= _LINES_NAMED:
-            self.first.append(f"{file}, {unit} {line}: {cause}")
-            self._on_skip(self.first[-1])
-        elif self.count == _LINES_NAMED + 1:
-            self._on_skip("further bad lines are only counted")
+        self._add_lines([f"{file}, {unit} {line}: {cause}"], 1)
 
-    def add_file(self, problem: str) -> None:
-        self.files.append(problem)
-        self._on_skip(problem)
+    def add_file(self, name: str, problem: str) -> None:
+        if name not in self._files:
+            self._files[name] = problem
+            self._on_skip(problem)
 
     def remark(self, message: str) -> None:
         """Tell of something that is no fault."""
         if len(self.remarks) < _REMARKS_KEPT:
             self.remarks.append(message)
             self._on_skip(message)
+
+    def merge(self, later: "Skipped") -> None:
+        self._add_lines(later.first, later.count)
+        for name, problem in later._files.items():
+            self.add_file(name, problem)
+        for message in later.remarks:
+            self.remark(message)
+
+    def for_next_pass(self) -> "Skipped":
+        """Lines are met again. Files are kept, since a shorter period may not reach them."""
+        fresh = Skipped(self._listener)
+        fresh._files = dict(self._files)
+        return fresh
+
+    def _add_lines(self, first: list[str], count: int) -> None:
+        for message in first[: _LINES_NAMED - len(self.first)]:
+            self.first.append(message)
+            self._on_skip(message)
+        if self.count <= _LINES_NAMED < self.count + count:
+            self._on_skip("further bad lines are only counted")
+        self.count += count
+
+    def _on_skip(self, message: str) -> None:
+        if self._listener:
+            self._listener(message)
 
     @property
     def totals(self) -> str:

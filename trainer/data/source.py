@@ -1,46 +1,34 @@
-"""`Source`: any DATA argument, as a stream of batches."""
+"""`Source`: any DATA argument, as a stream of batches or as scans on an engine."""
 
 import os
-import sys
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import replace
-from itertools import groupby
-from typing import Any, NamedTuple
-
-import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from functools import cached_property, partial, reduce
+from operator import or_
+from pathlib import Path
+from typing import Any, TypeVar
 
 from stream.errors import InvalidData
-from stream.places import Place
-from stream.rules.archive_format import IDENTITY, is_archive
-from stream.rules.columns import Indexes, Mask
-from stream.rules.tables.archive import ArchiveRows, read_rows
-from stream.rules.tables.frames import record_batches, to_table
-from stream.rules.tables.messages import MAX_BATCH_CELLS
 from stream.s3.path import S3Path
 from stream.settings import S3Settings
-from trainer.data.batch import Batch, Rows
-from trainer.data.delimited import read_csv
+from trainer.data.batch import Batch
 from trainer.data.files import DataFile, is_folder, list_files, locate
-from trainer.data.json_lines import read_json
-from trainer.data.parquet import open_parquet, read_parquet
-from trainer.data.repeats import Repeats
+from trainer.data.folding import Folded, Folding, merged
+from trainer.data.jobs import Job, StreamingJob
+from trainer.data.needs import ALWAYS, Needs, Period, any_field
+from trainer.data.packing import packed
+from trainer.data.plan import Span, parts_of, spans_of, survey
+from trainer.data.reader import STANDARD_INPUT, Reader, Root
 from trainer.data.skipped import Skipped
-from trainer.data.times import NO_TIME, TimeReader
+from trainer.data.times import TimeReader
+from trainer.engines.engine import Engine
+from trainer.engines.threads import Threads, read_ahead
 
-STANDARD_INPUT = "-"
+_Result = TypeVar("_Result")
+_Output = TypeVar("_Output")
 
-_HEAD_ROWS = 1000
-
-# A file's name, some of its rows, and their numbers in it.
-_Piece = tuple[str, Rows, Indexes]
-
-
-class _Needs(NamedTuple):
-    scanned: Sequence[str]  # Decoded from JSON at once.
-    stored: Sequence[str] | None  # Read from tables; None for all.
-    verbatim: Collection[str]
+_SURVEYED_AT_ONCE_BYTES = 64 << 20
+_BYTES_PER_OPENING = 2 << 20
+_MAX_SURVEYS = 2000
 
 
 def open_data(
@@ -51,170 +39,174 @@ def open_data(
     until_ms: int | None = None,
     on_skip: Callable[[str], None] | None = None,
     s3: S3Settings | None = None,
+    engine: Engine | None = None,
 ) -> "Source":
-    """Open a file, a folder, "-" for standard input, an Arrow table or a pandas or Polars frame.
+    """Open a path, an s3:// address, "-" for standard input, an Arrow table or a data frame.
 
     Rows that have a time are kept from `since_ms` up to, but not including, `until_ms`.
     `on_skip` is told of bad lines and files as they are met.
     """
     if isinstance(data, str | os.PathLike | S3Path) and data != STANDARD_INPUT:
         data = locate(data, s3)
-    return Source(data, time_field, (since_ms, until_ms), on_skip)
+    period = Period(since_ms or 0, ALWAYS.until_ms if until_ms is None else until_ms)
+    return Source(data, time_field, period, on_skip, engine or Threads())
 
 
 class Source:
+    """A folder is listed once for all its scans, so that they all see the same rows."""
+
     def __init__(
         self,
         data: Any,
         time_field: str | None,
-        window: tuple[int | None, int | None],
-        on_skip: Callable[[str], None] | None = None,
+        period: Period,
+        on_skip: Callable[[str], None] | None,
+        engine: Engine,
     ) -> None:
-        self._data = data
-        self._window = window
-        self._on_skip = on_skip
+        self._data, self._period, self._engine = data, period, engine
+        self._has_files = isinstance(data, Path | S3Path)
         self._head: Batch | None = None
         self._is_used_up = False
-        self.time_field = time_field
-        self.skipped, self.times = Skipped(), TimeReader()  # Of the latest pass.
-        if isinstance(data, Place):
-            self.name = DataFile(data).name
-            self.is_stream = DataFile(data).is_pipe and not is_folder(data)
+        if self._has_files:
+            in_folder = is_folder(data)
+            is_stream = not in_folder and DataFile(data).is_pipe
+            local = data.absolute() if isinstance(data, Path) else None
+            self._root = Root(DataFile(data).name, in_folder, is_stream, time_field, local)
         else:
-            self.is_stream = isinstance(data, str)
-            self.name = "standard input" if self.is_stream else "the table"
+            is_stream = isinstance(data, str)
+            name = "standard input" if is_stream else "the table"
+            self._root = Root(name, False, is_stream, time_field)
+        self.name, self.is_stream, self.time_field = self._root.name, is_stream, time_field
+        self.skipped, self.times = Skipped(on_skip), TimeReader()  # Of the latest pass.
+        self.on_progress: Callable[[int], None] = lambda _: None  # Hears a scan's rows so far.
 
     def batches(
         self,
         fields: Sequence[str] | None = None,
         *,
         also: Sequence[str] = (),
-        soon: Sequence[str] = (),
         verbatim: Collection[str] = (),
     ) -> Iterator[Batch]:
-        """Read the data once. Raises `InvalidData` for a file that cannot be read, unless it is
-        one of a folder's: those go to `skipped`.
+        """Read the data once, on this thread. `Needs` explains the arguments.
 
-        `fields` become each batch's columns; None stands for all that occur in it. `also` are
-        further fields that its events must hold, and `soon` those that will be read from every
-        batch. In `verbatim` fields, a CSV's TRUE stays TRUE.
+        No `fields` stands for all that occur in each batch. Raises `InvalidData` for a file that
+        cannot be read, unless it is one of a folder's: those go to `skipped`.
         """
-        if self._is_used_up:
-            raise InvalidData(f"{self.name} can be read only once; save it to a file")
-        self._is_used_up = self.is_stream
-        self.skipped, self.times = Skipped(self._on_skip), TimeReader()
-        wanted = None if fields is None else tuple(dict.fromkeys(fields))
-        scanned = tuple(dict.fromkeys([*(wanted or ()), *soon, *filter(None, [self.time_field])]))
-        needs = _Needs(scanned, None if wanted is None else (*scanned, *also), verbatim)
-        for file, rows, numbers in self._pieces(needs):
-            batch = self._within_window(
-                self._timed(Batch(rows, file, numbers, wanted, self.is_stream))
-            )
-            if len(batch):
-                if self.is_stream and self._head is None:
-                    self._head = replace(batch, wanted=None)
-                yield from _bounded(batch)
+        others = [any_field] if fields is None else []
+        needs = Needs(fields or (), (), also, others, tuple(verbatim), self._period)
+        self._begin()
+        for batch in self._read_here(needs, self._lazy_spans(), self.skipped, self.times):
+            yield from batch.with_all_fields() if fields is None else [batch]
 
     def head(self) -> Batch | None:
         """The first events, with all their fields. A pipe has them once its reading has begun."""
         if self._head is None and not self.is_stream:
-            first = next(Source(self._data, None, self._window).batches(), None)
-            self._head = first and first.take(range(min(len(first), _HEAD_ROWS)))
+            first = self._first_batch(Needs(others=[any_field]), TimeReader())
+            self._head = first and first.head()
         return self._head
 
-    def _pieces(self, needs: _Needs) -> Iterator[_Piece]:
-        if isinstance(self._data, Place):
-            in_folder = is_folder(self._data)
-            files = list_files(self._data, *self._window)
-            for _, neighbours in groupby(files, lambda file: file.path.parent):
-                repeats = Repeats()
-                for file in neighbours:
-                    try:
-                        with file.reading():
-                            if in_folder and file.is_pipe:
-                                raise InvalidData(f"{file.name}: not a regular file")
-                            yield from self._file_pieces(file, needs, repeats)
-                    except InvalidData as error:
-                        if not in_folder:
-                            raise
-                        self.skipped.add_file(str(error))
-        elif self.is_stream:
-            with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as stream:
-                rows = read_json(stream, self.name, needs.scanned, {}, self.skipped)
-                yield from _numbered(STANDARD_INPUT, rows)
+    @property
+    def has_many_parts(self) -> bool:
+        return self._has_files and len(parts_of(self._spans)) > 1
+
+    def scan(self, jobs: Sequence[Job[Any]]) -> list[Any]:
+        """Read the data once for all the jobs. Each gives its result, or what it raised."""
+        results = [job.start() for job in jobs]
+        for report in self._fold(jobs, None):
+            if report.results:
+                results = list(map(merged, jobs, results, report.results))
+        return results
+
+    def stream(self, job: StreamingJob[_Result, _Output]) -> Generator[_Output, None, _Result]:
+        """Yield the job's output in the order of the data, and return its result."""
+        result = job.start()
+        for report in self._fold([job], job.drain):
+            if report.output:
+                yield report.output
+            if report.results and isinstance(
+                result := merged(job, result, report.results[0]), Exception
+            ):
+                raise result
+        return result
+
+    def _fold(
+        self, jobs: Sequence[Job[Any]], drain: Callable[[Any], Any] | None
+    ) -> Iterator[Folded]:
+        needs = reduce(or_, (job.needs for job in jobs))
+        needs = needs.during(needs.period.within(self._period))
+        periods = {job.needs.period for job in jobs}
+        spans = [span for span in self._spans if any(map(span.period.meets, periods))]
+        folding, parts = Folding(self._root, needs, jobs, drain), parts_of(spans)
+        self._begin()
+        reports: Iterable[Folded | None]
+        if self._has_files and not self.is_stream and (len(parts) > 1 or not self._is_local):
+            reports = self._engine.run(partial(folding.of_part, self._primed_times), parts)
         else:
-            identities = to_table(self._data, IDENTITY)
-            is_ours = is_archive(identities.column_names)
-            fresh = Repeats().first_seen(identities, lambda: identities) if is_ours else None
-            tables = record_batches(self._data, needs.stored)
-            yield from _numbered("", map(read_rows, tables), fresh)
+            batches = self._read_here(needs, spans, self.skipped, self.times)
+            reports = folding.of_batches(batches if self.is_stream else read_ahead(batches))
+        rows = 0
+        for report in reports:
+            rows += report.rows if report else 0
+            self.on_progress(rows)
+            if report and report.notes:
+                self.skipped.merge(report.notes[0])
+                self.times.merge(report.notes[1])
+            elif report:
+                yield report
 
-    def _file_pieces(self, file: DataFile, needs: _Needs, repeats: Repeats) -> Iterator[_Piece]:
-        kind, partition, fresh = file.format(), file.partition(), None
-        if kind == "json":
-            with file.open() as stream:
-                rows = read_json(stream, file.name, needs.scanned, partition, self.skipped)
-                yield from _numbered(file.name, rows)
-            return
+    def _begin(self) -> None:
+        if self._is_used_up:
+            raise InvalidData(f"{self.name} can be read only once; save it to a file")
+        self._is_used_up = self.is_stream
+        self.skipped, self.times = self.skipped.for_next_pass(), TimeReader()
 
-        def read_again() -> pa.Table:
-            return _identities(open_parquet(file))
+    def _read_here(
+        self, needs: Needs, spans: Iterable[Span], skipped: Skipped, times: TimeReader
+    ) -> Iterator[Batch]:
+        reader = Reader(self._root, needs, skipped, times)
+        if self._has_files:
+            batches = reader.of_part(spans)
+        else:
+            batches = reader.of_standard_input() if self.is_stream else reader.of_table(self._data)
+        for batch in batches:
+            if self.is_stream and self._head is None:
+                self._head = batch.head()
+            yield batch
 
-        with file.for_arrow() as local:
-            if kind == "csv":
-                tables = read_csv(local, needs.stored, needs.verbatim, self.skipped)
-            else:
-                parquet = open_parquet(local)
-                if is_archive(parquet.schema_arrow.names):
-                    partition, fresh = {}, repeats.first_seen(_identities(parquet), read_again)
-                tables = read_parquet(parquet, needs.stored)
-            tables = (_with_partition(table, partition) for table in tables)
-            yield from _numbered(file.name, map(read_rows, tables), fresh)
+    def _first_batch(self, needs: Needs, times: TimeReader) -> Batch | None:
+        needs = needs.during(self._period)
+        return next(self._read_here(needs, self._lazy_spans(), Skipped(), times), None)
 
-    def _timed(self, batch: Batch) -> Batch:
-        if isinstance(batch.content, ArchiveRows):
-            return replace(batch, times_ms=batch.content.times_ms())
-        if self.time_field is None:
-            return batch
-        return replace(batch, times_ms=batch.read_times(self.time_field, self.times))
+    @cached_property
+    def _primed_times(self) -> TimeReader:
+        """Every part learns from the first events whether the day or the month comes first."""
+        times = TimeReader()
+        if self.time_field is not None:
+            self._first_batch(Needs(), times)
+        return times
 
-    def _within_window(self, batch: Batch) -> Batch:
-        since_ms, until_ms = self._window
-        if self._window == (None, None) or (times_ms := batch.times_ms) is None:
-            return batch
-        inside = times_ms >= (since_ms or 0)
-        if until_ms is not None:
-            inside &= times_ms < until_ms
-        return batch.take(np.flatnonzero(inside | (times_ms == NO_TIME)))
+    @property
+    def _is_local(self) -> bool:
+        return isinstance(self._engine, Threads)
 
+    def _files(self) -> Iterator[DataFile]:
+        if self._has_files:
+            yield from list_files(self._data, *self._period)
 
-def _numbered(name: str, parts: Iterable[Rows], keep: Mask | None = None) -> Iterator[_Piece]:
-    first = 0
-    for rows in parts:
-        numbers = np.arange(first, first + len(rows))
-        first += len(rows)
-        if keep is not None and not (kept := keep[numbers]).all():
-            rows, numbers = rows.take(np.flatnonzero(kept)), numbers[kept]
-        yield name, rows, numbers
+    def _lazy_spans(self) -> Iterator[Span]:
+        return spans_of(survey(self._files(), self.time_field, self._period))
 
+    @cached_property
+    def _spans(self) -> list[Span]:
+        def size_of(file: DataFile) -> int:
+            return (file.size or 0) + _BYTES_PER_OPENING
 
-def _bounded(batch: Batch) -> Iterator[Batch]:
-    """Split a batch whose columns would be too large, as they are when keys hold ids."""
-    cells = len(batch.fields) * len(batch)
-    if cells <= MAX_BATCH_CELLS or len(batch) == 1:
-        yield batch
-        return
-    pieces = min(len(batch), int((cells / MAX_BATCH_CELLS) ** 0.5) + 1)
-    for rows in np.array_split(np.arange(len(batch)), pieces):
-        yield from _bounded(batch.take(rows))
-
-
-def _identities(parquet: pq.ParquetFile) -> pa.Table:
-    return parquet.read(list(IDENTITY), use_threads=False)
-
-
-def _with_partition(table: pa.RecordBatch, partition: dict[str, str]) -> pa.RecordBatch:
-    for field, value in partition.items():
-        if field not in table.schema.names:
-            table = table.append_column(field, pa.repeat(value, table.num_rows))
-    return table
+        files = list(self._files())
+        least = max(sum(map(size_of, files)) // _MAX_SURVEYS, _SURVEYED_AT_ONCE_BYTES)
+        packs = list(packed(files, size_of, least))
+        task = partial(survey, time_field=self.time_field, period=self._period)
+        surveyed = []
+        for each in self._engine.run(task, packs) if len(packs) > 1 else task(files):
+            self.on_progress(0)
+            surveyed += filter(None, [each])
+        return list(spans_of(surveyed))

@@ -11,10 +11,14 @@ from stream.bands.document import band_name
 from stream.bands.settings import SeriesSettings
 from stream.clock import LATEST_MS, now_ms, read_time
 from stream.errors import InvalidData, InvalidSettings
+from stream.settings import S3Settings
 from stream.validation import describe, shorten, suggestion
 from trainer.data import open_data
+from trainer.data.jobs import run_alone
+from trainer.data.needs import Period
 from trainer.forecast.backtest import Walk, walk_forward
-from trainer.forecast.history import Histories, History
+from trainer.forecast.histories import read_histories
+from trainer.forecast.history import History
 from trainer.forecast.series_file import SeriesFile, read_series
 from trainer.settings import Settings
 
@@ -38,12 +42,14 @@ def replay_file(
     value_field: str | None,
     changes: Mapping[str, Any],
     show: Show,
+    s3: S3Settings | None = None,
 ) -> Replay:
-    file = read_series(open_data(path), time_field, value_field)
+    source = open_data(path, s3=s3)
+    file = read_series(source, time_field, value_field)
     usual = {"measure": "mean", "field": file.value_field, "interval": file.interval}
     settings = _with_changes(usual, changes)
     walk = _walk(FILE_SERIES, None, settings, file.history, show)
-    return Replay(Path(path).name, settings, [walk], file)
+    return Replay(Path(path).name, settings, [walk], file, source.skipped.remarks)
 
 
 def replay_events(
@@ -64,24 +70,25 @@ def replay_events(
         raise InvalidSettings(f"series {name} has no key")
     since_ms, until_ms = (_moment(text) for text in period)
     until_ms = until_ms or (None if data else now_ms())
-    source = open_data(
-        data or settings.archive_folder,
-        time_field=settings.time_field,
-        since_ms=since_ms,
-        until_ms=until_ms,
-        s3=settings.s3,
-    )
-    histories = Histories(
+    steps = read_histories(
         series,
-        source,
-        since_ms=since_ms or 0,
-        until_ms=until_ms or LATEST_MS,
+        Period(since_ms or 0, until_ms or LATEST_MS),
         topics=settings.topics,
         secrets=settings.secrets,
         keys=keys or None,
     )
+    with settings.open_engine() as engine:
+        source = open_data(
+            data or settings.archive_folder,
+            time_field=settings.time_field,
+            since_ms=since_ms,
+            until_ms=until_ms,
+            s3=settings.s3,
+            engine=engine,
+        )
+        histories = run_alone(source, steps)
     walks = [_walk(name, key, series, history, show) for key, history in histories]
-    remarks = [str(source.skipped), source.times.problem or ""]
+    remarks = [str(source.skipped), source.times.problem or "", *source.skipped.remarks]
     if not walks:
         cause = source.times.problem or f"no whole window has an event of series {name}"
         raise InvalidData(f"{source.name}: {cause}")

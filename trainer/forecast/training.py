@@ -6,8 +6,9 @@ from collections.abc import Collection
 from stream.bands.document import Bands
 from stream.bands.settings import SeriesSettings
 from stream.rules.secrets import DEFAULT_SECRETS, Secrets
-from trainer.data import Source
-from trainer.forecast.history import Histories
+from trainer.data.jobs import Steps
+from trainer.data.needs import Period
+from trainer.forecast.histories import read_histories
 from trainer.forecast.learning import TooLittleHistory, learn_bands
 
 log = logging.getLogger(__name__)
@@ -16,22 +17,19 @@ log = logging.getLogger(__name__)
 def train_bands(
     name: str,
     settings: SeriesSettings,
-    source: Source,
     *,
     until_ms: int,
     topics: Collection[str] | None = None,
     secrets: Secrets = DEFAULT_SECRETS,
-) -> list[Bands]:
+) -> Steps[list[Bands]]:
     """One document for the series, or one for each key that has enough history.
 
     They forecast from `until_ms` on. `topics` count where the series names none. Raises
     `TooLittleHistory` if there is no document to give.
     """
-    histories = Histories(
+    histories = yield from read_histories(
         settings,
-        source,
-        since_ms=max(until_ms - settings.memory_ms, 0),
-        until_ms=until_ms,
+        Period(max(until_ms - settings.memory_ms, 0), until_ms),
         topics=topics,
         secrets=secrets,
         keys_since_ms=until_ms - settings.history_ms,

@@ -41,6 +41,9 @@ class OnnxModel:
         width = self._inputs[0].shape[-1] if self._inputs and self._inputs[0].shape else None
         self.width = len(self.fields) or (width if isinstance(width, int) else None)
 
+    def __reduce__(self) -> tuple[type["OnnxModel"], tuple[bytes, str]]:
+        return OnnxModel, (self.content, self.name)
+
     def score(self, rows: Floats) -> Floats:
         rows = np.where(np.isneginf(rows), np.nan, rows)
         blocks = np.array_split(rows, len(rows) // _BLOCK_ROWS + 1)

@@ -13,7 +13,7 @@ from rulecast import InvalidData, RuleSet
 from stream.clock import to_iso
 from stream.rules.document import parse_document
 from stream.rules.tables import flags
-from trainer.data import NO_TIME, draw_sample, json_split, open_data
+from trainer.data import NO_TIME, json_split, open_data
 from trainer.scoring import Scoring
 
 EVENTS = [{"n": "1.5", "s": "é"}, {"n": "2", "s": "b"}]
@@ -193,19 +193,6 @@ def test_parquet_text_that_is_read_as_codes_keeps_its_values(tmp_path):
     assert pa.types.is_dictionary(batches[0].content.table["s"].type)
     for field in ("s", "o.s"):
         assert [t for each in batches for t in each.columns.as_texts(field).to_pylist()] == texts
-
-
-def test_a_sample_is_uniform_in_order_and_repeatable():
-    table = pa.table({"n": range(400_000), "secret": pa.repeat("x", 400_000)})
-
-    def draw(seed):
-        return draw_sample(open_data(table), keep_field="n".__eq__, max_rows=4000, seed=seed)
-
-    sample = draw(1)
-    numbers = sample.columns.as_numbers("n")
-    assert (sample.total_rows, sample.refused_fields, len(numbers)) == (400_000, ("secret",), 4000)
-    assert numbers.tolist() == sorted(set(numbers)) == draw(1).columns.as_numbers("n").tolist()
-    assert all(900 < (numbers // 100_000 == quarter).sum() < 1100 for quarter in range(4))
 
 
 def test_a_file_with_many_rules_is_judged_in_parts_with_the_same_rows(tmp_path, monkeypatch):

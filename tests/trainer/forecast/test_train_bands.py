@@ -17,11 +17,17 @@ from stream.metrics import ArchiverMetrics
 from stream.settings import StreamSettings
 from tests.support.traffic import FAILED, MONDAY_MS
 from trainer.data import open_data
+from trainer.data.jobs import run_alone
 from trainer.forecast import TooLittleHistory, train_bands
-from trainer.forecast.history import Histories, History
+from trainer.forecast.histories import read_histories
+from trainer.forecast.history import History
 from trainer.forecast.learning import learn_bands
 
 SECONDS = SeriesSettings(interval="1s")
+
+
+def bands_of(series, source, until_ms):
+    return run_alone(source, train_bands("traffic", series, until_ms=until_ms))
 
 
 def events(offsets_ms, **fields):
@@ -46,7 +52,8 @@ def test_the_history_from_an_archive_equals_duckdbs(tmp_path):
         archiver.handle(Batch.of(batch))
         archiver.flush()
     series = SeriesSettings(measure="share", matching=FAILED, interval="1s")
-    ((_, history),) = Histories(series, open_data(settings.archive_folder), topics=["requests"])
+    steps = read_histories(series, topics=["requests"])
+    ((_, history),) = run_alone(open_data(settings.archive_folder), steps)
     theirs = duckdb.sql(f"""
         select epoch_ms(_time) // 1000 * 1000, count_if(status >= 500) / count(*)
         from (select distinct _offset, _time, status from '{settings.archive_folder}/**/*.parquet'
@@ -57,7 +64,7 @@ def test_the_history_from_an_archive_equals_duckdbs(tmp_path):
 
 def test_a_short_history_gives_flat_bands_that_say_so_and_are_soon_retrained():
     source = events(np.arange(0, 40_000, 10))
-    (bands,) = train_bands("traffic", SECONDS, source, until_ms=MONDAY_MS + 40_000)
+    (bands,) = bands_of(SECONDS, source, until_ms=MONDAY_MS + 40_000)
     assert parse_bands(bands.to_json()) == bands
     assert (bands.expected, bands.about["method"]) == ((100,), "flat")
     assert "too few to show a daily cycle" in bands.about["note"]
@@ -67,12 +74,12 @@ def test_a_short_history_gives_flat_bands_that_say_so_and_are_soon_retrained():
 
 def test_too_little_history_says_how_much_there_is_and_is_needed():
     with pytest.raises(TooLittleHistory, match=r"has 8 whole windows .* bands need 24"):
-        train_bands("traffic", SECONDS, events(np.arange(10_000)), until_ms=MONDAY_MS + 10_000)
+        bands_of(SECONDS, events(np.arange(10_000)), until_ms=MONDAY_MS + 10_000)
 
 
 def test_neither_a_stray_old_event_nor_a_lagging_archive_is_learned_as_silence():
     source = events(np.r_[-86_400_000, np.arange(0, 40_000, 10), 10**11])
-    (bands,) = train_bands("traffic", SECONDS, source, until_ms=MONDAY_MS + 200_000)
+    (bands,) = bands_of(SECONDS, source, until_ms=MONDAY_MS + 200_000)
     assert bands.expected == bands.traffic == (100,)
 
 
@@ -82,14 +89,14 @@ def test_only_the_busiest_keys_get_bands_and_a_rare_value_is_never_quoted(caplog
     source = events(np.arange(6000) * 10, path=paths)
     for most, keys in ((9, ["/a", "/b", "/c"]), (2, ["/a", "/b"])):
         settings = SeriesSettings(interval="1s", key="path", max_keys=most)
-        documents = train_bands("traffic", settings, source, until_ms=MONDAY_MS + 60_000)
+        documents = bands_of(settings, source, until_ms=MONDAY_MS + 60_000)
         assert [bands.key for bands in documents] == keys
     assert "watches its 2 busiest keys and leaves out 1" in caplog.text
 
 
 def test_events_with_no_time_are_refused():
     with pytest.raises(InvalidData, match="needs each event's time"):
-        train_bands("traffic", SECONDS, open_data(pa.table({"a": [1]})), until_ms=MONDAY_MS)
+        bands_of(SECONDS, open_data(pa.table({"a": [1]})), until_ms=MONDAY_MS)
 
 
 def test_days_of_one_second_windows_fit_in_a_record_and_train_the_same_each_time():

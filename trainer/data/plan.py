@@ -1,0 +1,185 @@
+"""Dividing files into parts that can be read apart, in any order and on any machine.
+
+The division depends only on the files, so every engine gives the same results.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+import orjson
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from stream.clock import read_time
+from stream.errors import InvalidData
+from stream.rules.archive_format import OFFSET, PARTITION, TIME, TOPIC, is_archive
+from trainer.data.files import DataFile, FileGone, find_moved
+from trainer.data.needs import ALWAYS, Period
+from trainer.data.packing import packed
+from trainer.data.parquet import open_parquet, row_groups
+from trainer.data.repeats import Run, runs_of
+
+PART_ROWS = 250_000
+
+_MAX_PARTS = 2000
+_MAX_SPANS_PER_FILE = 64  # Each reads the file's footer again, which grows with the file.
+_ROWS_PER_OPENING = 5000  # What opening a file costs, in rows read.
+_TEXT_BYTES_PER_ROW, _COMPRESSED_BYTES_PER_ROW = 100, 15
+_TICKS_PER_MS = {"milliseconds": 1, "microseconds": 10**3, "nanoseconds": 10**6}
+
+
+@dataclass(frozen=True)
+class Span:
+    file: DataFile
+    rows: range | None = None  # None: all of a file that can be read only from its start.
+    period: Period = ALWAYS  # No row's time is outside it.
+    may_repeat: bool = False  # Its own rows, or those of `overlaps`.
+    overlaps: tuple["Span", ...] = ()
+    problem: str | None = None  # Why the file cannot be read.
+
+    @property
+    def cost(self) -> int:
+        """In rows."""
+        if self.rows is not None:
+            return len(self.rows) + _ROWS_PER_OPENING
+        is_compressed = self.file.is_compressed
+        row_bytes = _COMPRESSED_BYTES_PER_ROW if is_compressed else _TEXT_BYTES_PER_ROW
+        return (self.file.size or 0) // row_bytes + _ROWS_PER_OPENING
+
+
+Part = Sequence[Span]
+
+
+class Surveyed(NamedTuple):
+    """A row group, or a file that has none."""
+
+    span: Span
+    runs: Sequence[Run] = ()
+
+
+def survey(files: Iterable[DataFile], time_field: str | None, period: Period) -> Iterator[Surveyed]:
+    """The row groups that can hold events of the period, from each file's footer."""
+    for file in files:
+        try:
+            yield from _survey_file(file, time_field, period)
+        except InvalidData as error:
+            yield Surveyed(Span(file, problem=str(error)))
+
+
+def spans_of(surveyed: Iterable[Surveyed]) -> Iterator[Span]:
+    """Neighbouring row groups as one span, and each that may hold repeats as its own."""
+    for _, neighbours in groupby(surveyed, lambda each: each.span.file.path.parent):
+        for _, of_file in groupby(_with_overlaps(neighbours), lambda span: span.file.path):
+            groups = list(of_file)
+            rows = sum(len(span.rows or ()) for span in groups)
+            least = max(rows // _MAX_SPANS_PER_FILE, PART_ROWS)
+            for stretch in _stretches(groups):
+                # A compressed file is unpacked whole for each span.
+                limit = rows if stretch[0].file.is_compressed else least
+                yield from map(_joined, packed(stretch, lambda span: len(span.rows or ()), limit))
+
+
+def parts_of(spans: Sequence[Span]) -> list[Part]:
+    least = max(sum(span.cost for span in spans) // _MAX_PARTS, PART_ROWS)
+    return list(packed(spans, lambda span: span.cost, least))
+
+
+def _survey_file(file: DataFile, time_field: str | None, period: Period) -> list[Surveyed]:
+    try:
+        with file.reading():
+            if file.is_pipe or file.format() != "parquet":
+                return [Surveyed(Span(file))]
+            return list(_survey_groups(file, time_field, period))
+    except FileGone:
+        if (moved := find_moved(file)) is None:
+            raise
+    # Its rows keep their name and numbers. Their runs are taken too wide, which is safe.
+    first, found = moved.first_row, []
+    for span, runs in _survey_file(moved.file, time_field, period):
+        if span.rows:
+            own = range(max(span.rows.start - first, 0), min(span.rows.stop - first, moved.rows))
+            found += [Surveyed(Span(file, own, span.period), runs)] * bool(own)
+    return found
+
+
+def _survey_groups(file: DataFile, time_field: str | None, period: Period) -> Iterator[Surveyed]:
+    parquet = open_parquet(file, with_codes=True)
+    names = parquet.schema_arrow.names
+    is_ours = is_archive(names)
+    time_column = _plain_column(parquet, TIME if is_ours else time_field)
+    for index, rows in enumerate(row_groups(parquet.metadata)):
+        span = Span(file, rows, _period_of(parquet.metadata, index, time_column))
+        if rows and span.period.meets(period):
+            places = [TOPIC, PARTITION, OFFSET]
+            table = parquet.read_row_group(index, places, use_threads=False) if is_ours else None
+            yield Surveyed(span, () if table is None else runs_of(table))
+
+
+def _plain_column(parquet: pq.ParquetFile, field: str | None) -> int | None:
+    """The one column that is this field, if it holds timestamps or counts since 1970."""
+    schema = parquet.schema_arrow
+    if field is None or "." in field or schema.get_field_index(field) < 0:
+        return None
+    if schema.field(field).type != pa.int64() and not pa.types.is_timestamp(
+        schema.field(field).type
+    ):
+        return None
+    paths = parquet.reader.column_paths
+    return int(paths.index([field]))
+
+
+def _period_of(metadata: pq.FileMetaData, group: int, column: int | None) -> Period:
+    figures = None if column is None else metadata.row_group(group).column(column).statistics
+    if not figures or not figures.has_min_max or figures.null_count != 0:
+        return ALWAYS
+    if figures.physical_type != "INT64":
+        return ALWAYS
+    low, high = figures.min_raw, figures.max_raw
+    if unit := orjson.loads(figures.logical_type.to_json()).get("timeUnit"):
+        first_ms, last_ms = low // _TICKS_PER_MS[unit], high // _TICKS_PER_MS[unit]
+    elif 0 < high < 1.2 * low:  # So near each other, both are counts in one unit, or both dates.
+        first_ms, last_ms = read_time(low), read_time(high)
+    else:
+        return ALWAYS
+    if first_ms is None or last_ms is None or not 0 <= first_ms <= last_ms < ALWAYS.until_ms:
+        return ALWAYS  # Some rows have no time, and those are in every period.
+    return Period(first_ms, last_ms + 2)  # Fractions of a millisecond may round up.
+
+
+def _with_overlaps(neighbours: Iterable[Surveyed]) -> Iterator[Span]:
+    """Covers one hour's folder, since a repeat has the time of its original."""
+    earlier: dict[tuple[str, int], list[tuple[Run, Span]]] = {}
+    for span, runs in neighbours:
+        overlaps: dict[Span, None] = {}
+        for run in runs:
+            others = earlier.setdefault((run.topic, run.partition), [])
+            overlaps |= {
+                holder: None
+                for other, holder in others
+                if other.first_offset <= run.last_offset and run.first_offset <= other.last_offset
+            }
+            others.append((run, span))
+        may_repeat = bool(overlaps) or not all(run.rises for run in runs)
+        yield replace(span, may_repeat=True, overlaps=tuple(overlaps)) if may_repeat else span
+
+
+def _stretches(groups: Sequence[Span]) -> Iterator[list[Span]]:
+    stretch = [groups[0]]
+    for before, span in pairwise(groups):
+        follows = before.rows and span.rows and before.rows.stop == span.rows.start
+        if not follows or before.may_repeat or span.may_repeat:
+            yield stretch
+            stretch = []
+        stretch.append(span)
+    yield stretch
+
+
+def _joined(spans: Sequence[Span]) -> Span:
+    first, last = spans[0], spans[-1]
+    if first.rows is None or last.rows is None:
+        return first
+    since, until = zip(*(span.period for span in spans), strict=True)
+    rows, period = range(first.rows.start, last.rows.stop), Period(min(since), max(until))
+    return replace(first, rows=rows, period=period)

@@ -1,0 +1,153 @@
+"""Reading a part, a table or standard input as batches, whatever the format."""
+
+import socket
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from stream.errors import InvalidData, StorageError
+from stream.rules.archive_format import IDENTITY, is_archive
+from stream.rules.columns import Mask
+from stream.rules.tables.archive import ArchiveRows, read_rows
+from stream.rules.tables.frames import record_batches, to_table
+from trainer.data.batch import Batch, Rows
+from trainer.data.delimited import read_csv
+from trainer.data.files import DataFile
+from trainer.data.json_lines import read_json
+from trainer.data.needs import ALWAYS, Needs
+from trainer.data.parquet import read_parquet
+from trainer.data.plan import Span, spans_of, survey
+from trainer.data.repeats import first_seen, runs_of
+from trainer.data.skipped import Skipped
+from trainer.data.times import TimeReader
+
+STANDARD_INPUT = "-"
+
+
+@dataclass(frozen=True)
+class Root:
+    """What a source's files have in common."""
+
+    name: str
+    is_folder: bool = False
+    is_stream: bool = False
+    time_field: str | None = None
+    local_path: Path | None = None
+
+
+class Reader:
+    """One pass. It tells `skipped` and `times` what it meets."""
+
+    def __init__(self, root: Root, needs: Needs, skipped: Skipped, times: TimeReader) -> None:
+        self._root, self._skipped, self._times = root, skipped, times
+        self._needs = replace(needs, soon=[*needs.soon, *filter(None, [root.time_field])])
+        self._stored = None if needs.others else self._needs.named
+
+    def of_part(self, part: Iterable[Span]) -> Iterator[Batch]:
+        """Raises `InvalidData` for a file that cannot be read, unless it is one of a folder's."""
+        for span in part:
+            try:
+                yield from self._finished(self._of_span(span))
+            except InvalidData as error:
+                if self._root.local_path and not self._root.local_path.exists():
+                    raise StorageError(
+                        f"{self._root.local_path} does not exist on {socket.gethostname()}; "
+                        "Spark's executors need the data on S3, or mounted at the same path"
+                    ) from None
+                if not self._root.is_folder:
+                    raise
+                self._skipped.add_file(span.file.name, str(error))
+
+    def of_standard_input(self) -> Iterator[Batch]:
+        with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as stream:
+            rows = read_json(stream, self._root.name, self._needs.scanned, {}, self._skipped)
+            yield from self._finished(_numbered(STANDARD_INPUT, rows))
+
+    def of_table(self, table: Any) -> Iterator[Batch]:
+        identities, fresh = to_table(table, IDENTITY), None
+        if is_archive(identities.column_names) and not all(r.rises for r in runs_of(identities)):
+            fresh = first_seen(identities)
+        batches = _numbered("", map(read_rows, record_batches(table, self._stored)))
+        return self._finished(_without_repeats(batches, fresh, 0))
+
+    def _of_span(self, span: Span) -> Iterator[Batch]:
+        file = span.file
+        if span.problem:
+            raise InvalidData(span.problem)
+        if self._root.is_folder and file.is_pipe:
+            raise InvalidData(f"{file.name}: not a regular file")
+        if span.rows is not None:
+            earlier = map(_identities, span.overlaps)
+            fresh = first_seen(_identities(span), earlier) if span.may_repeat else None
+            yield from _without_repeats(self._of_parquet(file, span.rows), fresh, span.rows.start)
+            return
+        with file.reading():
+            yield from self._of_whole_file(file)
+
+    def _of_parquet(self, file: DataFile, rows: range) -> Iterator[Batch]:
+        first, partition = rows.start, file.partition()
+        for table, unread in read_parquet(file, rows, self._needs):
+            table = table if is_archive(table.schema.names) else _with_fields(table, partition)
+            numbers = np.arange(first, first := first + table.num_rows)
+            yield Batch(read_rows(table), file.name, numbers, unread=unread)
+
+    def _of_whole_file(self, file: DataFile) -> Iterator[Batch]:
+        kind, partition, needs = file.format(), file.partition(), self._needs
+        if kind == "json":
+            with file.open() as stream:
+                rows = read_json(stream, file.name, needs.scanned, partition, self._skipped)
+                yield from _numbered(file.name, rows)
+            return
+        with file.for_arrow() as local:
+            if kind == "csv":
+                tables = read_csv(local, self._stored, needs.verbatim, self._skipped)
+                tables = (_with_fields(table, partition) for table in tables)
+                yield from _numbered(file.name, map(read_rows, tables))
+            else:  # Parquet from a pipe, which only now has a footer to look at.
+                for span in spans_of(survey([local], None, ALWAYS)):
+                    yield from self._of_span(span)
+
+    def _finished(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        root, wanted = self._root, tuple(dict.fromkeys(self._needs.fields))
+        for batch in batches:
+            batch = replace(batch, wanted=wanted, is_piped=root.is_stream, root=root.name)
+            if isinstance(batch.content, ArchiveRows):
+                batch = batch.with_times(batch.content.times_ms())
+            elif root.time_field is not None:
+                batch = batch.with_times(batch.read_times(root.time_field, self._times))
+            if len(batch := batch.within(self._needs.period)):
+                yield from batch.bounded()
+
+
+def _numbered(name: str, parts: Iterable[Rows]) -> Iterator[Batch]:
+    first = 0
+    for rows in parts:
+        yield Batch(rows, name, np.arange(first, first := first + len(rows)))
+
+
+def _without_repeats(batches: Iterable[Batch], fresh: Mask | None, first: int) -> Iterator[Batch]:
+    for batch in batches:
+        yield batch if fresh is None else batch.take(fresh[batch.row_numbers - first].nonzero()[0])
+
+
+def _identities(span: Span) -> pa.Table:
+    tables = (each.table for each in read_parquet(span.file, span.rows or range(0), Needs()))
+    # One part may come from the file and the rest from its successor, with other encodings.
+    return pa.concat_tables(map(_plain_identities, tables))
+
+
+def _plain_identities(table: pa.RecordBatch) -> pa.Table:
+    names = [name for name in IDENTITY if name in table.schema.names]
+    return pa.table(table.select(names)).set_column(0, names[0], table[names[0]].cast(pa.string()))
+
+
+def _with_fields(table: pa.RecordBatch, partition: dict[str, str]) -> pa.RecordBatch:
+    for field, value in partition.items():
+        if field not in table.schema.names:
+            table = table.append_column(field, pa.repeat(value, table.num_rows))
+    return table
