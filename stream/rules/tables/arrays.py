@@ -1,31 +1,21 @@
-"""What the values of each Arrow type mean: as cells, and as the Python values of an event."""
+"""What the values of each Arrow type mean, as the Python values of an event."""
 
 import base64
 import json
 import math
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from stream.rules.columns import Columns, Indexes, Mask
-from stream.rules.kernels.cells import ARRAY, FALSE, MISSING, NUMBER, OTHER, STRING
+from stream.rules.columns import Indexes, Mask
 from stream.rules.times import TICKS_PER_SECOND
 from stream.rules.values import as_text
 
 _ARROW_FORMATS_SECONDS = 9 * 10**11  # Arrow writes no year past 32767.
-
-
-class Described(NamedTuple):
-    """One array as the cells of one field. What no cell uses is None."""
-
-    kinds: NDArray[np.uint8]
-    numbers: NDArray[Any] | None = None
-    spans: NDArray[np.uint32] | None = None
 
 
 def is_json(kind: pa.DataType) -> bool:
@@ -39,12 +29,21 @@ def is_list(kind: pa.DataType) -> bool:
 def valid(array: pa.Array) -> Mask:
     if not array.null_count:
         return np.ones(len(array), np.bool_)
-    mask: Mask = array.is_valid().to_numpy(zero_copy_only=False)
-    return mask
+    return truths(array.is_valid())
+
+
+def truths(booleans: pa.BooleanArray) -> Mask:
+    """Far quicker than Arrow's own conversion. What lies under a null is undefined."""
+    first, skipped = divmod(booleans.offset, 8)
+    bits = np.frombuffer(booleans.buffers()[1], np.uint8)[first:]
+    unpacked = np.unpackbits(bits, count=skipped + len(booleans), bitorder="little")
+    return unpacked[skipped:].view(np.bool_)
 
 
 def unwrap(array: pa.Array) -> pa.Array:
     """Undo encodings, and the extension types that add nothing to a value."""
+    if isinstance(array, pa.NumericArray):
+        return array
     kind = array.type
     if pa.types.is_dictionary(kind):
         return unwrap(array.dictionary).take(array.indices)
@@ -68,31 +67,7 @@ def map_entries(array: pa.MapArray) -> tuple[Indexes, pa.Array, pa.Array]:
     keys, items = lists.flatten().flatten()
     if not pa.types.is_string(keys.type):
         keys = pa.array([as_text(key) or str(key) for key in python_values(keys)], pa.string())
-    return np.repeat(np.arange(len(array)), _list_sizes(lists)), keys, items
-
-
-def describe(array: pa.Array, columns: Columns) -> Described:
-    """Read an array of anything but objects. Its text is added to `columns`."""
-    if pa.types.is_dictionary(array.type) and 0 < len(array.dictionary) <= len(array):
-        return _describe_codes(array.indices, describe(array.dictionary, columns))
-    array = _simplify(unwrap(array))
-    kind, present = array.type, valid(array).view(np.uint8)
-    if pa.types.is_integer(kind):
-        return Described(present * np.uint8(NUMBER), _numbers(array))
-    if pa.types.is_floating(kind):
-        numbers = _numbers(array)
-        kinds = present * np.uint8(NUMBER)
-        odd = np.flatnonzero(~np.isfinite(numbers))
-        kinds[odd] = np.where(np.isnan(numbers[odd]), MISSING, OTHER) * present[odd]
-        return Described(kinds, numbers)
-    if pa.types.is_boolean(kind):
-        truths = array.fill_null(False).to_numpy(zero_copy_only=False)
-        return Described(present * (np.uint8(FALSE) - truths))
-    if pa.types.is_large_binary(kind):
-        return _describe_text(array, columns)
-    if is_list(kind):
-        return Described(present * np.uint8(ARRAY), _list_sizes(array))
-    return Described(present * np.uint8(OTHER))
+    return np.repeat(np.arange(len(array)), list_sizes(lists)), keys, items
 
 
 def python_values(array: pa.Array, *, for_json: bool = False) -> list[Any]:
@@ -100,7 +75,7 @@ def python_values(array: pa.Array, *, for_json: bool = False) -> list[Any]:
 
     With `for_json`, what JSON cannot hold becomes an object, which is as present and unreadable.
     """
-    array = _simplify(unwrap(array))
+    array = simplify(unwrap(array))
     kind = array.type
     values: list[Any]
     if pa.types.is_struct(kind):
@@ -115,7 +90,7 @@ def python_values(array: pa.Array, *, for_json: bool = False) -> list[Any]:
                 del values[row][key]
     elif is_list(kind):
         items = python_values(array.flatten(), for_json=for_json)
-        values = [items[a:b] for a, b in pairwise([0, *_list_sizes(array).cumsum().tolist()])]
+        values = [items[a:b] for a, b in pairwise([0, *list_sizes(array).cumsum().tolist()])]
     else:
         values = _scalars(array)
         return [_json_safe(value) for value in values] if for_json else values
@@ -148,7 +123,7 @@ def _scalars(array: pa.Array) -> list[Any]:
     return values
 
 
-def _simplify(array: pa.Array) -> pa.Array:
+def simplify(array: pa.Array) -> pa.Array:
     """Turn every kind of scalar into whole numbers, doubles, booleans or bytes."""
     kind, types = array.type, pa.types
     if types.is_floating(kind):
@@ -186,43 +161,7 @@ def _timestamp_texts(array: pa.Array) -> pa.Array:
     return pc.binary_join_element_wise(pc.replace_substring(texts, " ", "T"), "Z", "")
 
 
-def _describe_codes(codes: pa.Array, values: Described) -> Described:
-    indexes = _numbers(codes).astype(np.intp)
-
-    def spread(part: NDArray[Any]) -> NDArray[Any]:
-        return part.take(indexes, mode="clip")  # A null's code is undefined.
-
-    is_uniform = (values.kinds == values.kinds[0]).all()
-    kinds = values.kinds[:1] if is_uniform else spread(values.kinds)
-    numbers = None if values.numbers is None else spread(values.numbers)
-    spans = None
-    if values.spans is not None:  # Both ends of a span move as one word.
-        spans = spread(values.spans.view(np.uint64)).view(np.uint32).reshape(-1, 2)
-    return Described(kinds * valid(codes).view(np.uint8), numbers, spans)
-
-
-def _describe_text(array: pa.LargeBinaryArray, columns: Columns) -> Described:
-    kinds = valid(array).view(np.uint8) * np.uint8(STRING)
-    try:
-        array.cast(pa.large_string())
-    except pa.ArrowInvalid:
-        kinds[[isinstance(value, bytes) for value in _scalars(array)]] = OTHER
-    _, offset_buffer, text = array.buffers()
-    offsets = np.frombuffer(offset_buffer, np.int64, len(array) + 1, array.offset * 8)
-    start = columns.add_text(np.frombuffer(text or b"", np.uint8)[offsets[0] : offsets[-1]])
-    offsets = offsets + (start - offsets[0])
-    spans = np.empty((len(array), 2), np.uint32)
-    spans[:, 0], spans[:, 1] = offsets[:-1], offsets[1:]
-    return Described(kinds, None, spans)
-
-
-def _numbers(array: pa.Array) -> NDArray[Any]:
-    """A view of the values. What lies under a null is undefined."""
-    dtype = np.dtype(str(array.type))
-    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
-
-
-def _list_sizes(array: pa.Array) -> Indexes:
+def list_sizes(array: pa.Array) -> Indexes:
     sizes: Indexes = pc.list_value_length(array).fill_null(0).to_numpy().astype(np.int64)
     return sizes
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import orjson
 import pyarrow as pa
 
 from stream.errors import InvalidData
@@ -20,6 +21,7 @@ _MAX_BATCH_BYTES = 64 * 2**20
 
 # What pandas calls the object columns that Arrow converts without changing a value.
 _UNIFORM_OBJECTS = {"string", "bytes", "boolean", "floating", "decimal", "date", "time", "empty"}
+_ONLY_PLAIN_TYPES = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_DATETIME
 
 
 def batch_rows(columns: int, row_bytes: float = 0) -> int:
@@ -99,8 +101,12 @@ def _from_objects(values: list[Any]) -> pa.Array:
 
 
 def _json_text(value: Any) -> str:
+    with suppress(orjson.JSONEncodeError):
+        text = orjson.dumps(value, option=_ONLY_PLAIN_TYPES)
+        if b"null" not in text or orjson.loads(text) == value:  # It writes infinity as null.
+            return text.decode()
     try:
-        return json.dumps(value, default=_plain, skipkeys=True)
+        return _ENCODER.encode(value)
     except (ValueError, RecursionError):
         return "Infinity"  # It holds itself, so it is present but unreadable.
 
@@ -113,3 +119,6 @@ def _plain(value: Any) -> Any:
     except (pa.ArrowException, TypeError, OverflowError):
         return float("inf")
     return float("inf") if isinstance(plain, bytes) else plain
+
+
+_ENCODER = json.JSONEncoder(default=_plain, skipkeys=True)

@@ -12,6 +12,8 @@ from stream.rules.columns import Columns, Indexes
 from stream.rules.kernels.cells import MISSING, OTHER
 from stream.rules.secrets import Secrets
 from stream.rules.tables import arrays
+from stream.rules.tables.cells import Described, describe
+from stream.rules.tables.messages import scanner_for
 from stream.rules.values import MAX_FIELD_CHARS, Event, flatten
 
 _NO_SECRETS = Secrets(())
@@ -61,15 +63,13 @@ class TableRows(RecordRows):
         columns = Columns(fields, len(self))
         if not len(self):
             return columns
-        members = self._members(Paths(fields))
-        in_json = Paths(name for name, array in members if _holds_json(array.type))
-        typed = [(name, array) for name, array in members if not _holds_json(array.type)]
-        _fill(columns, _walk(typed, None, Paths(fields), by_precedence=True))
-        if slow := [field for field in fields if field in in_json]:
-            parsed = Columns.from_events(self._events(Paths(slow)), slow)
-            slots = [columns.slots[field] for field in slow]
-            columns.kinds[slots], columns.numbers[slots] = parsed.kinds, parsed.numbers
-            columns.spans[slots] = parsed.spans + np.uint32(columns.add_text(parsed.text))
+        wanted = Paths(fields)
+        members = self._members(wanted)
+        holders = [name for name, array in members if _holds_json(array.type)]
+        typed = [(name, array) for name, array in members if name not in holders]
+        _fill(columns, _walk(typed, None, wanted, by_precedence=True))
+        if holders:
+            self._fill_from_json(columns, holders)
         return columns
 
     def events(self, fields: Sequence[str] | None = None) -> list[Event]:
@@ -78,6 +78,19 @@ class TableRows(RecordRows):
 
     def messages(self) -> list[bytes]:
         return [to_json(event) for event in self._events(None, for_json=True)]
+
+    def _fill_from_json(self, columns: Columns, holders: list[str]) -> None:
+        in_json = Paths(holders)
+        left = [field for field in columns.fields if field in in_json]
+        for name in holders:
+            (_, array), *rivals = self._members(Paths([name]))
+            inner = [field for field in left if field.startswith(name + ".")]
+            if inner and arrays.is_json(array.type) and not rivals:
+                keys = tuple(field[len(name) + 1 :] for field in inner)
+                _copy_fields(_scan_objects(array, keys), columns, inner)
+                left = [field for field in left if not field.startswith(name + ".")]
+        if left:
+            _copy_fields(Columns.from_events(self._events(Paths(left)), left), columns, left)
 
     def _events(self, wanted: Paths | None, *, for_json: bool = False) -> list[Event]:
         members = self._members(wanted)
@@ -90,6 +103,22 @@ class TableRows(RecordRows):
             for index, name in enumerate(self.table.schema.names)
             if wanted is None or name in wanted
         ]
+
+
+def _scan_objects(array: pa.ExtensionArray, fields: tuple[str, ...]) -> Columns:
+    texts = arrays.unwrap(array.storage).cast(pa.large_binary()).fill_null(b"{}")
+    scan = scanner_for(fields).scan(texts.to_numpy(zero_copy_only=False).tolist())
+    # Most of these are no objects, but a data frame's may also hold an infinity.
+    rejected = list(scan.rejected)
+    values = arrays.python_values(_take(array, pa.array(rejected, pa.int64())))
+    scan.columns.put_events(rejected, (each if isinstance(each, dict) else {} for each in values))
+    return scan.columns
+
+
+def _copy_fields(source: Columns, target: Columns, fields: Sequence[str]) -> None:
+    slots = [target.slots[field] for field in fields]
+    target.kinds[slots], target.numbers[slots] = source.kinds, source.numbers
+    target.spans[slots] = source.spans + np.uint32(target.add_text(source.text))
 
 
 def _take_rows(table: pa.RecordBatch, rows: Indexes) -> pa.RecordBatch:
@@ -143,9 +172,9 @@ def _walk(
     for path, array in members:
         if wanted is not None and path not in wanted:
             continue
-        if not pa.types.is_dictionary(array.type) or pa.types.is_nested(array.type.value_type):
+        if not isinstance(array, pa.DictionaryArray) or pa.types.is_nested(array.type.value_type):
             array = arrays.unwrap(array)
-        if not (pa.types.is_struct(array.type) or pa.types.is_map(array.type)):
+        if not isinstance(array, pa.StructArray | pa.MapArray):
             yield path, rows, array
             continue
         yield path, _among(rows, np.flatnonzero(arrays.valid(array))), None
@@ -192,33 +221,28 @@ def _fill(columns: Columns, nodes: Iterable[_Node]) -> None:
         above = [columns.slots[each] for each in _ancestors(path) if each in columns.slots]
         for rows, cells in _deciding_cells(columns, spelt):
             if (slot := columns.slots.get(path)) is not None:
-                columns.kinds[slot, rows] = cells.kinds
-                if cells.numbers is not None:
-                    columns.numbers[slot, rows] = cells.numbers
-                if cells.spans is not None:
-                    columns.spans[slot, rows] = cells.spans
+                cells.put(columns, slot, rows)
             for outer in above:
                 holds = holds_fields.setdefault(outer, np.zeros(columns.rows, np.bool_))
-                holds[rows] |= cells.kinds != MISSING
+                holds[slice(None) if rows is None else rows] |= cells.kinds != MISSING
     for outer, holds in holds_fields.items():
         columns.kinds[outer, holds & (columns.kinds[outer] == MISSING)] = OTHER
 
 
 def _deciding_cells(
     columns: Columns, spellings: list[_Node]
-) -> Iterator[tuple[Indexes | slice, arrays.Described]]:
+) -> Iterator[tuple[Indexes | None, Described]]:
     if len(spellings) == 1:
         _, rows, array = spellings[0]
         if array is not None:
-            yield slice(None) if rows is None else rows, arrays.describe(array, columns)
+            yield rows, describe(array, columns)
         return
     undecided = np.ones(columns.rows, np.bool_)
     for _, rows, array in spellings:
         rows = np.arange(columns.rows) if rows is None else rows
         if array is not None:
-            cells = arrays.describe(array, columns)
+            cells = describe(array, columns)
             decides = undecided[rows] & (cells.kinds != MISSING)
             rows = rows[decides]
-            numbers, spans = (part if part is None else part[decides] for part in cells[1:])
-            yield rows, arrays.Described(cells.kinds[decides], numbers, spans)
+            yield rows, cells.only(decides)
         undecided[rows] = False

@@ -84,6 +84,13 @@ CASES = {
         rules(">", 5, field="x.a"),
         [1, 0, 0],
     ),
+    "a JSON column may hold anything": (
+        pa.array(
+            ['{"a.b": 9}', '{"a": {"b": 9, "c": Infinity}}', "9", '{"a.b": 9', "null"], pa.json_()
+        ),
+        rules(">", 5, field="x.a.b"),
+        [1, 1, 0, 0, 0],
+    ),
     "a column of nulls is missing": (pa.nulls(2), rules("missing"), [1, 1]),
 }
 
@@ -117,6 +124,14 @@ def test_the_longer_literal_key_wins():
 )
 def test_frames_keep_each_values_own_type(frame):
     assert rules(">", 5).flags(frame).tolist() == [True, True, False, False, False]
+
+
+def test_objects_in_a_frame_keep_what_json_has_no_word_for():
+    values = [{"a": INF}, {"a": NAN}, {"a": None}, {"a": 10**30}, {"a": NOON}, {"a": np.arange(2)}]
+    frame = pd.DataFrame({"x": values})
+    assert rules("present", field="x.a").flags(frame).tolist() == [1, 0, 0, 1, 1, 1]
+    noon = rules("in", ["2027-01-31T12:00:00Z"], field="x.a")
+    assert noon.flags(frame).tolist() == [0, 0, 0, 0, 1, 0]
 
 
 @pytest.mark.parametrize("make", [pa.table, pd.DataFrame, pl.DataFrame])
