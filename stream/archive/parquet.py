@@ -12,7 +12,9 @@ ROW_GROUP_ROWS = 1 << 17
 
 _RISING = (OFFSET, KAFKA_TIME, TIME)
 _SAMPLED_ROWS = 2048
-_MOST_DISTINCT_SHARE = 0.5  # Past it a dictionary costs more time and no fewer bytes.
+# With a larger share of distinct values, a dictionary costs time and saves nothing. It is worth
+# more for text, which is also read far quicker as codes.
+_DISTINCT_NUMBERS, _DISTINCT_TEXTS = 0.5, 0.9
 
 
 def write_parquet(rows: pa.Table, file: IO[bytes]) -> None:
@@ -58,4 +60,5 @@ def _leaves(path: str, values: pa.Array) -> Iterator[tuple[str, pa.Array]]:
 
 def _repeats(values: pa.Array) -> bool:
     present = len(values) - values.null_count
-    return not present or bool(len(values.unique()) <= present * _MOST_DISTINCT_SHARE)
+    share = _DISTINCT_NUMBERS if pa.types.is_primitive(values.type) else _DISTINCT_TEXTS
+    return not present or bool(len(values.unique()) <= present * share)
