@@ -37,8 +37,10 @@ class Java(Language):
         return f'String.join("", {", ".join(map(self.quote, pieces))})'
 
     def name(self, words: Sequence[str]) -> str:
-        name = super().name(words)
-        return name[0].upper() + name[1:] if words[-1] == "list" else name
+        if words[-1] != "list":
+            return super().name(words)
+        # A list is a class, and one named ArrayList would hide Java's own.
+        return "".join(word.capitalize() for word in words[:-1]) + "Items"
 
     def refer(self, variable: str) -> str:
         return f"e.{variable}"

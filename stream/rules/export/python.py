@@ -2,9 +2,10 @@
 
 import ast
 import inspect
-import json
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from json.encoder import encode_basestring_ascii
 from types import ModuleType
 
 from stream.rules import values
@@ -15,6 +16,9 @@ from stream.rules.export.walk import Language, Outline, Reading, block, fill, ou
 _HELPER_SOURCES = (values, python_readers)
 _SEARCHES_WORTH_SHARING = 4
 _DEEPEST_SHARED = 8
+_WHEN_ABSENT = {"number": "math.nan", "length": "math.nan", "text": "None", "present": "False"}
+
+_Keys = tuple[str, ...]
 
 
 class Python(Language):
@@ -42,11 +46,11 @@ class Python(Language):
             if "." in each.field or each.operator in PRESENCES
         }
         self._shares_objects = len(searched) >= _SEARCHES_WORTH_SHARING
-        self._objects: dict[tuple[str, ...], str] = {}
-        self.object_lines: list[str] = []
+        self._objects: dict[_Keys, str] = {}
+        self._inner: dict[_Keys, list[_Keys]] = defaultdict(list)
 
     def quote(self, text: str) -> str:
-        return json.dumps(text) if text.isascii() else ascii(text)
+        return encode_basestring_ascii(text) if text.isascii() else ascii(text)
 
     def name(self, words: Sequence[str]) -> str:
         return "_".join(words)
@@ -63,12 +67,40 @@ class Python(Language):
             return "holds({}, {})".format(*place)
         return f"present(event, {self.quote(reading.field)})"
 
-    def read_once(self, reading: Reading) -> str:
+    def read_once(self, variables: Mapping[str, Reading]) -> list[str]:
+        """The statements that set the variables. What lies in an absent object costs nothing."""
+        steps: dict[_Keys, list[str]] = defaultdict(list)
+        absent: dict[str, list[str]] = defaultdict(list)
+        for name, reading in variables.items():
+            keys = self._outer_keys(reading.field) or ()
+            steps[keys] += self._assign(name, reading)
+            if keys:
+                absent[_WHEN_ABSENT[reading.way]].append(name)
+        for keys, name in self._objects.items():
+            if len(keys) > 1:
+                absent["EMPTY"].append(name)
+        lines = [" = ".join([*names, value]) for value, names in absent.items()]
+        lines += ["top = by_key(event)"] if self._objects else []
+        return [*lines, *self._within((), steps)]
+
+    def _within(self, keys: _Keys, steps: Mapping[_Keys, list[str]]) -> Iterator[str]:
+        yield from steps[keys]
+        for inner in self._inner[keys]:
+            name = self._objects[inner]
+            yield f"{name} = enter({self._objects[keys]}, {self.quote(inner[-1])})"
+            if lines := [f"    {line}" for line in self._within(inner, steps)]:
+                yield from (f"if {name}:", *lines)
+
+    def _assign(self, name: str, reading: Reading) -> list[str]:
         """As `read`, but with no call for the commonest values."""
         if reading.way not in ("number", "text"):
-            return self.read(reading)
-        is_ready = "is float and isfinite(v)" if reading.way == "number" else "is str"
-        return f"v if type(v := {self._value(reading.field)}) {is_ready} else {reading.way}(v)"
+            return [f"{name} = {self.read(reading)}"]
+        is_odd = f"float or not isfinite({name})" if reading.way == "number" else "str"
+        return [
+            f"{name} = {self._value(reading.field)}",
+            f"if type({name}) is not {is_odd}:",
+            f"    {name} = {reading.way}({name})",
+        ]
 
     def _value(self, field: str) -> str:
         if "." not in field:
@@ -76,22 +108,22 @@ class Python(Language):
         place = self._place(field)
         return "{}.get({})".format(*place) if place else f"find(event, {self.quote(field)})"
 
+    def _outer_keys(self, field: str) -> _Keys | None:
+        """The way to the object that holds a field, if that object gets a variable."""
+        keys = tuple(field.split(".")[:-1])
+        return keys if self._shares_objects and len(keys) <= _DEEPEST_SHARED else None
+
     def _place(self, field: str) -> tuple[str, str] | None:
         """The variable of the object that holds a field, and the field's key in it."""
-        *outer, key = field.split(".")
-        if not self._shares_objects or len(outer) > _DEEPEST_SHARED:
-            return None
-        return self._object(tuple(outer)), self.quote(key)
+        keys = self._outer_keys(field)
+        return None if keys is None else (self._object(keys), self.quote(field.split(".")[-1]))
 
-    def _object(self, keys: tuple[str, ...]) -> str:
+    def _object(self, keys: _Keys) -> str:
         if keys not in self._objects:
             if keys:
-                name = self.new_name("object", ".".join(keys))
-                value = f"enter({self._object(keys[:-1])}, {self.quote(keys[-1])})"
-            else:
-                name, value = "top", "by_key(event)"
-            self._objects[keys] = name
-            self.object_lines.append(f"{name} = {value}")
+                self._object(keys[:-1])
+                self._inner[keys[:-1]].append(keys)
+            self._objects[keys] = self.new_name("object", ".".join(keys)) if keys else "top"
         return self._objects[keys]
 
 
@@ -125,8 +157,7 @@ def _function(body: str) -> str:
 def _body(document: Document) -> str:
     language = Python(document)
     parts = outline(document, language)
-    readings = [f"{name} = {language.read_once(each)}" for name, each in parts.variables.items()]
-    lines = [*language.object_lines, *readings]
+    lines = language.read_once(parts.variables)
     if any(rule.expires for rule in document.rules):
         lines += ["if time_ms is None:", "    time_ms = current_ms()"]
     return block([*paragraph(lines), *_decision(parts)], "    ")
@@ -139,11 +170,10 @@ def _decision(parts: Outline) -> Iterator[str]:
     for rule in parts.any_of:
         yield from (f"if {rule.test}:", f"    ids.append({rule.id})")
     if parts.scored:
-        yield from ("", "total, scored = 0, []")
+        yield from ("", "points = {}")
         for rule in parts.scored:
-            yield f"if {rule.test}:"
-            yield from (f"    total += {rule.points}", f"    scored.append({rule.id})")
-        yield from (f"if total >= {parts.threshold}:", "    ids += scored")
+            yield from (f"if {rule.test}:", f"    points[{rule.id}] = {rule.points}")
+        yield from (f"if sum(points.values()) >= {parts.threshold}:", "    ids += points")
     if parts.unless:
         yield from ("", "if not ids:", "    return ids")
     for rule in parts.unless:

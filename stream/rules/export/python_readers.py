@@ -12,7 +12,7 @@ from typing import Any
 from stream.rules.values import Event, as_length, as_number, as_text, lookup
 
 _ABSENT = object()
-_EMPTY = dict[str, Any]()
+EMPTY = dict[str, Any]()
 
 
 def number(value: object) -> float:
@@ -57,7 +57,7 @@ def find(event: Event, field: str, absent: object = None) -> Any:
     """The value at a dotted path. Where it is spelt in several ways, the longest key wins."""
     if field in event:
         return event[field]
-    for key, rest in _splits(field):
+    for key, rest in splits(field):
         inner = event.get(key)
         if isinstance(inner, dict):
             value = inner[rest] if rest in inner else find(inner, rest, _ABSENT)
@@ -69,10 +69,10 @@ def find(event: Event, field: str, absent: object = None) -> Any:
 class Under:
     """Stands for an object whose fields may be spelt with dotted keys."""
 
-    __slots__ = ("event", "prefix")
+    __slots__ = ("event", "keys", "prefix")
 
-    def __init__(self, event: Event, prefix: str) -> None:
-        self.event, self.prefix = event, prefix
+    def __init__(self, event: Event, keys: str, prefix: str) -> None:
+        self.event, self.keys, self.prefix = event, keys, prefix
 
     def get(self, key: str) -> Any:
         return find(self.event, self.prefix + key)
@@ -81,16 +81,24 @@ class Under:
 def by_key(event: Event) -> "Event | Under":
     """An object whose `get` gives the field of that name, however it is spelt."""
     try:
-        return Under(event, "") if "." in "".join(event) else event
+        keys = "".join(event)
     except TypeError:  # A key that is no string.
-        return Under(event, "")
+        keys = "".join(map(str, event))
+    return Under(event, keys, "") if "." in keys else event
 
 
 def enter(outer: "Event | Under", key: str) -> "Event | Under":
     if isinstance(outer, Under):
-        return Under(outer.event, f"{outer.prefix}{key}.")
+        key, event = outer.prefix + key, outer.event
+        # Only if some key goes on past this path, or stops short of it, has it other spellings.
+        if key + "." in outer.keys:
+            return Under(event, outer.keys, key + ".")
+        for shorter, _ in splits(key):
+            if shorter in event:
+                return Under(event, outer.keys, key + ".")
+        outer = event
     inner = outer.get(key)
-    return by_key(inner) if isinstance(inner, dict) else _EMPTY
+    return by_key(inner) if isinstance(inner, dict) else EMPTY
 
 
 def holds(outer: "Event | Under", key: str) -> bool:
@@ -108,7 +116,7 @@ def _may_have_fields_under(event: Event, field: str) -> bool:
     # One search through all the keys costs far less than a look at each.
     if event.get(field) is not None or field + "." in "".join(event):
         return True
-    for key, rest in _splits(field):
+    for key, rest in splits(field):
         inner = event.get(key)
         if isinstance(inner, dict) and _may_have_fields_under(inner, rest):
             return True
@@ -116,6 +124,6 @@ def _may_have_fields_under(event: Event, field: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _splits(field: str) -> list[tuple[str, str]]:
+def splits(field: str) -> list[tuple[str, str]]:
     dots = [place for place, char in enumerate(field) if char == "."]
     return [(field[:dot], field[dot + 1 :]) for dot in reversed(dots)]

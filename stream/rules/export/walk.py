@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from importlib.resources import files
 from operator import attrgetter, itemgetter
 from string import Template
@@ -23,6 +24,9 @@ from stream.rules.export.odds import Odds
 Way = Literal["number", "length", "text", "present"]
 
 _FLAGGED_SHARE = 0.01
+_NAME_WORDS, _WORD_CHARS = 6, 12
+_WORD = re.compile(r"[A-Z]+[a-z0-9]*|[a-z0-9]+")
+_UNFIT_FOR_COMMENTS = re.compile(r"[^A-Za-z0-9 ._-]")
 _OPPOSITES = {"<=": ">", ">": "<=", "<": ">=", ">=": "<"}
 
 
@@ -82,10 +86,10 @@ class Language:
 
     def new_name(self, suffix: str, field: str) -> str:
         """The suffix keeps it from being a keyword or a helper's name in any language."""
-        words = re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", field[-40:]).lower())
+        words = [word[:_WORD_CHARS].lower() for word in _WORD.findall(field)[-_NAME_WORDS:]]
         if not words or words[0][0].isdigit():
             words.insert(0, "field")
-        name = self.name([*words[:8], suffix])
+        name = self.name([*words, suffix])
         while name.lower() in self.taken_names:
             name += str(len(self.taken_names))
         self.taken_names.add(name.lower())
@@ -142,9 +146,14 @@ def outline(document: Document, language: Language) -> Outline:
 
 
 def reading_of(condition: Condition) -> Reading:
-    if condition.operator in COMPARISONS:
-        return Reading(condition.of or "number", condition.field)
-    return Reading("present" if condition.operator in PRESENCES else "text", condition.field)
+    return _reading(condition.operator, condition.of, condition.field)
+
+
+@lru_cache(maxsize=4096)
+def _reading(operator: str, of: Way | None, field: str) -> Reading:
+    if operator in COMPARISONS:
+        return Reading(of or "number", field)
+    return Reading("present" if operator in PRESENCES else "text", field)
 
 
 def heading(document: Document) -> str:
@@ -153,7 +162,7 @@ def heading(document: Document) -> str:
 
 def remark(text: str) -> str:
     """Text for a comment. Much can act there: `*/`, Java's `\\u`, Python's `coding:`."""
-    return re.sub(r"[^A-Za-z0-9 ._-]", "_", text)
+    return _UNFIT_FOR_COMMENTS.sub("_", text)
 
 
 def fill(template: str, document: Document, language: Language, **parts: str) -> str:
@@ -182,7 +191,10 @@ class _Walk:
         for place, rule in enumerate(document.rules):
             reached = 1.0 if place < first_unless else _FLAGGED_SHARE
             # With the rarest condition first, most events leave a rule after one test.
-            ranked = sorted(((odds.of(each), each) for each in rule.conditions), key=itemgetter(0))
+            ranked = [(1.0, rule.conditions[0])]
+            if len(rule.conditions) > 1:
+                ranked = [(odds.of(each), each) for each in rule.conditions]
+                ranked.sort(key=itemgetter(0))
             self._ordered[rule.id] = [condition for _, condition in ranked]
             for chance, condition in ranked:
                 reading = reading_of(condition)

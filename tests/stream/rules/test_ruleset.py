@@ -14,8 +14,9 @@ import pytest
 import rulecast
 from stream.rules.document import MAX_BYTES, parse_document
 from stream.rules.export import python_readers
+from stream.rules.export.python import compile_check
 from stream.rules.values import lookup
-from tests.support.rule_cases import random_event
+from tests.support.rule_cases import random_condition, random_event, scorers_ids
 
 SLOW = {"id": "slow", "and": [{"field": "ms", "operator": ">", "value": 900}]}
 ABROAD = {"id": "abroad", "and": [{"field": "geo.country", "operator": "not in", "value": ["DE"]}]}
@@ -66,6 +67,20 @@ def test_the_short_cuts_find_what_lookup_does():
             assert python_readers.present(event, field) == (value is not None), (event, field)
             if value is not None and not isinstance(value, dict):
                 assert python_readers.find(event, field) is value
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_nested_and_dotted_keys_in_any_mix_give_the_scorers_verdict(seed):
+    random, keys = Random(seed), ["a", "b", "c", "a.b", "b.c", "a.b.c", "c.a"]
+    fields = [".".join(random.choices("abc", k=random.randint(1, 5))) for _ in range(30)]
+    fields += ["a.b.c", "a.b.c.a", "c.a.b", "c.a.b.c"]
+    conditions = [random_condition(random, fields) for _ in range(120)]
+    # Every rule has a point and the threshold is one, so each condition shows in the ids.
+    scored = [{"points": 1, "and": [each]} for each in conditions]
+    document = parse_document({"scorecard": {"threshold": 1, "rules": scored}})
+    events = [random_event(random, random.sample(keys, 4), depth=-2) for _ in range(300)]
+    expected = scorers_ids(document, [json.dumps(each).encode() for each in events])
+    assert list(map(compile_check(document), events)) == expected
 
 
 def test_an_expired_rule_flags_nothing():

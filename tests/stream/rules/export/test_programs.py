@@ -54,6 +54,7 @@ def large_cases():
         {"field": "x", "operator": "contains", "value": long_text},
     ]
     events = [{"x": text} for text in (items[-2], "", "19999", long_text, long_text[1:])]
+    conditions.append({"field": "array", "operator": "in", "value": list(range(9))})  # ArrayList
     yield judged("large list", parse_document({"or": [{"and": [c]} for c in conditions]}), events)
 
 
