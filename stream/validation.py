@@ -1,6 +1,7 @@
 """One-line messages for what pydantic refuses, with a suggestion for a misspelt key."""
 
 import difflib
+import re
 import reprlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, get_args
@@ -15,6 +16,8 @@ _PLAIN_MESSAGES = {
     "too_short": "should not be empty",
     "string_too_short": "should not be empty",
 }
+# Other languages' operators, where the nearest spelling would be the wrong advice.
+_MEANT = {"=": "in", "==": "in", "!=": "not in", "<>": "not in", "=>": ">=", "=<": "<="}
 
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 60
@@ -58,6 +61,9 @@ def describe(error: ValidationError, root: type[BaseModel], written: Any = None)
     else:
         expected = _PLAIN_MESSAGES.get(problem["type"]) or problem["msg"].removeprefix("Input ")
         message = f"{expected[0].lower()}{expected[1:]}, got {shorten(problem['input'])}"
+        if problem["type"] == "literal_error" and isinstance(word := problem["input"], str):
+            choices = re.findall("'([^']*)'", problem["ctx"]["expected"])
+            message += suggestion(_MEANT.get(word, word), choices)
     return f"{_place(location, written)}: {message}" if location else message
 
 

@@ -17,13 +17,12 @@ from pydantic import (
     StrictBool,
     StrictStr,
     ValidationError,
-    field_validator,
     model_validator,
 )
 
 from stream.errors import InvalidDocument
 from stream.rules.values import MAX_FIELD_CHARS, as_number, as_text
-from stream.validation import describe, shorten, suggestion
+from stream.validation import describe, shorten
 
 FORMAT = 1
 DEFAULT_MODEL = "default"
@@ -43,9 +42,6 @@ Operator = Literal[
     "<=", ">", "<", ">=", "in", "not in", "starts with", "contains", "missing", "present"
 ]
 
-_OPERATORS = COMPARISONS + MEMBERSHIPS + SEARCHES + PRESENCES
-# What other languages write, where the nearest spelling would be the wrong advice.
-_MEANT = {"=": "in", "==": "in", "!=": "not in", "<>": "not in", "=>": ">=", "=<": "<="}
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d(:\d\d(\.\d+)?)?([Zz]|[+-]\d\d:?\d\d)", re.ASCII)
 
 
@@ -79,15 +75,6 @@ class Condition(_Part):
     operator: Operator
     value: Any = None
     or_missing: StrictBool = False
-
-    @field_validator("operator", mode="before")
-    @classmethod
-    def _is_known(cls, written: object) -> object:
-        if isinstance(written, str) and written not in _OPERATORS:
-            hint = suggestion(_MEANT.get(written.strip().lower(), written), _OPERATORS)
-            if hint:
-                raise ValueError(f"unknown operator {shorten(written)}{hint}")
-        return written
 
     @model_validator(mode="after")
     def _value_suits_operator(self) -> Self:

@@ -30,14 +30,16 @@ def parse_event(raw: bytes | bytearray | memoryview | str) -> Event:
     try:
         event = orjson.loads(raw)
     except orjson.JSONDecodeError as error:
+        detail = f"not valid JSON: {error}"
         if error.msg == "depth limit exceeded":
             detail = f"nested more than {MAX_EVENT_DEPTH:,} levels deep"
-            raise InvalidEvent("invalid_json", detail) from None
-        raise InvalidEvent("invalid_json", f"not valid JSON: {error}") from None
-    if not isinstance(event, dict):
+    else:
+        if isinstance(event, dict):
+            return event
         found = _JSON_TYPES.get(type(event), "a number")
         raise InvalidEvent("not_an_object", f"expected a JSON object, got {found}")
-    return event
+    # Out here it has no context, whose traceback would keep the caller's whole batch alive.
+    raise InvalidEvent("invalid_json", detail)
 
 
 def as_number(value: object) -> float | None:

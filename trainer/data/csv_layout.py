@@ -55,7 +55,7 @@ def find_layout(file: DataFile) -> Layout | None:
     except UnicodeDecodeError:
         raise InvalidData(f"{file.name}: not UTF-8 text; save it as UTF-8") from None
     named = _SEP_LINE.match(text)
-    delimiter = named[1] if named else _sniff(text[:_SNIFFED_CHARS], file.suffix)
+    delimiter = named[1] if named else _sniff(text[:_SNIFFED_CHARS].replace("\0", ""), file.suffix)
     above = _head_rows(text, delimiter)[bool(named) :]
     rows = _without_title(above)
     if len(rows) < 2 and len(above) < 2 and len(head) < _HEAD_BYTES:
@@ -84,13 +84,15 @@ def _sniff(sample: str, suffix: str) -> str:
         return "\t"
     if len(candidates) == 1:
         return ","
-    from clevercsv.consistency import ConsistencyDetector  # Slow to load.
-    from clevercsv.dialect import SimpleDialect
+    from clevercsv import detect_pattern, detect_type, dialect  # Slow to load.
 
-    # Its `detect` would also guess at quotes, and changes a limit that all threads share.
-    dialects = [SimpleDialect(each, '"', "") for each in candidates]
-    scores = ConsistencyDetector().compute_consistency_scores(sample.replace("\0", ""), dialects)
-    best = max(dialects, key=lambda dialect: scores[dialect].Q or 0).delimiter or ","
+    # Its `Detector` would also guess at quotes, and changes a limit that all threads share. And
+    # even rows must count before familiar cells, or a column of lists such as 1;2;3 is split.
+    for score in (detect_pattern.pattern_score, detect_type.type_score):
+        scores = {each: score(sample, dialect.SimpleDialect(each, '"', "")) for each in candidates}
+        best, *tied = candidates = [each for each in scores if scores[each] == max(scores.values())]
+        if not tied:
+            break
     # It prefers any delimiter to none, even one that only a few rows hold.
     return best if _width(_head_rows(sample, best)) > 1 else ","
 

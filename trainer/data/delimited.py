@@ -86,7 +86,7 @@ class _Parser:
         )
         last_cell, rows = "", 0
         try:
-            with self._file.open() as stream:
+            with self._file.open(natively=True) as stream:
                 for table in pyarrow.csv.open_csv(stream, reading, parsing, converting):
                     last_cell = table.columns[-1][-1].as_py() or "" if len(table) else last_cell
                     rows += len(table)
@@ -95,8 +95,8 @@ class _Parser:
             if "straddl" not in str(error):
                 raise
             raise InvalidData(
-                f"{name}: after {rows:,} rows, one is longer than {MAX_ROW_BYTES >> 20} MiB "
-                "or a quote is never closed"
+                f"{name}: a quote is never closed or a row is longer than {MAX_ROW_BYTES >> 20} "
+                f"MiB, near row {layout.header_lines + rows + 1:,}"
             ) from None
         if last_cell.endswith("\n") and layout.delimiter in last_cell.partition("\n")[2]:
             raise InvalidData(f"{name}: a quote is never closed, so the last cell holds whole rows")

@@ -11,13 +11,14 @@ import orjson
 
 from stream.rules.columns import Columns, Indexes
 from stream.rules.kernels.memory import PADDING
+from stream.rules.limits import MAX_EVENT_BYTES
 from stream.rules.scanner import Scan
 from stream.rules.tables.messages import MAX_BATCH_CELLS, find_fields, scanner_for
 from stream.rules.values import Event, parse_event
-from trainer.data.json_split import MAX_EVENT_BYTES, TOO_LONG, Texts, split_events
+from trainer.data.json_split import TOO_LONG, Texts, split_events
 from trainer.data.skipped import Skipped
 
-_MAX_BATCH_LINES = 50_000  # Each bad one is held with its error.
+_MAX_BATCH_LINES = 16_384  # Each bad one is held with its error.
 
 
 class JsonRows:
@@ -67,10 +68,7 @@ def read_json(
     unit, blocks = split_events(stream, name)
     for block in blocks:
         for start in range(0, len(block), step):
-            texts = block
-            if len(block) > step:
-                texts = block.take(np.arange(start, min(start + step, len(block))))
-            texts, scan = _decode(texts, fields, partition)
+            texts, scan = _decode(block.section(start, start + step), fields, partition)
             for row, error in scan.rejected.items():
                 if (text := texts[row]) == TOO_LONG:
                     skipped.add(

@@ -10,13 +10,13 @@ from typing import IO
 
 import numpy as np
 
-from stream.errors import InvalidData
+from stream.errors import InvalidData, InvalidEvent
 from stream.rules.columns import Indexes
+from stream.rules.limits import MAX_EVENT_BYTES, check_limits
 
-MAX_EVENT_BYTES = 64 * 2**20
 TOO_LONG = b"\0too long"  # Stands in for a line that was not kept.
 
-_BLOCK_BYTES = 2**20
+_BLOCK_BYTES = 2**21
 # An array of objects, or an object that is spread over lines.
 _DOCUMENT_START = re.compile(rb'\s*(?:\[\s*(?:\{|\]\s*\Z)|\{[ \t\r]*\n\s*")')
 _UNDECIDED_START = re.compile(rb"(?:\xef(?:\xbb\xbf?)?)?\s*(?:[\[{]\s*)?")
@@ -52,6 +52,11 @@ class Texts:
         return [
             joined[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)
         ]
+
+    def section(self, start: int, stop: int) -> "Texts":
+        bounds = self.bounds[start : stop + 1]
+        joined = self.joined[bounds[0] : bounds[-1]]
+        return Texts(joined, bounds - bounds[0], self.numbers[start:stop])
 
     def take(self, rows: Indexes) -> "Texts":
         return Texts.of(self.pick(rows), self.numbers[rows])
@@ -108,16 +113,16 @@ def _items(blocks: Iterator[bytes], name: str) -> Iterator[Texts]:
     Nothing marks where the next item starts after a damaged one, so that ends the file.
     """
     splitter, decoder = _ItemSplitter(), codecs.getincrementaldecoder("utf-8")("surrogateescape")
-    for block in blocks:
-        yield splitter.feed(decoder.decode(block))
-        if len(splitter.pending) > MAX_EVENT_BYTES:
-            break
-    else:
+    try:
+        for block in blocks:
+            yield splitter.feed(decoder.decode(block))
         yield splitter.feed(decoder.decode(b"", final=True), is_last=True)
+    except InvalidEvent as error:
+        raise InvalidData(f"{name}: item {splitter.count + 1}: {error}") from None
     if splitter.pending:
         raise InvalidData(
-            f"{name}: item {splitter.count + 1} is not valid JSON ({splitter.problem}), "
-            f"is cut off or is longer than {MAX_EVENT_BYTES >> 20} MiB"
+            f"{name}: item {splitter.count + 1} is not valid JSON ({splitter.problem}) "
+            "or is cut off"
         )
     if splitter.in_array:
         raise InvalidData(f"{name}: cut off after item {splitter.count}; the array is never closed")
@@ -129,11 +134,15 @@ class _ItemSplitter:
         self.count = 0
         self.in_array = False
         self._decoder = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
-        self._retry_size = 0
+        self._failed_size = 0  # Of a large item, when it was last tried.
 
     def feed(self, more: str, *, is_last: bool = False) -> Texts:
+        """Raises `InvalidEvent` for an unfinished item that is already past a limit."""
+        if len(self.pending) == self._failed_size:
+            check_limits(self.pending)
         text = self.pending = self.pending + more
-        if len(text) < self._retry_size and not is_last:
+        # Trying a huge item again after every block would take quadratic time.
+        if len(text) <= min(2 * self._failed_size, MAX_EVENT_BYTES) and not is_last:
             return Texts.of([], [])
         items, at = [], 0
         while (gap := _BETWEEN_VALUES.match(text, at)) and (at := gap.end()) < len(text):
@@ -148,6 +157,5 @@ class _ItemSplitter:
             items.append(text[at:end].encode(errors="surrogateescape"))
             at = end
         self.pending, self.count = text[at:], self.count + len(items)
-        # Trying a huge item again after every block would take quadratic time.
-        self._retry_size = 2 * len(self.pending) if len(self.pending) > _BLOCK_BYTES else 0
+        self._failed_size = len(self.pending) if len(self.pending) > _BLOCK_BYTES else 0
         return Texts.of(items, range(self.count - len(items) + 1, self.count + 1))

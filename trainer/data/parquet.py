@@ -16,6 +16,8 @@ from trainer.data.files import DataFile, FileGone, find_moved
 from trainer.data.needs import Needs
 from trainer.data.packing import packed
 
+MAX_UNPACKED_BYTES = 2**30
+
 _BUFFER_BYTES = 2**18  # For each column. Without a buffer, a whole row group is read at once.
 _LEAST_ROWS_FOR_CODES = 10_000
 
@@ -26,11 +28,7 @@ class Decoded(NamedTuple):
 
 
 def open_parquet(file: DataFile, *, with_codes: bool = False) -> pq.ParquetFile:
-    if file.is_compressed:
-        with file.open() as stream:
-            source = pa.BufferReader(stream.read())
-    else:
-        source = file.open()
+    source = pa.BufferReader(_unpacked(file)) if file.is_compressed else file.open()
     # In nanoseconds, Spark's INT96 timestamps would wrap around outside the years 1677 to 2262.
     reader = partial(
         pq.ParquetFile,
@@ -51,6 +49,17 @@ def open_parquet(file: DataFile, *, with_codes: bool = False) -> pq.ParquetFile:
             f"release reads format {archive_format.FORMAT}; upgrade Rulecast"
         )
     return parquet
+
+
+def _unpacked(file: DataFile) -> bytearray:
+    content = bytearray()
+    with file.open() as stream:
+        while block := stream.read(_BUFFER_BYTES):
+            content += block
+            if len(content) > MAX_UNPACKED_BYTES:
+                limit = MAX_UNPACKED_BYTES >> 30
+                raise InvalidData(f"{file.name}: unpacks to over {limit} GiB; unpack it first")
+    return content
 
 
 def row_groups(metadata: pq.FileMetaData) -> list[range]:

@@ -34,14 +34,14 @@ class SeriesFile:
 
 def read_series(source: Source, time_field: str | None, value_field: str | None) -> SeriesFile:
     """Raises `InvalidData` for any row that cannot be read, since each must have its result."""
-    columns = _read_all(source)
-    time_field, value_field = _choose_fields(source.name, columns.fields, time_field, value_field)
+    time_field, value_field, columns, values = _read_all(source, time_field, value_field)
     reader = TimeReader()
     times_ms = reader.read(columns, time_field)
     if len(undated := np.flatnonzero(times_ms == NO_TIME)):
         problem = (reader.problem or "").partition(": ")[2] or f"{time_field!r} is empty"
         raise InvalidData(f"{source.name}, data row {undated[0] + 1}: {problem}")
-    values = _read_values(source.name, columns, value_field)
+    if np.isnan(values).all():
+        raise InvalidData(f"{source.name}: {value_field!r} is empty in every row")
     texts = columns.as_texts(time_field).to_pylist()
     timestamps = [text or to_iso(ms) for text, ms in zip(texts, times_ms.tolist(), strict=True)]
 
@@ -56,17 +56,23 @@ def read_series(source: Source, time_field: str | None, value_field: str | None)
     return SeriesFile(history, timestamps, np.argsort(order), interval, value_field)
 
 
-def _read_all(source: Source) -> Columns:
-    parts, rows = [], 0
+def _read_all(
+    source: Source, time_field: str | None, value_field: str | None
+) -> tuple[str, str, Columns, Floats]:
+    """Give the two fields' names, the times as they were written, and the values."""
+    times, values, rows, chosen = [], [], 0, None
     for batch in source.batches():
-        parts.append(batch.columns)
+        chosen = chosen or _choose_fields(source.name, batch.fields, time_field, value_field)
+        columns = batch.read(chosen)
+        times.append(columns.take(np.arange(len(batch)), chosen[:1]))
+        values.append(_read_values(source.name, columns, chosen[1], rows))
         if (rows := rows + len(batch)) > MAX_WINDOWS:
             raise InvalidData(f"{source.name}: a series may have at most {MAX_WINDOWS:,} rows")
     if source.skipped:
         raise InvalidData([*source.skipped.first, *source.skipped.files][0])
-    if not rows:
+    if not chosen:
         raise InvalidData(f"{source.name}: no rows")
-    return Columns.concatenate(parts)
+    return *chosen, Columns.concatenate(times), np.concatenate(values)
 
 
 def _choose_fields(
@@ -75,7 +81,7 @@ def _choose_fields(
     for given in filter(None, (time_field, value_field)):
         if given not in fields:
             raise InvalidData(f"{name}: no column {shorten(given)}{suggestion(given, fields)}")
-    if read_time(fields[0], day_first=True) is not None:
+    if fields and read_time(fields[0], day_first=True) is not None:
         raise InvalidData(f"{name}: no header; put the line 'timestamp,value' first")
     spelt = {field.casefold(): field for field in reversed(fields)}
     time_field = time_field or next((spelt[each] for each in _TIME_NAMES if each in spelt), None)
@@ -91,7 +97,7 @@ def _choose_fields(
     return time_field, value_field
 
 
-def _read_values(name: str, columns: Columns, field: str) -> Floats:
+def _read_values(name: str, columns: Columns, field: str, first_row: int) -> Floats:
     values = columns.as_numbers(field)
     unread = np.flatnonzero(np.isnan(values) & columns.present(field))
     for row, text in zip(unread, columns.as_texts(field).take(unread).to_pylist(), strict=True):
@@ -103,11 +109,9 @@ def _read_values(name: str, columns: Columns, field: str) -> Floats:
             number = math.inf
         if math.isinf(number):
             raise InvalidData(
-                f"{name}, data row {row + 1}: {field!r} is {shorten(text)}; "
+                f"{name}, data row {first_row + row + 1}: {field!r} is {shorten(text)}; "
                 "write a plain number such as 1234.5, or leave it empty"
             )
-    if np.isnan(values).all():
-        raise InvalidData(f"{name}: {field!r} is empty in every row")
     return values.clip(-LARGEST_NUMBER, LARGEST_NUMBER)
 
 
