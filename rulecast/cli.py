@@ -7,6 +7,7 @@ import typer
 from typer.core import TyperGroup
 
 from rulecast.commands import (
+    archive,
     backtest,
     bands,
     demo,
@@ -54,6 +55,7 @@ app.add_typer(rules.app, name="rules", cls=_Group)
 bands.app.command("list")(live_bands.list_bands)
 bands.app.command("k")(live_bands.set_k)
 app.add_typer(bands.app, name="bands", cls=_Group)
+app.add_typer(archive.app, name="archive", cls=_Group)
 app.add_typer(topics.app, name="topics", cls=_Group)
 
 
@@ -79,6 +81,9 @@ def main() -> None:
         app(prog_name="rulecast")
     except RulecastError as error:
         say(f"rulecast: {error}")
+        sys.exit(1)
+    except MemoryError:
+        say("rulecast: out of memory")
         sys.exit(1)
     except OSError as error:
         cause = f"{error.filename}: {error.strerror}" if error.filename else error

@@ -41,7 +41,7 @@ class Folder:
             return _uploaded(self.root, relative)
         return _linked(self.root, relative)
 
-    def add(self, relative: str, content: bytes) -> bool:
+    def add(self, relative: str, content: bytes | memoryview) -> bool:
         """False if the file already was there."""
         try:
             with self.create(relative) as file:

@@ -4,6 +4,7 @@ import os
 import re
 import stat
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -67,13 +68,18 @@ def list_tree(folder: Place) -> list[Listed]:
 
 
 def open_native(file: Place) -> Any:
-    """A seekable Arrow file. On S3, read it within `S3Path.asking`."""
+    """A seekable Arrow file. Read it within `asking`."""
     import pyarrow as pa
 
     if isinstance(file, Path):
         return pa.OSFile(os.fsencode(file))
     remote = file.open_native()
     return pa.BufferReader(remote.read_buffer()) if remote.size() <= _SMALL_BYTES else remote
+
+
+def asking(file: Place) -> AbstractContextManager[None]:
+    """For reading a file: see `S3Path.asking`."""
+    return file.asking() if isinstance(file, S3Path) else nullcontext()
 
 
 def read_if_there(file: Place) -> bytes | None:

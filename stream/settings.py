@@ -40,6 +40,13 @@ def _duration(written: object) -> object:
     return timedelta(seconds=float(found[1]) * _SECONDS_PER_UNIT[found[2]])
 
 
+def _with_unit(written: object) -> object:
+    """Where a mistake deletes data, 30 is not taken for 30 seconds."""
+    if not isinstance(written, timedelta) and not str(written).endswith(("h", "d")):
+        raise ValueError(f"needs hours or days, such as '36h' or '90d', got {shorten(written)}")
+    return written
+
+
 def _items(written: object) -> object:
     """A variable holds a list as JSON or with commas between its items."""
     if not isinstance(written, str):
@@ -101,6 +108,7 @@ class ArchiveSettings(Section):
     max_file_mb: float = Field(128, gt=0, le=1024)  # Of events as JSON, before compression.
     max_file_age: Duration = timedelta(minutes=1)
     max_columns: int = Field(1000, ge=0, le=10_000)
+    keep: Annotated[Duration, BeforeValidator(_with_unit)] | None = None  # None: for ever.
 
 
 class S3Settings(Section):

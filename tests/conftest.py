@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.deployment import Deployment
 from tests.support.kafka import Broker, Unavailable, any_broker
-from tests.support.s3 import bucket, new_s3, s3  # noqa: F401
+from tests.support.s3 import bucket, s3  # noqa: F401
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck

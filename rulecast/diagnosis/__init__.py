@@ -1,4 +1,4 @@
-"""The checks behind `rulecast doctor`. They change nothing."""
+"""The checks behind `rulecast doctor`. They change no data."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -7,6 +7,7 @@ import pytest
 
 from stream.bands.document import parse_bands
 from stream.control.models import Models
+from stream.places import to_place
 from tests.support.agreement import agreement_on
 from trainer.data import open_data
 from trainer.release.store import MODELS, VersionStore
@@ -14,15 +15,22 @@ from trainer.scoring import Scoring
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("format-*")), ids=lambda path: path.name)
-def sample(request):
+def frozen(request):
     return request.param
+
+
+@pytest.fixture(params=["disk", "s3"])
+def sample(request, frozen):
+    if request.param == "disk":
+        return frozen
+    return to_place(request.getfixturevalue("bucket").upload(frozen, "copied"))
 
 
 def test_the_archive_gives_every_event(sample):
     batches = open_data(sample / "rulecast-archive").batches()
     events = [json.loads(message) for batch in batches for message in batch.messages()]
     assert len(events) == 600
-    assert events[-1] == json.loads((sample / "expected.json").read_text())["last_event"]
+    assert events[-1] == json.loads((sample / "expected.json").read_bytes())["last_event"]
 
 
 def test_the_version_store_gives_the_same_state_verdicts_ids_and_teacher(sample):
@@ -37,7 +45,7 @@ def test_the_version_store_gives_the_same_state_verdicts_ids_and_teacher(sample)
 
     scoring = Scoring(model.rules, open_data(archive))
     ids = sorted(each["id"] for judged in scoring.batches() for each in scoring.anomalies(judged))
-    assert ids == json.loads((sample / "expected.json").read_text())["anomaly_ids"]
+    assert ids == json.loads((sample / "expected.json").read_bytes())["anomaly_ids"]
     _, teacher = store.teacher_file("default", version)
     assert agreement_on(archive, teacher, model.rules).fidelity["f1"] > 0.8
 

@@ -4,7 +4,7 @@ import lzma
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
@@ -14,11 +14,12 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from isal import igzip, isal_zlib
 
 from stream.archive.hours import settled, span_ms
 from stream.archive.merged import is_merged, replaced_names
 from stream.errors import InvalidData
-from stream.places import Listed, Place, list_folder, list_tree, open_native, to_place
+from stream.places import Listed, Place, asking, list_folder, list_tree, open_native, to_place
 from stream.rules.archive_format import HOUR
 from stream.s3.path import S3Path
 from stream.s3.server import Server
@@ -34,6 +35,10 @@ _FORMATS: dict[str, Format] = {
     **dict.fromkeys((".csv", ".tsv"), "csv"),
 }
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd", ".lz4": "lz4"}
+_READING_ERRORS = (
+    *(pa.ArrowException, OSError, EOFError, UnicodeError),
+    *(lzma.LZMAError, isal_zlib.error),
+)
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _REQUEST_BYTES = 8 << 20  # Decompressors read in small steps, and on S3 each would be a request.
 
@@ -84,18 +89,21 @@ class DataFile:
         `InvalidData` if the file is at fault.
         """
         try:
-            with self.path.asking() if isinstance(self.path, S3Path) else nullcontext():
+            with asking(self.path):
                 yield
         except FileNotFoundError:
             raise FileGone(f"{self.name}: cannot be read: No such file or directory") from None
-        except (pa.ArrowException, OSError, EOFError, lzma.LZMAError, UnicodeError) as error:
+        except _READING_ERRORS as error:
             cause = getattr(error, "strerror", None) or " ".join(str(error).split())
             if "invalid UTF8" in cause:
                 cause = "not UTF-8 text; save it as UTF-8"
             raise InvalidData(f"{self.name}: cannot be read: {cause}") from None
 
-    def open(self) -> IO[bytes]:
-        """The bytes, decompressed. An uncompressed file gives a seekable Arrow file."""
+    def open(self, *, natively: bool = False) -> IO[bytes]:
+        """The bytes, decompressed. An uncompressed file gives a seekable Arrow file.
+
+        `natively` is for Arrow's readers; see `for_arrow`.
+        """
         suffix = self.path.suffix.lower()
         if isinstance(self.path, Path):
             if suffix == ".xz":
@@ -109,6 +117,8 @@ class DataFile:
                 raw = pa.BufferedInputStream(raw, _REQUEST_BYTES)
             if suffix == ".xz":
                 return lzma.open(raw)
+        if suffix == ".gz" and not natively:
+            return cast(IO[bytes], igzip.IGzipFile(fileobj=raw, mode="rb"))  # Faster than zlib.
         if self.is_compressed:
             raw = pa.CompressedInputStream(raw, _CODECS[suffix])
         return cast(IO[bytes], raw)

@@ -1,4 +1,8 @@
+from rulecast.diagnosis.finding import FAIL, OK
+from rulecast.diagnosis.storage import check_storage
+from tests.support.archive import Archive
 from tests.support.deployment import above
+from trainer.settings import Settings
 
 
 def troubles(done):
@@ -39,3 +43,28 @@ def test_with_no_broker_it_still_checks_the_storage(site, closed_port):
     assert "Fix: start Kafka" in found
     assert "cannot be written" in found
     assert len(site.run("rules", "list", check=False).stderr.splitlines()) == 1
+
+
+def test_a_model_that_was_never_published_is_a_warning_with_its_fix(site):
+    site.configure(models={"checkout": {}, "login": {}})
+    site.create_topics().publish(above("ms", 900), "--model", "login")
+
+    done = site.run("doctor")
+
+    assert "Model checkout has no live rules Fix: run 'rulecast run trainer'" in troubles(done)
+    assert "Model login" not in troubles(done)
+
+
+def test_s3_is_checked_and_each_failure_is_one_finding(bucket, closed_port):
+    def findings(storage, **s3):
+        settings = Settings.model_validate({"storage": storage, "s3": s3})
+        return [(each.level, each.what) for each in check_storage(settings)]
+
+    archive = Archive(bucket.address)
+    archive.write([{"n": 1}])
+
+    assert [level for level, _ in findings(bucket.address)] == [OK] * 3
+    ((level, what),) = findings("s3://absent/prefix")
+    assert (level, "no such bucket" in what) == (FAIL, True)
+    ((level, what),) = findings(bucket.address, endpoint=f"http://127.0.0.1:{closed_port}")
+    assert (level, f"cannot reach http://127.0.0.1:{closed_port}" in what) == (FAIL, True)

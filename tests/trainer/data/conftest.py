@@ -1,38 +1,6 @@
-import json
-
 import pytest
-from confluent_kafka import Message
-from prometheus_client import CollectorRegistry
 
-from stream.archive.archiver import Archiver
-from stream.kafka.batch import Batch
-from stream.metrics import ArchiverMetrics
-from stream.settings import StreamSettings
-
-
-class Archive:
-    """An archive that the real archiver writes. Offset N has the Kafka time `start_ms` + N."""
-
-    start_ms = 1_800_000_000_000
-
-    def __init__(self, storage):
-        settings = StreamSettings(storage=storage)
-        self.folder = settings.archive_folder
-        self._archiver = Archiver(settings, ArchiverMetrics(CollectorRegistry()))
-
-    def write(self, events, first_offset=0, topic="requests", later_ms=0):
-        messages = [
-            Message(
-                topic=topic,
-                partition=0,
-                offset=offset,
-                value=json.dumps(event).encode(),
-                timestamp=(1, self.start_ms + later_ms + offset),
-            )
-            for offset, event in enumerate(events, first_offset)
-        ]
-        self._archiver.handle(Batch.of(messages))
-        self._archiver.flush()
+from tests.support.archive import Archive
 
 
 @pytest.fixture

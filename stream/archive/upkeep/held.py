@@ -1,0 +1,70 @@
+"""An archive file held in memory, where no one can delete it halfway through a merge."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from stream.archive.merged import is_merged, replaced_names
+from stream.rules import archive_format
+
+_BATCH_CELLS = 1 << 20
+
+
+class Unfit(Exception):
+    """A file that upkeep must leave alone."""
+
+    def __init__(self, name: str, cause: str) -> None:
+        super().__init__(cause)
+        self.name = name
+
+
+class Gone(Unfit):
+    """Another upkeep has deleted it."""
+
+
+class HeldFile:
+    """Raises `Unfit` for whatever is wrong with its content."""
+
+    def __init__(self, name: str, content: bytes | pa.Buffer) -> None:
+        self.name = name
+        self._content = content
+        with blaming(name):
+            parquet = self._open()
+            self.schema: pa.Schema = parquet.schema_arrow.remove_metadata()
+        self.rows: int = parquet.metadata.num_rows
+        self.replaced = replaced_names(parquet.metadata) if is_merged(name) else {}
+        number = (parquet.metadata.metadata or {}).get(archive_format.FORMAT_KEY)
+        if number is None or not archive_format.is_archive(self.schema.names):
+            raise Unfit(name, "not written by the archiver")
+        if number != str(archive_format.FORMAT).encode():
+            raise Unfit(name, "written in a newer archive format; upgrade Rulecast")
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        step, rows = max(_BATCH_CELLS // len(self.schema), 1), 0
+        with blaming(self.name):
+            parquet = self._open()
+            # A batch within one row group is never larger than its writer could hold.
+            for group in range(parquet.num_row_groups):
+                for batch in parquet.iter_batches(step, [group], use_threads=False):
+                    batch.validate(full=True)
+                    rows += len(batch)
+                    yield batch
+        if rows != self.rows:
+            raise Unfit(self.name, f"damaged: it gives {rows:,} of its {self.rows:,} rows")
+
+    def _open(self) -> pq.ParquetFile:
+        source = pa.BufferReader(self._content)
+        return pq.ParquetFile(source, page_checksum_verification=True, pre_buffer=False)
+
+
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise Gone(name, "deleted") from None
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", None) or " ".join(str(error).split())
+        raise Unfit(name, f"cannot be read: {cause}") from None

@@ -1,0 +1,151 @@
+"""A real S3 server on loopback: MinIO, from conda-forge's `minio-server`."""
+
+import http.client
+import os
+import shutil
+import signal
+import subprocess
+import uuid
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from stream.places import list_tree
+from stream.s3.path import S3Path
+from stream.s3.server import Server, client
+from tests.support.deployment import until
+from tests.support.kafka import free_port
+
+ACCESS_KEY, SECRET_KEY = "test-access-key", "test-secret-key"
+
+_INSTALLED = Path(__file__).parents[2] / ".cache" / "s3" / "bin"
+
+
+def variables_for(endpoint):
+    """All that a client would otherwise look for elsewhere."""
+    return {
+        "AWS_ACCESS_KEY_ID": ACCESS_KEY,
+        "AWS_SECRET_ACCESS_KEY": SECRET_KEY,
+        "AWS_REGION": "us-east-1",
+        "AWS_ENDPOINT_URL": endpoint,
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_CONFIG_FILE": os.devnull,
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        "no_proxy": "127.0.0.1",
+    }
+
+
+def point_at(endpoint, monkeypatch):
+    for name in [name for name in os.environ if name.startswith(("AWS_", "RULECAST_S3_"))]:
+        monkeypatch.delenv(name)
+    for name, value in variables_for(endpoint).items():
+        monkeypatch.setenv(name, value)
+
+
+class Minio:
+    def __init__(self, folder, **variables):
+        self._program = shutil.which("minio") or shutil.which("minio", path=_INSTALLED)
+        if not self._program:
+            pytest.skip("needs MinIO: micromamba create -p .cache/s3 -c conda-forge minio-server")
+        self.port, self._folder = free_port(), folder
+        self.endpoint = f"http://127.0.0.1:{self.port}"
+        self._variables = variables | {
+            "HOME": str(folder),
+            "MINIO_ROOT_USER": ACCESS_KEY,
+            "MINIO_ROOT_PASSWORD": SECRET_KEY,
+            "MINIO_UPDATE": "off",
+            "MINIO_BROWSER": "off",
+            "MINIO_CALLHOME_ENABLE": "off",
+        }
+
+    def start(self):
+        command = [self._program, "server", self._folder / "data", "--quiet"]
+        with (self._folder / "minio.log").open("a") as log:
+            self.process = subprocess.Popen(
+                [*command, "--address", f"127.0.0.1:{self.port}"],
+                env=self._variables,
+                stdout=log,
+                stderr=log,
+            )
+        until(self._is_ready, (self._folder / "minio.log").read_text)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    @contextmanager
+    def down(self):
+        self.kill()
+        try:
+            yield
+        finally:
+            self.start()
+
+    @contextmanager
+    def hung(self):
+        """It takes connections and requests, and acts on them only when it wakes."""
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
+
+    def _is_ready(self):
+        assert self.process.poll() is None, (self._folder / "minio.log").read_text()
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=10)
+        try:
+            connection.request("GET", "/minio/health/cluster")
+            return connection.getresponse().status == 200
+        except OSError:
+            return False
+        finally:
+            connection.close()
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+
+class Bucket:
+    """A new one. This process's variables must point at the server."""
+
+    def __init__(self, minio, region="us-east-1"):
+        self.minio, self.variables = minio, variables_for(minio.endpoint)
+        self.root = S3Path(Server(minio.endpoint, region), f"test-{uuid.uuid4().hex[:8]}")
+        self.address, self.client = str(self.root), client(self.root.server)
+        self.client.create_bucket(Bucket=self.root.bucket)
+
+    def put(self, key, content):
+        self.client.put_object(Bucket=self.root.bucket, Key=key, Body=content)
+        return f"{self.address}/{key}"
+
+    def upload(self, path, key):
+        """A file, or a folder with all that it holds. Gives its address."""
+        if path.is_file():
+            return self.put(key, path.read_bytes())
+        for file in list_tree(path):
+            self.put(f"{key}/{file.place.relative_to(path)}", file.place.read_bytes())
+        return f"{self.address}/{key}"
+
+    def serve(self, site, **s3_settings):
+        """Make it the storage of a `Deployment`."""
+        others = {k: v for k, v in site.environment.items() if not k.startswith("AWS_")}
+        site.environment = others | self.variables
+        site.configure(storage=f"{self.address}/rulecast", s3=s3_settings)
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    """A test may stop it, if it starts it again."""
+    with Minio(tmp_path_factory.mktemp("minio")) as minio:
+        yield minio
+
+
+@pytest.fixture
+def bucket(s3, monkeypatch):
+    point_at(s3.endpoint, monkeypatch)
+    return Bucket(s3)
