@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Collection, Iterable, Iterator
 from decimal import Decimal
+from functools import lru_cache
 from numbers import Real
 from typing import Any
 
@@ -19,6 +20,7 @@ MAX_FIELD_CHARS = 500
 
 _JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?")
 _NUMBERS = (int, float, Real, Decimal)  # The last two reach us from Python callers.
+_ABSENT = object()
 _PLAIN = frozenset((str, int, float, bool))
 _JSON_TYPES = {list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
 
@@ -87,7 +89,7 @@ def lookup(event: Event, field: str) -> Any:
     value = event.get(field)
     if type(value) in _PLAIN and value == value:  # NaN is not equal to itself.
         return value
-    value = next(_spellings(event, field), None)
+    value = find(event, field)
     if isinstance(value, dict) or _is_null(value):
         return _fields_under(event, field) or None
     return value
@@ -97,16 +99,24 @@ def _is_null(value: object) -> bool:
     return value is None or (isinstance(value, float) and math.isnan(value))
 
 
-def _spellings(event: Event, field: str) -> Iterator[Any]:
-    """Yield the value of each spelling of a field, the longest literal key first."""
+def find(event: Event, field: str, absent: object = None) -> Any:
+    """The value at a dotted path. Where it is spelt in several ways, the longest key wins."""
     if field in event:
-        yield event[field]
-    dot = field.rfind(".")
-    while dot >= 0:
-        inner = event.get(field[:dot])
+        return event[field]
+    for key, rest in splits(field):
+        inner = event.get(key)
         if isinstance(inner, dict):
-            yield from _spellings(inner, field[dot + 1 :])
-        dot = field.rfind(".", 0, dot)
+            value = inner[rest] if rest in inner else find(inner, rest, _ABSENT)
+            if value is not _ABSENT:
+                return value
+    return absent
+
+
+@lru_cache(maxsize=4096)
+def splits(field: str) -> list[tuple[str, str]]:
+    """Each way to cut a path at a dot, the longest first part first."""
+    dots = [place for place, char in enumerate(field) if char == "."]
+    return [(field[:dot], field[dot + 1 :]) for dot in reversed(dots)]
 
 
 def _fields_under(event: Event, field: str) -> Event:

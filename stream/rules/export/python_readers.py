@@ -5,13 +5,11 @@ An export carries the source of whatever it uses from here and from there.
 
 import math
 import time
-from functools import lru_cache
 from math import isfinite
 from typing import Any
 
-from stream.rules.values import Event, as_length, as_number, as_text, lookup
+from stream.rules.values import Event, as_length, as_number, as_text, find, lookup, splits
 
-_ABSENT = object()
 EMPTY = dict[str, Any]()
 
 
@@ -51,19 +49,6 @@ def present(event: Event, field: str) -> bool:
     if value is None and not _may_have_fields_under(event, field):
         return False
     return lookup(event, field) is not None
-
-
-def find(event: Event, field: str, absent: object = None) -> Any:
-    """The value at a dotted path. Where it is spelt in several ways, the longest key wins."""
-    if field in event:
-        return event[field]
-    for key, rest in splits(field):
-        inner = event.get(key)
-        if isinstance(inner, dict):
-            value = inner[rest] if rest in inner else find(inner, rest, _ABSENT)
-            if value is not _ABSENT:
-                return value
-    return absent
 
 
 class Under:
@@ -121,9 +106,3 @@ def _may_have_fields_under(event: Event, field: str) -> bool:
         if isinstance(inner, dict) and _may_have_fields_under(inner, rest):
             return True
     return False
-
-
-@lru_cache(maxsize=4096)
-def splits(field: str) -> list[tuple[str, str]]:
-    dots = [place for place, char in enumerate(field) if char == "."]
-    return [(field[:dot], field[dot + 1 :]) for dot in reversed(dots)]
