@@ -39,7 +39,7 @@ class Archiver:
         self._folder = Folder(settings.archive_folder)
         self._folder.prepare()
         self._layout = Layout(self._folder, settings.archive.max_columns)
-        self._rows = RowMaker(self._layout, settings.secrets, settings.time_field)
+        self._rows = RowMaker(self._layout, settings.secrets, settings.time_field, self._topics)
         self._gathered: list[Batch] = []
         self._gathered_events = self._gathered_bytes = 0
         self._hours: dict[int, list[pa.Table]] = {}

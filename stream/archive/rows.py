@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import filterfalse
 
@@ -39,7 +40,11 @@ _MAX_SECRETS_NAMED = _MAX_COLUMNLESS = 200
 
 
 class RowMaker:
-    def __init__(self, layout: Layout, secrets: Secrets, time_field: str | None) -> None:
+    def __init__(
+        self, layout: Layout, secrets: Secrets, time_field: str | None, topics: Sequence[str] = ()
+    ) -> None:
+        """`topics`, if given, are all that events can come from."""
+        self._only_topic = topics[0] if len(topics) == 1 else None
         self._layout = layout
         self._secrets = secrets
         self._is_short_secret = lru_cache(maxsize=20_000)(secrets.__contains__)
@@ -60,7 +65,11 @@ class RowMaker:
         rest = rest_column(
             scan.columns, held, self._unfamiliar(scan), events, self._secrets, self._is_secret
         )
-        own = [*_sources(batch), _array(self._times_ms(batch, scan.columns), _TIME), rest]
+        own = [
+            *_sources(batch, self._only_topic),
+            _array(self._times_ms(batch, scan.columns), _TIME),
+            rest,
+        ]
         table = pa.table(dict(zip(OWN_COLUMNS, own, strict=True)) | arrays)
         return table.filter(scan.readable) if scan.rejected else table, scan.rejected
 
@@ -128,11 +137,10 @@ class RowMaker:
         return arrays, typed.held
 
 
-def _sources(batch: Batch) -> list[pa.Array]:
-    topics, rows = batch.topics, len(batch)
-    is_one_topic = rows and topics.count(topics[0]) == rows
+def _sources(batch: Batch, only_topic: str | None) -> list[pa.Array]:
+    rows = len(batch)
     return [
-        pa.repeat(topics[0], rows) if is_one_topic else pa.array(topics, pa.string()),
+        pa.repeat(only_topic, rows) if only_topic else pa.array(batch.topics, pa.string()),
         _array(np.fromiter(map(Message.partition, batch.messages), np.int32, rows), pa.int32()),
         _array(np.fromiter(map(Message.offset, batch.messages), np.int64, rows), pa.int64()),
         _array(batch.kafka_times_ms, _TIME),
