@@ -57,7 +57,7 @@ class Judge:
     def anomalies(self, judged: Judged, rows: Indexes | None = None) -> Iterator[Anomaly]:
         """Explain a batch's flagged rows, or some of them."""
         rows = judged.flagged_rows if rows is None else rows
-        fields = [*self.document.fields, *self.include_fields]
+        fields = [*self._evaluator.fields, *self.include_fields]
         for first in range(0, len(rows), _EXPLAINED_AT_ONCE):
             some = rows[first : first + _EXPLAINED_AT_ONCE]
             taken = judged.batch.take(some)

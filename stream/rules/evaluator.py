@@ -31,6 +31,16 @@ class Verdicts:
         by_rule = self._bits.transpose(1, 0, 2).reshape(rules, blocks * size)
         return _unpack(by_rule, len(self.flagged))
 
+    def matches_at(self, rows: Indexes) -> Mask:
+        """Some columns of `matches`, at the cost of only those."""
+        blocks, within = np.divmod(rows, BLOCK_ROWS)
+        bits: Bytes = self._bits[blocks, :, within >> 3] >> (within & 7).astype(np.uint8)[:, None]
+        return (bits & 1).view(np.bool_).T
+
+    def matching(self, rule: int) -> Mask:
+        """One row of `matches`."""
+        return _unpack(self._bits[:, rule].reshape(-1), len(self.flagged))
+
     def matched_rules(self, row: int) -> list[int]:
         block, within = divmod(row, BLOCK_ROWS)
         bits = self._bits[block, :, within >> 3] & (1 << (within & 7))

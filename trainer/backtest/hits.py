@@ -48,10 +48,10 @@ class Hits:
     def add(self, judged: Judged, classes: NDArray[np.uint8] | None) -> None:
         verdicts, deciding = judged.verdicts, slice(self._first_unless)
         for index in range(self._first_unless, len(self.counts)):
-            self.counts[index] += np.count_nonzero(verdicts.matches[index] & verdicts.in_scope)
+            self.counts[index] += np.count_nonzero(verdicts.matching(index) & verdicts.in_scope)
         if not len(judged.flagged_rows):
             return
-        matches = verdicts.matches[deciding].take(judged.flagged_rows, axis=1)
+        matches = verdicts.matches_at(judged.flagged_rows)[deciding]
         outright, scored = matches[: self._first_scored], matches[self._first_scored :]
         totals = self._points @ scored
         # A scorecard rule takes part only in the alerts that its scorecard raised.
@@ -120,6 +120,6 @@ class Hits:
                 chosen = places[np.linspace(0, len(places) - 1, room).astype(np.int64)]
                 free[chosen] = False
                 owners |= dict.fromkeys(judged.flagged_rows[chosen].tolist(), index)
-        anomalies = self._judge.anomalies(judged, np.array(list(owners), np.int64))
+        anomalies = self._judge.anomalies(judged, np.fromiter(owners, np.int64))
         for index, anomaly in zip(owners.values(), anomalies, strict=True):
             self._examples.setdefault(index, []).append(anomaly)

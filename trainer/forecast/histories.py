@@ -76,7 +76,7 @@ def read_histories(
     keys: Sequence[str] | None = None,
     keys_since_ms: int = 0,
 ) -> Steps[Histories]:
-    """One pass, and one before it to find the busiest keys since `keys_since_ms` if none is given."""
+    """Unless `keys` are given, a pass of its own finds the busiest since `keys_since_ms`."""
     settings.refuse_secrets(secrets)
     topics, left_out = settings.topics or topics, 0
     if settings.key and keys is None:
