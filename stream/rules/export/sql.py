@@ -36,6 +36,7 @@ class Sql(Language):
         self.taken_names.update(name.lower() for name in table.root.members)
         while {self.row, f"{self.row}_unused"} & self.taken_names:
             self.row += "_"
+        self._read: dict[Reading, str] = {}
         self._dialect = dialect
         self._time_field = time_field
         self._is_archive = table.is_archive
@@ -53,7 +54,9 @@ class Sql(Language):
         return f"{self.row}.{variable}"
 
     def read(self, reading: Reading) -> str:
-        return self.readers.read(reading)
+        if reading not in self._read:  # Each takes a search through the columns.
+            self._read[reading] = self.readers.read(reading)
+        return self._read[reading]
 
     def compare(self, x: str, operator: str, limit: float, *, or_missing: bool) -> str:
         # With no exponent a literal is a decimal, which some engines round in their own way.
