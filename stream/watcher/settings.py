@@ -7,9 +7,11 @@ from pydantic import Field, model_validator
 from stream.bands.settings import SeriesSettings
 from stream.settings import StreamSettings, Topic
 
+MAX_SERIES = 1000
+
 
 class WatcherSettings(StreamSettings):
-    series: dict[Topic, SeriesSettings] = Field({})
+    series: dict[Topic, SeriesSettings] = Field({}, max_length=MAX_SERIES)
 
     @model_validator(mode="after")
     def _series_use_no_secret(self) -> Self:

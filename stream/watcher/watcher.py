@@ -75,8 +75,7 @@ class Watcher:
         for partition in partitions:
             self._arrived.pop(partition, None)
         for series in self._judged_with(partitions):
-            if closer := self._closers.pop(series.id, None):
-                closer.gauges.clear()
+            self._give_up(series)
 
     def note_gap(self, partition: Partition) -> None:
         self._gaps.add(partition)
@@ -127,7 +126,12 @@ class Watcher:
         while self._gaps:
             self._counter.note_gap(self._gaps.pop())
 
+    def _give_up(self, series: Series) -> None:
+        if closer := self._closers.pop(series.id, None):
+            closer.gauges.clear()
+
     def _open(self, series: Series) -> None:
+        self._give_up(series)  # Its gauges may show keys that another watcher has since retired.
         self._closers[series.id] = Closer(series, self._ledger, self._writer, self._metrics)
 
     def _notice(self, news: list[State]) -> None:

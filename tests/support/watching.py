@@ -66,7 +66,7 @@ def steady_traffic(site, per_second, properties=None):
             due = range(sent, now_ms() // step_ms)
             for at in due:
                 producer.produce(site.topic, b"{}", partition=at % 2, timestamp=at * step_ms)
-            sent = due.stop
+            sent = max(sent, due.stop)  # A clock that steps back must not repeat events.
 
     thread = threading.Thread(target=send)
     thread.start()

@@ -37,6 +37,7 @@ def test_a_topic_that_only_a_series_reads_is_archived_and_not_scored(
     [
         ("[series.a]\nkey = 'headers.cookie'", "series.a: .*'headers.cookie', which is a secret"),
         ("[series.a]\ntopics = ['rulecast-windows']", "Rulecast writes to 'rulecast-windows'"),
+        pytest.param("".join(f"[series.s{n}]\n" for n in range(1001)), "at most 1000", id="many"),
         ("models = {}", "only if there are series"),
     ],
 )

@@ -104,14 +104,23 @@ class Member:
         )
         self.watcher.take(dict.fromkeys(self.offsets, world.topic_id), self.offsets)
 
-    def step(self, events=0, *, asked_ms=None, only=None):
-        """Read some events of each partition, and make a checkpoint."""
+    def read(self, events, only=None):
         self.watcher.prepare()
         for partition in only or self.offsets:
             at = self.offsets[partition]
             if messages := self.world.events[partition][at : at + events]:
                 self.offsets[partition] += len(messages)
                 self.watcher.handle(Batch.of(messages))
+
+    def lose(self, partitions, uncommitted):
+        """Lose its session and get the partitions back, at an offset that was committed earlier."""
+        self.watcher.release(partitions)
+        self.offsets |= {at: max(self.world.committed[at] - uncommitted, 0) for at in partitions}
+        self.watcher.take(dict.fromkeys(partitions, self.world.topic_id), self.offsets)
+
+    def step(self, events=0, *, asked_ms=None, only=None):
+        """Read some events of each partition, and make a checkpoint."""
+        self.read(events, only)
         self.probe.answer = self.world.answer(asked_ms or now_ms())
         self.watcher.turn(self.offsets.get)
         self.watcher.flush()
@@ -184,6 +193,34 @@ def test_a_frozen_member_that_wakes_after_it_was_replaced_changes_no_total():
     successor.read_all()
     frozen.step(10)
     assert world.column("events") == [200] * 4
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_no_mix_of_kills_lost_sessions_and_frozen_members_counts_an_event_twice(seed):
+    world, chance = World(), random.Random(seed)
+    world.add_minutes([100] * 8)
+    owner, frozen = Member(world), []
+    for _ in range(60):
+        mishap = chance.randrange(8)
+        if mishap == 0:
+            frozen.append(owner)
+            owner = Member(world)
+        elif mishap == 1 and frozen:
+            frozen.pop(chance.randrange(len(frozen))).step(chance.randrange(30))
+        elif mishap == 2:
+            owner.read(chance.randrange(20))
+            if chance.random() < 0.5:
+                owner.watcher.turn(owner.offsets.get)
+            owner.lose(chance.choice([[FIRST], [SECOND], [FIRST, SECOND]]), chance.randrange(20))
+        else:
+            world.fatal_write = world.writes + chance.randint(1, 5) if mishap == 3 else None
+            try:
+                owner.step(chance.randrange(20))
+            except Killed:
+                owner = Member(world)
+            world.fatal_write = None
+    owner.read_all()
+    assert world.column("events") == [100] * 7
 
 
 def test_events_that_the_client_delivers_twice_count_once():
@@ -313,6 +350,20 @@ def test_an_incident_ends_when_the_bands_of_its_key_are_withdrawn():
     member.read_all()
     assert told(world) == [("open", "silent"), ("resolved", "silent")]
     assert member.metric("open_incidents", key="FR") is None
+
+
+def test_a_member_that_was_overtaken_shows_no_incident_that_ended_meanwhile():
+    world = World(key="country")
+    world.add_minutes([100] * 2, country="DE")
+    world.publish(100, "FR")
+    frozen = Member(world).read_all()
+    assert frozen.metric("open_incidents", key="FR") == 1
+
+    world.control.append(Entry("bands", "traffic/FR", None))
+    world.add_minutes([100], first=2, country="DE")
+    Member(world).read_all()
+    frozen.read_all()
+    assert frozen.metric("open_incidents", key="FR") is None
 
 
 def test_an_invalid_document_leaves_the_last_good_bands_in_force():
