@@ -91,3 +91,33 @@ def test_printed_settings_hold_no_credentials(load):
         RULECAST_KAFKA__SASL_PASSWORD="hunter2",
     )
     assert "hunter2" not in f"{settings} {settings!r}"
+
+
+def test_variables_from_an_env_file_lose_its_quotes_and_line_ends(load):
+    settings = load(
+        RULECAST_STORAGE='"/data"\r',
+        RULECAST_SECRET_FIELDS='"pin", "pan"',
+        RULECAST_TOPICS='["a", "b"]',
+        RULECAST_KAFKA__SASL_PASSWORD='" as it is "\r',
+    )
+    assert (settings.storage, settings.topics) == ("/data", ("a", "b"))
+    assert settings.secret_fields == ("pin", "pan")
+    assert settings.kafka["sasl.password"] == '" as it is "'
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('BROKERS = ["a"]', "did you mean 'brokers'"),
+        ('[models.a]\nform = "DNF"', "did you mean 'dnf'"),
+        ('[models.a]\nbrokers = ["a"]', "it belongs at the top level"),
+        ('name =\xa0"a"', "there is a no-break space"),
+        ("a = " + "[" * 10_000, "nested too deeply"),
+        ("[kafka]\n" + '"a".' * 10_000 + "a = 1", "nested too deeply"),
+        ("#" * 9_000_000, "at most 8 MiB"),
+    ],
+    ids=lambda each: each[:20],
+)
+def test_a_mistake_in_the_file_is_named(load, text, cause):
+    with pytest.raises(InvalidSettings, match=cause):
+        load(text)

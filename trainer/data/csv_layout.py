@@ -23,7 +23,7 @@ _SNIFFED_CHARS = 16_000
 _SEP_LINE = re.compile(r"sep=([,;\t|])[\r\n]")  # Excel's way to name the delimiter.
 _WITH_COMMA = re.compile(r"-?[0-9.]+,[0-9]+")
 _WITH_POINT = re.compile(r"-?[0-9]+\.[0-9]+")
-_FIGURE = re.compile(r"\W{0,2}\d")  # How a number or a date starts.
+_FIGURE = re.compile(r"\W*\d[\W\dTZ]*(?:[eE][+-]?\d+\s*)?")  # A number or a date.
 _NO_NAME = re.compile(r"-?\d+[.,]\d+|.*\d:\d\d.*")
 _NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 
@@ -71,7 +71,7 @@ def find_layout(file: DataFile) -> Layout | None:
         remarks.append(f"line {line} is read as the header, though {shorten(value)} is no name")
     elif len(rows) < len(above):
         remarks.append(f"line {line} is read as the header, and what is above it as a title")
-    if len(events) > 2 and _holds_units(events[0].cells, events[1:]):
+    if events and _holds_units(events[0].cells, events[1:-1]):  # The last may hold totals.
         line = events[0].last_line
         remarks.append(f"line {line} is read as units, not as an event")
     grouped = _grouped_columns(events, len(names)) if delimiter == ";" else set()
@@ -150,9 +150,12 @@ def _holds_units(cells: list[str], below: list[_Row]) -> bool:
         if cell.casefold() in _NO_VALUE:
             continue
         filled = [each for each in others if each.strip().casefold() not in _NO_VALUE]
-        if filled and not _FIGURE.match(cell) and all(map(_FIGURE.match, filled)):
+        if cell in others:
+            return False
+        figures = sum(bool(_FIGURE.fullmatch(each)) for each in filled)
+        if figures > 0.9 * len(filled) and not _FIGURE.match(cell):
             has_unit = True
-        elif cell in others or not (cell == "-" or cell[0] + cell[-1] in ("()", "[]")):
+        elif cell != "-" and cell[0] + cell[-1] not in ("()", "[]"):
             return False
     return has_unit
 

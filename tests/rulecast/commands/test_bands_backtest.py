@@ -147,3 +147,16 @@ def test_a_configured_series_is_backtested_over_events(tmp_path):
     assert "traffic (path /a): no events at all, where about 50 were expected" in said
     only = backtest("events.jsonl", "--series", "traffic", "--key", "/a")[0]
     assert only == [row for row in rows if row["key"] == "/a"]
+
+
+def test_units_and_totals_around_a_series_are_passed_over_and_named(save):
+    clean, _ = backtest(save(lines()))
+    rows, messages = backtest(save(["UTC,ms", *lines(), f"Total,{sum(VALUES)}"]))
+    assert rows == clean
+    assert "line 2 is read as units" in messages
+    assert "read as totals" in messages
+
+
+def test_a_series_may_be_on_s3(save, bucket, tmp_path):
+    clean, _ = backtest(save(lines()))
+    assert backtest(bucket.upload(tmp_path / "series.csv", "series.csv"))[0] == clean

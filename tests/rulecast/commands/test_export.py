@@ -1,5 +1,6 @@
 """`rulecast export` as it is typed, with DuckDB reading the same files as the scorer."""
 
+import gzip
 import json
 import runpy
 import sys
@@ -157,3 +158,19 @@ def test_sql_over_a_real_archive_flags_what_the_scorer_did(site, flagged):
     relation = f"read_parquet('{site.archive}/*/*/*.parquet', union_by_name = true)"
     live = sorted(each["rules"][0]["conditions"][0]["actual"] / 300 for each in site.anomalies())
     assert flagged(written, str(site.archive), relation) == live == [4, 5]
+
+
+@pytest.mark.parametrize("name", ["a.csv.gz", "a.jsonl.gz", "a.parquet"])
+def test_the_schema_may_be_on_s3(export, bucket, tmp_path, name):
+    texts = {"a.csv.gz": b"n,ms\n0,901\n", "a.jsonl.gz": b'{"n": 0, "ms": 901}'}
+    if name in texts:
+        (tmp_path / name).write_bytes(gzip.compress(texts[name]))
+    else:
+        pq.write_table(pa.table({"ms": [901]}), name)
+    bucket.upload(tmp_path / name, f"data/{name}")
+    local, remote = (
+        export(above("ms", 900), "--to", "sql", "--schema", data)
+        for data in (name, f"{bucket.address}/data")
+    )
+    assert local[0] == 0
+    assert remote == local

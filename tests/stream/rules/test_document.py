@@ -157,3 +157,20 @@ def test_a_document_may_reach_each_limit_and_not_pass_it(limit, build, message):
     assert parse_document(build(limit)).model == "default"
     with pytest.raises(InvalidDocument, match=message):
         parse_document(build(limit + 1))
+
+
+@pytest.mark.parametrize(
+    ("typed", "cause"),
+    [
+        ('{"OR": []}', "did you mean 'or'"),
+        ('{"or": [{"field": "a"}]}', "the keys here are 'id', 'and', 'expires'"),
+        ('{"or": [{"and": [{"field": "a", "operator": "NOT_IN"}]}]}', "did you mean 'not in'"),
+        ('{"or": [{"and": [{"field": "a", "operator": "=="}]}]}', "did you mean 'in'"),
+        ('{"é": 1, "or": [True]}', "at 'True]}'"),
+        ('{"or": [], "about": {"a": ' + "[" * 300 + "]" * 300 + "}}", "over 254 levels"),
+    ],
+    ids=lambda each: each[:20],
+)
+def test_a_slip_in_a_typed_document_is_pointed_out(typed, cause):
+    with pytest.raises(InvalidDocument, match=cause):
+        parse_document(typed)

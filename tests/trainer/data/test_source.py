@@ -214,3 +214,38 @@ def test_an_earlier_file_tells_day_from_month(tmp_path):
     saved(tmp_path, "2.csv", "t,n\n01/04/2027,1\n")
     batches = open_data(tmp_path, time_field="t").batches()
     assert [to_iso(int(each.times_ms[0]))[:10] for each in batches] == ["2027-03-31", "2027-04-01"]
+
+
+@pytest.mark.parametrize("block_bytes", [3, 8, 2**20])
+def test_lines_keep_their_numbers_wherever_blocks_end(block_bytes, monkeypatch):
+    monkeypatch.setattr(json_split, "MAX_EVENT_BYTES", 20 if block_bytes < 20 else 100)
+    monkeypatch.setattr(json_split, "_BLOCK_BYTES", block_bytes)
+    lines = [b'{"a":1}', b"", b"\r", b"x", b"y" * 20, b"z" * 50, b"", b"{}\r", b"last"]
+    _, blocks = json_split.split_events(io.BytesIO(b"\n".join(lines)), "e")
+    found = [pair for block in blocks for pair in zip(block.numbers, block, strict=True)]
+    lines[5] = json_split.TOO_LONG if block_bytes < 20 else lines[5]
+    assert found == [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
+
+
+def test_an_endless_line_is_named_at_the_limit_and_an_endless_item_ends_the_file():
+    class Endless(io.BytesIO):
+        def read(self, size):
+            return super().read(size) or b"{}," * (size // 3)
+
+    _, lines = json_split.split_events(Endless(b'{"a":['), "e")
+    assert list(next(lines)) == [json_split.TOO_LONG]
+    _, items = json_split.split_events(Endless(b'[{},{"a":['), "e")
+    with pytest.raises(InvalidData, match="item 2: more than 2,000,000 values"):
+        list(items)
+
+
+def test_compressed_parquet_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("trainer.data.parquet.MAX_UNPACKED_BYTES", 100)
+    with pytest.raises(InvalidData, match="unpack it first"):
+        read(saved(tmp_path, "e.parquet.gz", SAVED_FORMS["e.parquet.gz"]))
+
+
+def test_damage_within_gzip_is_named(tmp_path):
+    packed = gzip.compress(LINES.encode() * 100)
+    with pytest.raises(InvalidData, match="cannot be read"):
+        read(saved(tmp_path, "e.jsonl.gz", packed[:10] + b"\xff" * 20 + packed[30:]))

@@ -101,3 +101,12 @@ def test_a_file_sorted_by_a_category_keeps_it():
 def test_a_copy_of_a_field_counts_once():
     values = random.normal(size=ROWS)
     assert select(columns_of(a=values, b=values)).left_out == {"b": selection.REPEATED}
+
+
+def test_numbers_that_a_spreadsheet_formatted_are_noted():
+    amounts = [f"{each:,.0f}" for each in random.lognormal(4, 1.5, ROWS)]
+    chosen = select(columns_of(amount=amounts, size=pick(["-", "5", "7"]), text=words(2, 9)))
+    count = sum("," in each for each in amounts)
+    assert [each.partition(", like")[0] for each in chosen.notes] == [
+        f"'amount' has {count} formatted numbers"
+    ]
