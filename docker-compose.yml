@@ -106,6 +106,55 @@ services:
     <<: *rulecast
     command: [simulate, --rate, "200"]
 
+  # deploy/compose/s3.yml points the processes at it.
+  s3:
+    profiles: [s3]
+    image: chrislusf/seaweedfs:4.18
+    command:
+      - server
+      - -dir=/data
+      # Only the S3 port asks for keys, so the others stay inside the container.
+      - -ip=127.0.0.1
+      - -ip.bind=127.0.0.1
+      - -s3
+      - -s3.ip.bind=0.0.0.0
+      - -s3.port=8333
+      - -s3.port.iceberg=0
+      - -master.telemetry=false
+      - -master.volumePreallocate=false
+      - -master.volumeSizeLimitMB=256
+      - -volume.max=0
+    environment: &s3-keys
+      AWS_ACCESS_KEY_ID: rulecast
+      AWS_SECRET_ACCESS_KEY: not-a-secret
+    ports: ["127.0.0.1:8333:8333"]
+    volumes: ["s3:/data"]
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8333/healthz"]
+      interval: 5s
+      timeout: 5s
+      start_period: 2m
+    logging: *logging
+    restart: unless-stopped
+    stop_grace_period: 1m
+
+  bucket:
+    <<: *rulecast
+    profiles: [s3]
+    entrypoint: [python, -c]
+    command:
+      - |
+        import botocore.session
+        s3 = botocore.session.Session().create_client("s3", "us-east-1")
+        if "rulecast" not in [each["Name"] for each in s3.list_buckets()["Buckets"]]:
+            s3.create_bucket(Bucket="rulecast")
+    environment:
+      <<: *s3-keys
+      AWS_ENDPOINT_URL: http://s3:8333
+    restart: "no"
+    depends_on:
+      s3: {condition: service_healthy}
+
   prometheus:
     image: prom/prometheus:v3.5.0
     command:
@@ -154,5 +203,6 @@ services:
 volumes:
   kafka:
   data:
+  s3:
   prometheus:
   grafana:

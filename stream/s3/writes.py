@@ -26,10 +26,10 @@ _CONFLICT_ATTEMPTS = 10
 def create_object(file: S3Path, content: BytesIO) -> bool:
     """False if another write created it first. After a `StorageError` it may exist or not."""
     write_id = uuid.uuid4().hex
-    if _put_if_absent(file, content, write_id):
-        return True
-    # If an answer was lost, the client has sent the request again and run into its own object.
     with _asking(file):
+        if _put_if_absent(file, content, write_id):
+            return True
+        # If an answer was lost, the client has sent the request again and met its own object.
         found = client(file.server).head_object(Bucket=file.bucket, Key=file.key)
     return write_id in found["Metadata"].values()
 
@@ -42,7 +42,9 @@ def delete_object(file: S3Path) -> None:
 @cache
 def require_create_only(folder: S3Path) -> None:
     """Some servers ignore the condition, and racing writers would then overwrite each other."""
-    if all(_put_if_absent(folder / _PROBE, BytesIO(), "") for _ in range(2)):
+    with _asking(folder):
+        is_ignored = all(_put_if_absent(folder / _PROBE, BytesIO(), "probe") for _ in range(2))
+    if is_ignored:
         raise StorageError(
             f"{folder}: {folder.server} ignores conditional writes (If-None-Match), "
             "which keep writers from overwriting each other; upgrade the server"
@@ -54,25 +56,24 @@ def _put_if_absent(file: S3Path, content: BytesIO, write_id: str) -> bool:
 
     with content.getbuffer() as view:
         digest = base64.b64encode(hashlib.md5(view, usedforsecurity=False).digest()).decode()
-    with _asking(file):
-        for _ in range(_CONFLICT_ATTEMPTS):
-            content.seek(0)
-            try:
-                client(file.server).put_object(
-                    Bucket=file.bucket,
-                    Key=file.key,
-                    Body=content,
-                    ContentMD5=digest,
-                    IfNoneMatch="*",
-                    Metadata={_WRITE_ID: write_id} if write_id else {},
-                )
-                return True
-            except ClientError as error:
-                code = error.response["Error"].get("Code")
-                if code == "PreconditionFailed":
-                    return False
-                if code != "ConditionalRequestConflict":  # Another write is still under way.
-                    raise
+    for _ in range(_CONFLICT_ATTEMPTS):
+        content.seek(0)
+        try:
+            client(file.server).put_object(
+                Bucket=file.bucket,
+                Key=file.key,
+                Body=content,
+                ContentMD5=digest,
+                IfNoneMatch="*",
+                Metadata={_WRITE_ID: write_id},
+            )
+            return True
+        except ClientError as error:
+            code = error.response["Error"].get("Code")
+            if code == "PreconditionFailed":
+                return False
+            if code != "ConditionalRequestConflict":  # Another write is still under way.
+                raise
     raise StorageOutage(f"{file}: other writers keep it busy")
 
 

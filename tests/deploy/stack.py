@@ -16,7 +16,11 @@ from tests.support.deployment import Service, until
 from tests.support.kafka import free_port
 
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
-OURS = {name: service for name, service in SERVICES.items() if "build" in service}
+OURS = {
+    name: service
+    for name, service in SERVICES.items()
+    if "build" in service and "profiles" not in service
+}
 RULES = ROOT / "deploy" / "prometheus"
 
 

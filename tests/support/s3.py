@@ -6,7 +6,7 @@ import shutil
 import signal
 import subprocess
 import uuid
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
@@ -43,11 +43,23 @@ def point_at(endpoint, monkeypatch):
         monkeypatch.setenv(name, value)
 
 
+def installed(program, package):
+    found = shutil.which(program) or shutil.which(program, path=_INSTALLED)
+    return found or pytest.skip(f"needs {package} from conda-forge, on PATH or in .cache/s3")
+
+
+def answers(port, path):
+    with closing(http.client.HTTPConnection("127.0.0.1", int(port), timeout=10)) as connection:
+        try:
+            connection.request("GET", path)
+            return connection.getresponse().status == 200
+        except OSError:
+            return False
+
+
 class Minio:
     def __init__(self, folder, **variables):
-        self._program = shutil.which("minio") or shutil.which("minio", path=_INSTALLED)
-        if not self._program:
-            pytest.skip("needs MinIO: micromamba create -p .cache/s3 -c conda-forge minio-server")
+        self._program = installed("minio", "minio-server")
         self.port, self._folder = free_port(), folder
         self.endpoint = f"http://127.0.0.1:{self.port}"
         self._variables = variables | {
@@ -93,14 +105,7 @@ class Minio:
 
     def _is_ready(self):
         assert self.process.poll() is None, (self._folder / "minio.log").read_text()
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=10)
-        try:
-            connection.request("GET", "/minio/health/cluster")
-            return connection.getresponse().status == 200
-        except OSError:
-            return False
-        finally:
-            connection.close()
+        return answers(self.port, "/minio/health/cluster")
 
     def __enter__(self):
         self.start()
