@@ -26,7 +26,9 @@ def flag_table(table: Any, evaluator: Evaluator) -> Mask:
     has_a_field = not evaluator.document.needs_a_field
     for rows in map(read_rows, record_batches(table, evaluator.fields, rows_at_once(evaluator))):
         columns = rows.columns(evaluator.fields)
-        has_a_field = has_a_field or columns.kinds.any() or names_any(rows.fields(), columns.fields)
+        has_a_field = (
+            has_a_field or bool(columns.kinds.any()) or names_any(rows.fields(), columns.fields)
+        )
         if isinstance(rows, ArchiveRows):
             flagged = evaluator.evaluate(columns, rows.times_ms()).flagged
             flags.append(flagged & rows.in_topics(topics) if topics else flagged)
