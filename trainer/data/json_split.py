@@ -19,6 +19,7 @@ TOO_LONG = b"\0too long"  # Stands in for a line that was not kept.
 _BLOCK_BYTES = 2**21
 # An array of objects, or an object that is spread over lines.
 _DOCUMENT_START = re.compile(rb'\s*(?:\[\s*(?:\{|\]\s*\Z)|\{[ \t\r]*\n\s*")')
+_RUN_TOGETHER = re.compile(rb'\}[ \r]*\{"')  # Objects with no line feed between them.
 _UNDECIDED_START = re.compile(rb"(?:\xef(?:\xbb\xbf?)?)?\s*(?:[\[{]\s*)?")
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
 _BINARY_STARTS = (b"PAR1", b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"BZh", b"\xfd7zXZ")
@@ -74,7 +75,7 @@ def split_events(stream: IO[bytes], name: str) -> tuple[str, Iterator[Texts]]:
     if not json.detect_encoding(head).startswith("utf-8"):
         raise InvalidData(f"{name}: not UTF-8 text; save it as UTF-8")
     head = head.removeprefix(codecs.BOM_UTF8)
-    if _DOCUMENT_START.match(head):
+    if _DOCUMENT_START.match(head) or (b"\n" not in head.rstrip() and _RUN_TOGETHER.search(head)):
         return "item", _items(chain([head], blocks), name)
     return "line", _lines(chain([head], blocks))
 

@@ -47,6 +47,8 @@ SAVED_FORMS = {
     "array.json": json.dumps(EVENTS),
     "pretty.json": "\ufeff\n" + json.dumps(EVENTS, indent=2),
     "jq.json": "\n".join(json.dumps(each, indent=2) for each in EVENTS),
+    "run-together.json": LINES.replace("\n", "") + "\n",
+    "returns.jsonl": LINES.replace("\n", "\r"),
     "access.log": LINES,
     "e.jsonl.gz": gzip.compress(LINES[:20].encode()) + gzip.compress(LINES[20:].encode()),
     "e.jsonl.bz2": bz2.compress(LINES.encode()),
