@@ -1,0 +1,133 @@
+"""Training, backtests and scoring over archives of 1 and 10 million rows by 50 fields.
+
+Each is the command that a user runs, from its start to its exit. It takes about ten minutes.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import rulecast
+from tests.support.deployment import RULECAST, Deployment
+from tests.support.kafka import any_broker
+from tests.support.lake import SERVICES, write_archive
+
+# Each reads the columns on both cores. The quickest counts.
+ARROW_READS = [
+    "import sys, glob, pyarrow.parquet as pq, pyarrow.dataset as ds\n"
+    "from concurrent.futures import ThreadPoolExecutor\n"
+    "files, columns = sorted(glob.glob(sys.argv[1] + '/*/*/*.parquet')), sys.argv[2:]\n" + read
+    for read in (
+        "for _ in ds.dataset(files).to_batches(columns): pass",
+        "for file in files: pq.ParquetFile(file).read(columns)",
+        "def read(file): pq.ParquetFile(file).read(columns, use_threads=False)\n"
+        "list(ThreadPoolExecutor(2).map(read, files))",
+    )
+]
+# Or pyarrow would spend a quarter of a second on loading pandas, and Rulecast would not.
+WITHOUT_PANDAS = "from rulecast.startup import lean_start; (lean := lean_start()).__enter__()\n"
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    peak_mib: float
+
+
+def measure(command: list[object], folder: Path, runs: int = 1) -> Cost:
+    costs = []
+    for _ in range(runs):
+        with tempfile.TemporaryFile() as log:
+            started = time.perf_counter()
+            child = subprocess.Popen(
+                list(map(str, command)), cwd=folder, stdout=subprocess.DEVNULL, stderr=log
+            )
+            _, status, usage = os.wait4(child.pid, 0)
+            seconds = time.perf_counter() - started
+            if status:
+                log.seek(0)
+                raise SystemExit(f"failed: {command}\n{log.read().decode()}")
+        costs.append(Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024))
+    return min(costs)
+
+
+def show(job: str, rows: int, cost: Cost, remark: str = "") -> None:
+    figures = f"{cost.seconds:.2f} | {cost.cpu_seconds:.2f} | {cost.peak_mib:.0f}"
+    print(f"| {job} | {rows:,} | {figures} | {remark} |", flush=True)
+
+
+def five_models(rate: float, *, apart: bool) -> dict[str, object]:
+    def where(service: str) -> list[object]:
+        return [{"field": "service", "operator": "in", "value": [service]}] if apart else []
+
+    return {
+        service: {"alert_rate": rate, "seed": seed, "where": where(service)}
+        for seed, service in enumerate(SERVICES)
+    }
+
+
+def train(brokers: str, archive: Path, rows: int, job: str, models: dict[str, object]) -> None:
+    with tempfile.TemporaryDirectory() as folder, Deployment(brokers, folder) as site:
+        site.archive.symlink_to(archive)
+        site.configure(models=models, topics=["requests"])
+        cost = measure([*RULECAST, "run", "trainer", "--once"], site.folder)
+        reports = [json.loads(each.read_text()) for each in site.folder.rglob("report.json")]
+        if len(reports) != len(models):
+            raise SystemExit(f"{len(reports)} of {len(models)} models were trained")
+        f1s = [each["fidelity"]["f1"] for each in reports if each["fidelity"]]
+        rates = [each["alert_rate"] / each["target_alert_rate"] for each in reports]
+        fidelity = f"F1 {min(f1s):.2f} to {max(f1s):.2f}, " if f1s else ""
+        show(job, rows, cost, f"{fidelity}{min(rates):.2f} to {max(rates):.2f} of the budget")
+
+
+def apply(rules: Path, archive: Path, rows: int, what: str) -> None:
+    columns = [*rulecast.load(rules).document.fields, "_time"]
+    reads = (
+        [sys.executable, "-c", WITHOUT_PANDAS + read, archive, *columns] for read in ARROW_READS
+    )
+    peer = min(measure(command, rules.parent, runs=3) for command in reads)
+    show(f"pyarrow reads {len(columns)} columns", rows, peer)
+    for command in ("backtest", "score"):
+        cost = measure([*RULECAST, command, rules, archive], rules.parent, runs=3)
+        show(f"`{command}`, {what}", rows, cost, f"{cost.seconds / peer.seconds:.2f}× pyarrow")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="for the archives, 1 GB; they are kept for a day")
+    parser.add_argument("--rows", type=int, nargs="+", default=[1_000_000, 10_000_000])
+    parser.add_argument("--only", choices=["train", "rare", "apply"])
+    options = parser.parse_args()
+    folder = options.folder.resolve()
+    archives = {rows: folder / f"{time.strftime('%F')}-{rows}" for rows in options.rows}
+    # In other processes, since a child's peak memory starts at its parent's.
+    with ProcessPoolExecutor(2) as pool:
+        missing = {rows: path for rows, path in archives.items() if not path.exists()}
+        list(pool.map(write_archive, missing.values(), missing))
+    print("| Job | Rows | Seconds | CPU seconds | Peak MiB | |\n|---|--:|--:|--:|--:|---|")
+    if options.only in (None, "apply"):
+        for form in ("scorecard", "dnf"):
+            if not (rules := folder / f"{form}.json").exists():
+                smallest = archives[min(archives)]
+                measure([*RULECAST, "train", smallest, "-o", rules, "--form", form], folder)
+            for rows, archive in archives.items():
+                apply(rules, archive, rows, f"learned {form}")
+    with any_broker() as brokers:
+        for rows, archive in archives.items():
+            if options.only in (None, "train"):
+                job, models = "five models, a service each, at 0.1%", five_models(1e-3, apart=True)
+                train(brokers, archive, rows, job, models)
+            if options.only in (None, "rare"):
+                job, models = "five models of all rows at 0.01%", five_models(1e-4, apart=False)
+                train(brokers, archive, rows, job, models)
+
+
+if __name__ == "__main__":
+    main()

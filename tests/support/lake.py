@@ -1,0 +1,62 @@
+"""Made-up archives of any size, in the files and encodings that the archiver writes."""
+
+import numpy as np
+import pyarrow as pa
+
+from stream.archive.hours import hour_folder
+from stream.archive.parquet import write_parquet
+from stream.archive.rows import OWN_COLUMNS
+from stream.clock import HOUR_MS, now_ms
+from stream.rules.archive_format import FORMAT, FORMAT_KEY
+
+SERVICES = ["login", "search", "checkout", "media", "admin"]
+PARTITIONS = 12
+
+_CATEGORIES = {"status": 8, "method": 5, "country": 60, "device": 4, "route": 150}
+_HIDDEN_CAUSES = 6
+
+
+def write_archive(folder, rows, fields=50, hours=20, file_rows=125_000, seed=0):
+    """The events end with the last whole hour. Gives the time of the first."""
+    start_ms = (now_ms() // HOUR_MS - hours) * HOUR_MS
+    for hour in range(hours):
+        numbers = np.arange(rows * hour // hours, rows * (hour + 1) // hours)
+        hour_ms = start_ms + hour * HOUR_MS
+        times_ms = hour_ms + (numbers - numbers[0]) * HOUR_MS // len(numbers)
+        (place := folder / hour_folder(hour_ms)).mkdir(parents=True)
+        for first in range(0, len(numbers), file_rows):
+            some = slice(first, first + file_rows)
+            table = _rows(numbers[some], times_ms[some], fields, seed)
+            with (place / f"{first:09}.parquet").open("wb") as file:
+                write_parquet(table, file)
+    return start_ms
+
+
+def events(rows, fields, random):
+    """A service, five categories, and numbers that a few hidden causes move together."""
+    columns = {"service": pa.array(SERVICES).take(random.integers(len(SERVICES), size=rows))}
+    for name, count in _CATEGORIES.items():
+        shares = 1 / np.arange(1, count + 1) ** 1.5
+        values = pa.array([f"{name}-{number}" for number in range(count)])
+        columns[name] = values.take(random.choice(count, rows, p=shares / shares.sum()))
+    causes = random.standard_t(8, (_HIDDEN_CAUSES, rows))
+    for number in range(fields - len(columns)):
+        level = 0.6 * causes[number % _HIDDEN_CAUSES] + 0.5 * random.normal(size=rows)
+        kinds = np.rint(np.exp(level + 1)), np.round(np.exp(level + 4), 1), np.round(level, 3)
+        columns[f"{('count', 'ms', 'score')[number % 3]}_{number}"] = kinds[number % 3]
+    return columns
+
+
+def _rows(numbers, times_ms, fields, seed):
+    # A consumer gets each partition's events in stretches.
+    stretch, within = np.divmod(numbers, 500)
+    places = stretch % PARTITIONS, stretch // PARTITIONS * 500 + within
+    own = [pa.repeat("requests", len(numbers)), *places, times_ms, times_ms]
+    columns = {
+        name: pa.array(values).cast(kind)
+        for (name, kind), values in zip(
+            OWN_COLUMNS.items(), [*own, pa.nulls(len(numbers), pa.string())], strict=True
+        )
+    }
+    columns |= events(len(numbers), fields, np.random.default_rng([seed, int(numbers[0])]))
+    return pa.table(columns, metadata={FORMAT_KEY: str(FORMAT)})
