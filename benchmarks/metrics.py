@@ -22,8 +22,9 @@ from benchmarks.scorer.workloads import Workload, synthetic_events, with_rules
 from stream.control.topic import Entry, write_entries
 from stream.kafka.lag import LagMeter
 from stream.kafka.loop import ConsumeLoop
+from stream.kafka.meter import LoopMeter
 from stream.process.run import Process
-from stream.scorer import model
+from stream.scorer import lineup, model
 from stream.scorer.service import load_kernels, run_scorer
 from stream.stopping import Stop
 from tests.support.deployment import RULECAST, Deployment
@@ -33,12 +34,15 @@ _SCRAPE_EVERY_SECONDS = 15
 _TRICKLE_SECONDS = 10
 _TIMED = {
     "updates": [
+        (LoopMeter, "note"),
+        (LoopMeter, "export"),
+        (lineup.Lineup, "export_counts"),
         (prometheus_client.Counter, "inc"),
         (prometheus_client.Gauge, "set_to_current_time"),
         (prometheus_client.Histogram, "observe"),
         (model.RunningModel, "export_counts"),
     ],
-    "missing fields": [(model, "count_missing")],
+    "missing fields": [(lineup, "count_missing")],
     "lag": [(LagMeter, "update")],
 }
 

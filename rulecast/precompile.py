@@ -32,12 +32,14 @@ def rehearse() -> None:
 
 
 def _score_and_tally(events: list[bytes]) -> None:
+    from stream.archive.typed import load_kernels as load_archive_kernels
     from stream.bands.settings import SeriesSettings
     from stream.bands.tally import Tally
     from stream.rules.scanner import Scanner
     from stream.scorer.service import load_kernels
 
     load_kernels()
+    load_archive_kernels()
     tally = Tally(SeriesSettings(measure="sum", field="latency_ms", key="status"))
     columns = Scanner(tally.fields).scan(events).columns
     tally.add(columns, np.arange(len(events)))

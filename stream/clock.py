@@ -21,6 +21,7 @@ MAX_TIME_CHARS = 80
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
+_ISO_ENDINGS = [f".{milliseconds:03}Z" for milliseconds in range(1000)]
 
 _HAS_YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)|^\d\d?(?:/\d\d?/|-[a-zA-Z]{3}-)\d\d\b|\d:\d\d")
 _NUMERIC_DATE = re.compile(r"(?<![\d:/.-])(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)(?!\d)")
@@ -45,7 +46,7 @@ def to_datetime(time_ms: int) -> datetime:
 
 
 def to_iso(time_ms: int) -> str:
-    return f"{_iso_second(time_ms // 1000)}.{time_ms % 1000:03}Z"
+    return _iso_second(time_ms // 1000) + _ISO_ENDINGS[time_ms % 1000]
 
 
 @lru_cache(maxsize=1024)

@@ -34,8 +34,8 @@ def step(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Res
 
 
 def rare_step(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
-    """A `step` that stays a call, so that the loop around it keeps its registers."""
-    return _compile(function, _nrt=False, no_cpython_wrapper=True)
+    """A `step` that may stay a call, so that the loop around it keeps its registers."""
+    return _compile(function, _nrt=False, forceinline=False, no_cpython_wrapper=True)
 
 
 def _kept(

@@ -82,23 +82,22 @@ class ControlReader:
         self._follow(self._identity.now())
         with self._clients.asking(f"read the control topic {self._topic!r}"):
             ends = patiently(timeout, self._ends)
-        entries: list[Entry] = []
         deadline = time.monotonic() + timeout
         while any(self._reached.get(number, 0) < end for number, end in ends.items()):
-            if found := self._consume(0.005):
-                entries += found
+            if self._consume(0.005):
                 deadline = time.monotonic() + timeout
             elif time.monotonic() > deadline:
                 cause = self._clients.last_failure or "the broker did not answer in time"
                 raise BrokerError(f"cannot read the control topic {self._topic!r}: {cause}")
-        return entries
+        return self._take()
 
     def poll(self) -> list[Entry]:
         """Give what has arrived, without waiting."""
         if topic_id := self._identity.poll():
             with suppress(BrokerError):  # The next answer tries again.
                 self._follow(topic_id)
-        return self._consume(0)
+        self._consume(0)
+        return self._take()
 
     def close(self) -> None:
         self._consumer.close()
@@ -109,6 +108,7 @@ class ControlReader:
             for number in self._cluster.partitions(self._topic)
         ]
         self._reached: dict[int, int] = {}
+        self._untaken: list[Entry] = []  # A `catch_up` that fails leaves them for the next call.
         self._consumer = self._clients.reader()
         self._consumer.assign(self._partitions)
         self.topic_id = topic_id
@@ -118,18 +118,23 @@ class ControlReader:
         asked = self._cluster.ask_ends(self._partitions)
         return {each.partition: end.result().offset for each, end in asked.items()}
 
-    def _consume(self, timeout_seconds: float) -> list[Entry]:
-        entries = []
+    def _take(self) -> list[Entry]:
+        entries, self._untaken = self._untaken, []
+        return entries
+
+    def _consume(self, timeout_seconds: float) -> bool:
+        """Whether any record came."""
+        before = len(self._untaken)
         for message in self._consumer.consume(100, timeout_seconds):
             partition, offset = message.partition() or 0, message.offset() or 0
             if (error := message.error()) is None:
-                entries.append(Entry.of(message))
+                self._untaken.append(Entry.of(message))
                 self._reached[partition] = offset + 1
             elif error.code() == KafkaError._PARTITION_EOF:
                 self._reached[partition] = offset  # Compaction can leave a gap before the end.
             else:
                 self._clients.report(error)
-        return entries
+        return len(self._untaken) > before
 
     def _follow(self, topic_id: str) -> None:
         if topic_id == self.topic_id:

@@ -51,6 +51,14 @@ class Batch:
     def topics(self) -> list[str]:
         return cast(list[str], list(map(Message.topic, self.messages)))
 
+    @property
+    def partitions(self) -> list[int]:
+        return cast(list[int], list(map(Message.partition, self.messages)))
+
+    @property
+    def offsets(self) -> list[int]:
+        return cast(list[int], list(map(Message.offset, self.messages)))
+
     @cached_property
     def kafka_times_ms(self) -> NDArray[np.int64]:
         times = map(itemgetter(1), map(Message.timestamp, self.messages))
@@ -60,13 +68,18 @@ class Batch:
         return np.fromiter(map(topics.__contains__, self.topics), np.bool_, len(self))
 
     def times_ms(self, columns: Columns, time_field: str | None) -> NDArray[np.int64]:
-        """`Position.time_ms` for every event."""
+        """Each event's time: its time field, else its Kafka timestamp, else now."""
+        return self.or_kafka_times(read_times(columns, time_field) if time_field else None)
+
+    def or_kafka_times(self, written_ms: NDArray[np.int64] | None) -> NDArray[np.int64]:
+        """`times_ms` for times that are already read, with `NO_TIME` where there is none."""
         times = self.kafka_times_ms
-        times = np.where((times >= 0) & (times <= LATEST_MS), times, now_ms())
-        if time_field is None:
-            return times
-        written = read_times(columns, time_field)
-        return np.where(written == NO_TIME, times, written)
+        if len(times) and not 0 <= times.min() <= times.max() <= LATEST_MS:
+            times = np.where((times >= 0) & (times <= LATEST_MS), times, now_ms())
+        return times if written_ms is None else np.where(written_ms == NO_TIME, times, written_ms)
+
+    def take(self, rows: list[int]) -> "Batch":
+        return Batch([self.messages[row] for row in rows], [self.values[row] for row in rows])
 
 
 def batch_size(typical: list[bytes]) -> int:

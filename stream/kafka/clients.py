@@ -25,6 +25,7 @@ PRODUCING = {
     "partitioner": "murmur2_random",  # As Java's, so that a key has one partition.
     "queue.buffering.max.kbytes": 65_536,
 }
+_PRODUCER = PRODUCING | {"enable.idempotence": True, "delivery.report.only.error": True}
 FETCHING = {
     # At the default of a second, a consumer with a backlog sleeps most of the time.
     "fetch.queue.backoff.ms": 10,
@@ -79,7 +80,7 @@ class Clients:
         return "cooperative" in strategy
 
     def producer(self, defaults: Properties | None = None) -> Producer:
-        own = {"enable.idempotence": True} | PRODUCING | (defaults or {})
+        own = _PRODUCER | (defaults or {})
         return self._build(Producer, own)
 
     def member(self, worker: int = 0) -> Consumer:

@@ -21,13 +21,13 @@ class LagMeter:
         self._cluster = cluster
         self._gauge = gauge
         self._ends: dict[TopicPartition, Future[Any]] = {}
-        self._ask_at = 0.0
+        self.due_at = 0.0  # On the monotonic clock. Until then, `update` has nothing to do.
 
     def update(self, consumer: Consumer, next_offsets: Mapping[Partition, int]) -> None:
         if self._ends:
             if all(end.done() for end in self._ends.values()):
                 self._export(consumer, next_offsets)
-        elif next_offsets and time.monotonic() >= self._ask_at:
+        elif next_offsets:
             self._ends = self._cluster.ask_ends(TopicPartition(*each) for each in next_offsets)
 
     def forget(self, partition: Partition) -> None:
@@ -35,7 +35,7 @@ class LagMeter:
 
     def _export(self, consumer: Consumer, next_offsets: Mapping[Partition, int]) -> None:
         ends, self._ends = self._ends, {}
-        self._ask_at = time.monotonic() + _EVERY_SECONDS
+        self.due_at = time.monotonic() + _EVERY_SECONDS
         for asked, end in ends.items():
             partition = Partition(asked.topic, asked.partition)
             if partition not in next_offsets:

@@ -16,6 +16,7 @@ from stream.kafka.framing import Decoder
 from stream.kafka.identity import IdentityWatch
 from stream.kafka.lag import LagMeter
 from stream.kafka.messages import Partition, offset_ranges
+from stream.kafka.meter import LoopMeter
 from stream.kafka.topics import Cluster
 from stream.metrics import ConsumerMetrics, ProcessMetrics
 from stream.stopping import Stop
@@ -89,6 +90,7 @@ class ConsumeLoop:
         self._handler = handler
         self._keeper = keeper
         self._metrics = metrics
+        self._meter = LoopMeter(metrics)
         self._lag = LagMeter(cluster, metrics.lag)
         registry = clients.settings.schema_registry
         self._decoder = Decoder(registry) if registry else None
@@ -125,9 +127,12 @@ class ConsumeLoop:
         self._read_only(() if self._failures else ready)
         messages = self._poll()  # A rebalance within it changes what is undecoded.
         self._undecoded += messages
-        self._metrics.progress.set_to_current_time()
-        self._lag.update(self._consumer, self._next_offsets)
-        if self._failures and time.monotonic() < self._retry_at:
+        now = time.monotonic()
+        if now >= self._meter.due_at:
+            self._meter.export()
+        if now >= self._lag.due_at:
+            self._lag.update(self._consumer, self._next_offsets)
+        if self._failures and now < self._retry_at:
             return
         try:
             if self._undecoded:
@@ -190,15 +195,14 @@ class ConsumeLoop:
                 self._count_gap(partition, offsets.start)
             self._next_offsets[partition] = offsets.stop
             self._uncommitted.add(partition)
-        self._metrics.events.inc(len(messages))
-        if nulls := len(messages) - len(batch):
-            self._metrics.null_events.inc(nulls)
-        if batch:
-            self._batch_events = batch_size(batch.values)
-            self._handler.handle(batch)
-        self._metrics.batch_seconds.observe(time.monotonic() - started)
-        if (sent_ms := messages[0].timestamp()[1]) > 0:
-            self._metrics.delay_seconds.observe(max(now_ms() - sent_ms, 0) / 1000)
+        try:
+            if batch:
+                self._batch_events = batch_size(batch.values)
+                self._handler.handle(batch)
+        finally:
+            sent_ms, nulls = messages[0].timestamp()[1], len(messages) - len(batch)
+            delay_ms = now_ms() - sent_ms if sent_ms > 0 else None
+            self._meter.note(len(messages), nulls, time.monotonic() - started, delay_ms)
 
     def _count_gap(self, partition: Partition, resumed_at: int) -> None:
         """Transactions and compaction skip offsets too; only those before the log's start count."""
@@ -221,6 +225,7 @@ class ConsumeLoop:
         return bool(self._failures) or self._handler.is_due(waited_seconds)
 
     def _checkpoint(self) -> None:
+        self._meter.export()
         self._handler.flush()
         self._store({each: self._next_offsets[each] for each in self._uncommitted})
         self._uncommitted.clear()

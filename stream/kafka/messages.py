@@ -5,9 +5,6 @@ from typing import NamedTuple, cast
 
 from confluent_kafka import Message
 
-from stream.clock import LATEST_MS, now_ms, read_time
-from stream.rules.values import Event, lookup
-
 
 class Partition(NamedTuple):
     topic: str
@@ -26,12 +23,6 @@ class Position(NamedTuple):
     def of(cls, message: Message) -> "Position":
         place = message.topic(), message.partition(), message.offset(), message.timestamp()[1]
         return cls._make(place)
-
-    def time_ms(self, event: Event, time_field: str | None) -> int:
-        """The event's time: its time field, else its Kafka timestamp, else now."""
-        if time_field and (written := read_time(lookup(event, time_field))) is not None:
-            return written
-        return self.kafka_time_ms if 0 <= self.kafka_time_ms <= LATEST_MS else now_ms()
 
     def __str__(self) -> str:
         return f"{self.topic}[{self.partition}]@{self.offset}"

@@ -1,6 +1,6 @@
 """Sending records so that each is either acknowledged by the broker or still held."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from stream.errors import BrokerError, OutputFailed
 
 Headers = list[tuple[str, str | bytes | None]]
 
+_BY_KEY = -1  # In place of a partition.
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 
 
@@ -19,8 +20,11 @@ class Record(NamedTuple):
     value: bytes | None
     headers: Headers | None = None
     # Gives a smaller record to send in place of one that is too large, or None if there is none.
-    shrink: "Callable[[Record], Record | None] | None" = None
-    partition: int = -1  # By default the key decides.
+    shrink: "Shrink | None" = None
+    partition: int = _BY_KEY
+
+
+Shrink = Callable[[Record], Record | None]
 
 
 class Outbox:
@@ -39,19 +43,32 @@ class Outbox:
         if self._waiting:
             self._waiting.append(record)
             return
+        topic, key, value, headers, _, partition = record
+        report = partial(self._on_delivery, record)
         try:
-            self._producer.produce(
-                record.topic,
-                record.value,
-                record.key,
-                record.partition,
-                headers=record.headers,
-                on_delivery=partial(self._on_delivery, record),
-            )
+            self._producer.produce(topic, value, key, partition, report, headers=headers)
         except BufferError:
             self._waiting.append(record)
         except KafkaException as error:
-            self._on_delivery(record, error.args[0], None)
+            report(error.args[0], None)
+
+    def send_all(self, topic: str, keyed: Iterable[tuple[bytes, bytes]], shrink: Shrink) -> None:
+        """`send` for many keys and values. Only the client holds them, and hands back a failure."""
+
+        def report(error: KafkaError | None, message: Message) -> None:
+            record = Record(topic, message.key(), message.value(), None, shrink)
+            self._on_delivery(record, error, message)
+
+        produce = self._producer.produce
+        for key, value in keyed:
+            try:
+                if not self._waiting:
+                    produce(topic, value, key, _BY_KEY, report)
+                    continue
+            except (BufferError, KafkaException):
+                pass  # `send` knows what to do about it.
+            self.send(Record(topic, key, value, None, shrink))
+        self._producer.poll(0)  # Frees what was delivered.
 
     def flush(self) -> None:
         """Wait until all is acknowledged, or raise `OutputFailed`; calling again retries."""

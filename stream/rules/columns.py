@@ -102,17 +102,23 @@ class Columns:
         self.spans[slot, rows, 0], self.spans[slot, rows, 1] = offsets[:-1], offsets[1:]
 
     def put_events(self, rows: Iterable[int], events: Iterable[Event]) -> None:
-        cells = [
-            (slot * self.rows + row, value)
+        """No event is kept, so a lazy `events` needs memory for only one."""
+        cells = {
+            slot * self.rows + row: _describe(value)
             for row, event in zip(rows, events, strict=True)
+            if event
             for slot, field in enumerate(self.fields)
             if (value := lookup(event, field)) is not None
-        ]
-        self.put([cell for cell, _ in cells], [value for _, value in cells])
+        }
+        self._put_described(list(cells), list(cells.values()))
 
     def put(self, cells: Sequence[int] | Indexes, values: Sequence[Any]) -> None:
         """Set cells, numbered `slot * rows + row`, to Python values."""
-        described = [_describe(value) for value in values]
+        self._put_described(cells, [_describe(value) for value in values])
+
+    def _put_described(
+        self, cells: Sequence[int] | Indexes, described: list[tuple[int, float, bytes]]
+    ) -> None:
         if not described:
             return
         kinds, numbers, texts = zip(*described, strict=True)

@@ -1,8 +1,9 @@
 """The batch evaluator: documents' verdicts for a batch of columns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,45 +11,71 @@ from stream.clock import now_ms
 from stream.rules.columns import Columns, Indexes, Mask
 from stream.rules.document import Document
 from stream.rules.kernels import match
-from stream.rules.kernels.cells import new_scratch
-from stream.rules.kernels.match import BLOCK_ROWS, BLOCK_WORDS
-from stream.rules.kernels.memory import Bytes
+from stream.rules.kernels.lines import BLOCK_ROWS, BLOCK_WORDS
+from stream.rules.kernels.readings import READ_NUMBER, Table, new_buffers
 from stream.rules.program import Plan, link
 
 _NO_TIMES = np.empty(0)
+_ROWS_LISTED_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
 class Verdicts:
     flagged: Mask
     in_scope: Mask  # Rows where every `where` condition holds.
-    _bits: Bytes  # By block, then by rule, then a bit for each row.
+    _matches: Table  # Of the whole panel: by block, then by rule, then a bit for each row.
+    _rules: range
 
     @cached_property
     def matches(self) -> Mask:
         """By rule, in the order of `Document.rules`, then by row."""
-        blocks, rules, size = self._bits.shape
-        by_rule = self._bits.transpose(1, 0, 2).reshape(rules, blocks * size)
-        return _unpack(by_rule, len(self.flagged))
+        return _unpack(self._lines.transpose(1, 0, 2), len(self.flagged))
 
     def matches_at(self, rows: Indexes) -> Mask:
         """Some columns of `matches`, at the cost of only those."""
         blocks, within = np.divmod(rows, BLOCK_ROWS)
-        bits: Bytes = self._bits[blocks, :, within >> 3] >> (within & 7).astype(np.uint8)[:, None]
-        return (bits & 1).view(np.bool_).T
+        bits = self._lines.view(np.uint8)[blocks, :, within >> 3]
+        found: Mask = (bits >> (within & 7).astype(np.uint8)[:, None] & 1).view(np.bool_).T
+        return found
 
     def matching(self, rule: int) -> Mask:
         """One row of `matches`."""
-        return _unpack(self._bits[:, rule].reshape(-1), len(self.flagged))
+        return _unpack(self._lines[:, rule], len(self.flagged))
 
     def matched_rules(self, row: int) -> list[int]:
-        block, within = divmod(row, BLOCK_ROWS)
-        bits = self._bits[block, :, within >> 3] & (1 << (within & 7))
-        indexes: list[int] = bits.nonzero()[0].tolist()
-        return indexes
+        return next(self.matched_by_row(np.array([row], np.int64)))
+
+    def matched_by_row(self, rows: Indexes) -> Iterator[list[int]]:
+        """The rules that each of these rows matched."""
+        first_rule, rules = self._rules.start, len(self._rules)
+        for first in range(0, len(rows), _ROWS_LISTED_AT_ONCE):
+            some = np.ascontiguousarray(rows[first : first + _ROWS_LISTED_AT_ONCE], np.int64)
+            ends, listed = np.empty_like(some), np.empty(len(some) * rules, np.int64)
+            match.list_matches(self._matches, first_rule, rules, some, ends, listed)
+            matched, start = listed[: ends[-1]].tolist(), 0
+            for end in ends.tolist():
+                yield matched[start:end]
+                start = end
 
     def within(self, rows: Mask) -> "Verdicts":
-        return Verdicts(self.flagged & rows, self.in_scope & rows, self._bits)
+        return Verdicts(self.flagged & rows, self.in_scope & rows, self._matches, self._rules)
+
+    @property
+    def _lines(self) -> Table:
+        return self._matches[:, self._rules.start : self._rules.stop]
+
+
+class PanelVerdicts(NamedTuple):
+    """The masks are by document, then by row."""
+
+    flagged: Mask
+    in_scope: Mask
+    matches: Table
+    rules: list[range]
+
+    def of(self, document: int) -> Verdicts:
+        flagged, in_scope = self.flagged[document], self.in_scope[document]
+        return Verdicts(flagged, in_scope, self.matches, self.rules[document])
 
 
 class Evaluator:
@@ -74,11 +101,14 @@ class Panel:
         self.fields = tuple(dict.fromkeys(field for each in evaluators for field in each.fields))
         self.needs_times = any(each.needs_times for each in evaluators)
         self._program = program = link([each.plan for each in evaluators], self.fields)
-        self._numeric_fields = program.readings[program.readings[:, 0] == match.READ_NUMBER, 1]
+        self._numeric_fields = program.readings[program.readings[:, 0] == READ_NUMBER, 1]
         self._lines = len(program.readings) + len(program.limits) + program.classes + 1
-        self._rules = [slice(first, where) for first, _, _, where, *_ in program.documents.tolist()]
+        self._rules = [range(first, where) for first, _, _, where, *_ in program.documents.tolist()]
 
     def evaluate(self, columns: Columns, times_ms: Indexes | None = None) -> list[Verdicts]:
+        return list(map(self.judge(columns, times_ms).of, range(len(self._rules))))
+
+    def judge(self, columns: Columns, times_ms: Indexes | None = None) -> PanelVerdicts:
         slots = np.array([columns.slots[field] for field in self.fields], np.int64)
         columns.convert_strings(slots[self._numeric_fields])
         times = _NO_TIMES
@@ -86,26 +116,23 @@ class Panel:
             times = np.full(columns.rows, now_ms() if times_ms is None else times_ms, np.float64)
         blocks, documents = -(-columns.rows // BLOCK_ROWS), len(self._rules)
         matches = np.empty((blocks, len(self._program.points), BLOCK_WORDS), np.int64)
-        verdicts = np.empty((documents, 2, blocks, BLOCK_WORDS), np.int64)
+        verdicts = np.empty((2, documents, blocks, BLOCK_WORDS), np.int64)
         match.match_documents(
             columns.cells,
             slots,
             times,
             self._program,
             np.empty((self._lines, BLOCK_WORDS), np.int64),
-            np.empty((match.MAX_PLANES + 1, BLOCK_WORDS), np.int64),
-            np.zeros(BLOCK_ROWS),
-            new_scratch(),
+            np.empty((match.MAX_PLANES, BLOCK_WORDS), np.int64),
+            new_buffers(),
             matches,
             verdicts,
         )
-        packed = verdicts.reshape(documents, 2, blocks * BLOCK_WORDS).view(np.uint8)
-        masks, bits = _unpack(packed, columns.rows), matches.view(np.uint8)
-        return [
-            Verdicts(masks[index, 0], masks[index, 1], bits[:, rules])
-            for index, rules in enumerate(self._rules)
-        ]
+        masks = _unpack(verdicts, columns.rows)
+        return PanelVerdicts(masks[0], masks[1], matches, self._rules)
 
 
-def _unpack(bits: Bytes, rows: int) -> Mask:
-    return np.unpackbits(bits, axis=-1, count=rows, bitorder="little").view(np.bool_)
+def _unpack(lines: Table, rows: int) -> Mask:
+    """The last two axes, of blocks and of their words, become one of rows."""
+    words = lines.reshape(*lines.shape[:-2], lines.shape[-2] * BLOCK_WORDS)
+    return np.unpackbits(words.view(np.uint8), -1, rows, "little").view(np.bool_)

@@ -1,18 +1,25 @@
 """From a flagged event and the rules that it matched to the anomaly that people read."""
 
-import hashlib
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from hashlib import blake2b
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import orjson
 
 from stream.clock import now_ms, to_iso
 from stream.rules.document import Document, ScoredRule
-from stream.rules.reasons import MAX_QUOTED_CHARS, Finding, Wording, sentence
+from stream.rules.reasons import MAX_QUOTED_CHARS, UNUSUAL_SHARE, Finding, Wording, sentence
 from stream.rules.secrets import DEFAULT_SECRETS, Secrets
 from stream.rules.values import Event, as_text, lookup
 
+if TYPE_CHECKING:  # One event is explained without loading Numba.
+    from stream.rules.cell_values import CellValues
+    from stream.rules.columns import Indexes
+    from stream.rules.evaluator import Verdicts
+
 Anomaly = dict[str, Any]
+_Subject = TypeVar("_Subject")
 
 _SCORED_RULES_SHOWN = 5
 
@@ -53,88 +60,109 @@ class Explainer:
         self._points = [rule.points if isinstance(rule, ScoredRule) else 0 for rule in self._rules]
         self._secrets = secrets
         self._include_fields = [field for field in include_fields if field not in secrets]
-        self._group_field = None if group_field is None or group_field in secrets else group_field
+        self.group_field = None if group_field is None or group_field in secrets else group_field
+        self._ids = [rule.id for rule in self._rules]
+        self._model = document.model.encode()
         self._wordings: dict[int, list[Wording]] = {}
 
     def explain(self, event: Event, matched: Sequence[int], origin: Origin) -> Anomaly:
-        """`matched` numbers the rules that the event met, as `Document.rules` orders them."""
+        """`matched` numbers the rules that the event met, in the order of `Document.rules`."""
+        anomaly = self._explain(lookup, event, matched, origin, to_iso(now_ms()))
+        if self._include_fields:
+            anomaly["fields"] = self._included(event)
+        return anomaly
+
+    def explain_rows(
+        self, values: "CellValues", verdicts: "Verdicts", rows: "Indexes", origins: Iterable[Origin]
+    ) -> Iterator[Anomaly]:
+        """`explain` for flagged rows of a batch, which seldom needs their events whole."""
+        now, read = to_iso(now_ms()), values.read
+        for row, matched, origin in zip(
+            rows.tolist(), verdicts.matched_by_row(rows), origins, strict=True
+        ):
+            anomaly = self._explain(read, row, matched, origin, now)
+            if self._include_fields:
+                anomaly["fields"] = self._included(values.event(row))
+            yield anomaly
+
+    def _explain(
+        self,
+        read: Callable[[_Subject, str], Any],
+        subject: _Subject,
+        matched: Sequence[int],
+        origin: Origin,
+        now: str,
+    ) -> Anomaly:
+        # Plain loops: before Python 3.12, each comprehension costs a call.
         document = self._document
-        outright = [index for index in matched if index < self._first_scored]
-        score, scored = self._score(matched)
-        findings = {
-            index: [wording.find(lookup(event, wording.field)) for wording in self._words(index)]
-            for index in outright + scored
-        }
-        if outright:
-            telling = outright[0]
-            if len(outright) > 1:
-                telling = max(outright, key=lambda index: _clarity(findings[index]))
-                findings = {telling: findings[telling]} | findings
+        outright = bisect_left(matched, self._first_scored)
+        deciding, score = matched[:outright], None
+        if document.scorecard:
+            score, scored = self._score(matched, document.scorecard.threshold)
+            deciding = [*deciding, *scored]
+        rules, findings = [], []
+        for index in deciding:
+            found, conditions = [], []
+            for wording in self._wordings.get(index) or self._word(index):
+                finding = wording.find(read(subject, wording.field))
+                found.append(finding)
+                conditions.append(finding.detail)
+            findings.append(found)
+            if index < self._first_scored:
+                rules.append({"id": self._ids[index], "conditions": conditions})
+            else:
+                points = self._points[index]
+                rules.append({"id": self._ids[index], "points": points, "conditions": conditions})
+        if outright > 1 and (leading := _clearest(findings[:outright])):
+            rules.insert(0, rules.pop(leading))
+            findings.insert(0, findings.pop(leading))
         # What else is unusual belongs in the reason too, whichever rule saw it.
-        told = [
-            finding
-            for index, found in findings.items()
-            for finding in found
-            if not outright or index == telling or finding.is_unusual
-        ]
-        digest = hashlib.blake2b(origin.identity + document.model.encode(), digest_size=16)
+        told = findings[0]
+        for found in findings[1:]:
+            for finding in found:
+                if not outright or finding.share < UNUSUAL_SHARE:
+                    told.append(finding)
+        group = f"{document.model}/{rules[0]['id']}"
+        if self.group_field:
+            group += f"/{(as_text(read(subject, self.group_field)) or '')[:MAX_QUOTED_CHARS]}"
+        source, identity, time_ms = origin
         anomaly = {
-            "id": digest.hexdigest(),
+            "id": blake2b(identity + self._model, digest_size=16).hexdigest(),
             "kind": "rule",
             "model": document.model,
             "version": document.version,
-            "time": None if origin.time_ms is None else to_iso(origin.time_ms),
-            "detected_at": to_iso(now_ms()),
-            "source": origin.source,
+            "time": None if time_ms is None else to_iso(time_ms),
+            "detected_at": now,
+            "source": source,
             "reason": sentence(told),
-            "group": self._group(event, next(iter(findings))),
-            "rules": [self._rule_detail(index, found) for index, found in findings.items()],
+            "group": group,
+            "rules": rules,
         }
         if score:
             anomaly["score"] = score
-        if self._include_fields:
-            anomaly["fields"] = {
-                field: orjson.Fragment(self._secrets.to_json(value, field))
-                for field in self._include_fields
-                if (value := lookup(event, field)) is not None
-            }
         return anomaly
 
-    def _group(self, event: Event, leading_rule: int) -> str:
-        group = f"{self._document.model}/{self._rules[leading_rule].id}"
-        if self._group_field is None:
-            return group
-        text = as_text(lookup(event, self._group_field)) or ""
-        return f"{group}/{text[:MAX_QUOTED_CHARS]}"
-
-    def _score(self, matched: Sequence[int]) -> tuple[dict[str, int] | None, list[int]]:
+    def _score(self, matched: Sequence[int], threshold: int) -> tuple[dict[str, int], list[int]]:
         """The scorecard's total and the rules that added most, if it reached its threshold."""
-        scorecard = self._document.scorecard
-        if scorecard is None:
-            return None, []
-        total = sum(self._points[index] for index in matched)
-        if total < scorecard.threshold:
-            return None, []
-        adding = [index for index in matched if self._points[index] > 0]
-        adding.sort(key=self._points.__getitem__, reverse=True)
-        return {"total": total, "threshold": scorecard.threshold}, adding[:_SCORED_RULES_SHOWN]
+        points = self._points.__getitem__
+        if (total := sum(map(points, matched))) < threshold:
+            return {}, []
+        most = sorted(matched, key=points, reverse=True)[:_SCORED_RULES_SHOWN]
+        return {"total": total, "threshold": threshold}, [each for each in most if points(each) > 0]
 
-    def _words(self, index: int) -> list[Wording]:
-        if index not in self._wordings:
-            self._wordings[index] = [
-                Wording(
-                    each, usual_of(self._document, each.field), secret=each.field in self._secrets
-                )
-                for each in self._rules[index].conditions
-            ]
+    def _included(self, event: Event) -> dict[str, orjson.Fragment]:
+        return {
+            field: orjson.Fragment(self._secrets.to_json(value, field))
+            for field in self._include_fields
+            if (value := lookup(event, field)) is not None
+        }
+
+    def _word(self, index: int) -> list[Wording]:
+        self._wordings[index] = [
+            Wording(each, usual_of(self._document, each.field), secret=each.field in self._secrets)
+            for each in self._rules[index].conditions
+        ]
         return self._wordings[index]
-
-    def _rule_detail(self, index: int, findings: list[Finding]) -> dict[str, Any]:
-        detail: dict[str, Any] = {"id": self._rules[index].id}
-        if index >= self._first_scored:
-            detail["points"] = self._points[index]
-        detail["conditions"] = [finding.detail for finding in findings]
-        return detail
 
 
 def usual_of(document: Document, field: str) -> dict[str, Any]:
@@ -144,6 +172,12 @@ def usual_of(document: Document, field: str) -> dict[str, Any]:
     return known if isinstance(known, dict) else {}
 
 
-def _clarity(findings: list[Finding]) -> tuple[int, int]:
+def _clearest(findings: list[list[Finding]]) -> int:
     """A rule tells most when many of its values are unusual, and then when it is short."""
-    return sum(finding.is_unusual for finding in findings), -len(findings)
+    clarities = []
+    for found in findings:
+        unusual = 0
+        for finding in found:
+            unusual += finding.share < UNUSUAL_SHARE
+        clarities.append((unusual, -len(found)))
+    return clarities.index(max(clarities))

@@ -9,9 +9,19 @@ import numpy as np
 
 from stream.clock import to_ms
 from stream.rules.document import COMPARISONS, MEMBERSHIPS, PRESENCES, Condition, Document
-from stream.rules.kernels import match
 from stream.rules.kernels.lexicon import build_lexicon
 from stream.rules.kernels.memory import PADDING
+from stream.rules.kernels.readings import (
+    READ_LENGTH,
+    READ_NUMBER,
+    READ_PRESENCE,
+    READ_START,
+    READ_TIME,
+    READ_WITHIN,
+    READ_WORD,
+    Program,
+    Table,
+)
 
 
 class _Test(NamedTuple):
@@ -34,7 +44,7 @@ class Plan:
                 rows.append((index, 0, number, -is_opposite, -condition.or_missing))
         for index, rule in enumerate(rules):
             if rule.expires:
-                expired = _Test(match.READ_TIME, "", float(to_ms(rule.expires) - 1))
+                expired = _Test(READ_TIME, "", float(to_ms(rule.expires) - 1))
                 rows.append((index, 0, tests.setdefault(expired, len(tests)), -1, 0))
         self.tests = list(tests)
         self.conditions = _table(rows, 5)
@@ -50,7 +60,7 @@ class Plan:
         self.adder = top, 2**top - threshold
 
 
-def link(plans: Sequence[Plan], fields: Sequence[str]) -> match.Program:
+def link(plans: Sequence[Plan], fields: Sequence[str]) -> Program:
     """Documents share their readings and tests, so a field is read once for all of them."""
     by_reading: dict[tuple[int, str], dict[_Test, None]] = defaultdict(dict)
     for plan in plans:
@@ -59,7 +69,8 @@ def link(plans: Sequence[Plan], fields: Sequence[str]) -> match.Program:
     numbers = {field: number for number, field in enumerate(fields)}
     operands, readings = _Operands(), []
     lines: dict[_Test, tuple[int, int]] = {}
-    for reading, ((way, field), tests) in enumerate(by_reading.items()):
+    for reading, ((way, field), found) in enumerate(by_reading.items()):
+        tests = sorted(found) if way < READ_WORD else list(found)
         readings.append((way, numbers.get(field, 0), len(lines), len(lines) + len(tests)))
         for test in tests:
             lines[test] = reading, len(by_reading) + len(lines)
@@ -73,7 +84,7 @@ def link(plans: Sequence[Plan], fields: Sequence[str]) -> match.Program:
         conditions.append(own)
         documents.append((*(first_rule + start for start in plan.starts), *plan.adder))
         first_rule += plan.rules + 1
-    return match.Program(
+    return Program(
         readings=_table(readings, 4),
         limits=np.array(operands.limits, np.float64),
         operands=_table(operands.spans, 2),
@@ -94,13 +105,13 @@ def _test_of(condition: Condition) -> tuple[_Test, bool]:
         limit = float(condition.value)
         if operator in ("<", ">="):
             limit = math.nextafter(limit, -math.inf)
-        way = match.READ_LENGTH if condition.of else match.READ_NUMBER
+        way = READ_LENGTH if condition.of else READ_NUMBER
         return _Test(way, field, limit), operator in ("<", "<=")
     if operator in PRESENCES:
-        return _Test(match.READ_PRESENCE, field, 0.0), operator == "missing"
+        return _Test(READ_PRESENCE, field, 0.0), operator == "missing"
     if operator in MEMBERSHIPS:
-        return _Test(match.READ_WORD, field, frozenset(condition.texts)), operator == "not in"
-    way = match.READ_WITHIN if operator == "contains" else match.READ_START
+        return _Test(READ_WORD, field, frozenset(condition.texts)), operator == "not in"
+    way = READ_WITHIN if operator == "contains" else READ_START
     return _Test(way, field, condition.texts[0].encode()), False
 
 
@@ -114,12 +125,12 @@ class _Operands:
         self.needles = bytearray()
 
     def add(self, way: int, field: int, operands: list[Any]) -> None:
-        if way < match.READ_WORD:
+        if way < READ_WORD:
             self.limits += operands
             self.spans += [(0, 0)] * len(operands)
             return
         pool: Any = self.needles
-        if way == match.READ_WORD:
+        if way == READ_WORD:
             pool, operands = self.listed, self._classify(field, operands)
         for operand in operands:
             self.limits.append(0)
@@ -145,5 +156,5 @@ class _Operands:
         return of_lists
 
 
-def _table(rows: Sequence[tuple[int, ...]], width: int) -> match.Table:
+def _table(rows: Sequence[tuple[int, ...]], width: int) -> Table:
     return np.array(rows, np.int64).reshape(-1, width)

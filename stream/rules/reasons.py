@@ -21,11 +21,12 @@ _DIGITS_IN_WORDS = 7
 _COMPARISON_WORDS = {">": "above", ">=": "at least", "<": "below", "<=": "at most"}
 
 # A value is unusual in fewer events than this, and goes without saying in more than that.
-_UNUSUAL_SHARE, _COMMONPLACE_SHARE = 0.05, 0.6
+UNUSUAL_SHARE, _COMMONPLACE_SHARE = 0.05, 0.6
 # Stand-ins for the share of events with a number as far out, which `about` does not hold.
 _JUST_OUTSIDE_SHARE, _INSIDE_SHARE, _ORDINARY_SHARE = 0.025, 0.4, 0.7
 # Where no few values make up most events, it takes more for one to be unusual.
 _UNUSUAL_AMONG_MANY = 0.01
+_SHARE = attrgetter("share")
 
 
 @dataclass(slots=True)
@@ -37,25 +38,30 @@ class Finding:
     context: str  # "above 900; usually 12 to 480"
     share: float  # Roughly how common such a value is. Where nothing is known, 0.
 
-    @property
-    def is_unusual(self) -> bool:
-        return self.share < _UNUSUAL_SHARE
-
-    def __str__(self) -> str:
+    def words(self) -> str:
         return f"{self.statement} ({self.context})" if self.context else self.statement
+
+    __str__ = words
 
 
 def sentence(findings: Iterable[Finding]) -> str:
     """Lead with the rarest values; ordinary ones follow as their circumstances."""
-    distinct: dict[str, Finding] = {}
-    for finding in sorted(findings, key=attrgetter("share")):
-        distinct.setdefault(finding.statement, finding)
-    shown = list(distinct.values())[:_FINDINGS_IN_REASON]
-    unusual = [each for each in shown if each.share < _UNUSUAL_SHARE]
+    shown: dict[str, Finding] = {}
+    unusual, telling = [], []
+    for finding in sorted(findings, key=_SHARE):
+        if finding.statement in shown:
+            continue
+        shown[finding.statement] = finding
+        if finding.share < UNUSUAL_SHARE:
+            unusual.append(finding.words())
+        elif finding.share < _COMMONPLACE_SHARE:
+            telling.append(finding.statement)
+        if len(shown) == _FINDINGS_IN_REASON:
+            break
     if not unusual:
-        return ("unusual together: " if len(shown) > 1 else "") + ", ".join(map(str, shown))
-    reason = ", ".join(map(str, unusual))
-    telling = [each.statement for each in shown[len(unusual) :] if each.share < _COMMONPLACE_SHARE]
+        together = ", ".join([each.words() for each in shown.values()])
+        return f"unusual together: {together}" if len(shown) > 1 else together
+    reason = ", ".join(unusual)
     return f"{reason}, while {' and '.join(telling)}" if telling else reason
 
 
@@ -74,11 +80,18 @@ class Wording:
         self._compares = condition.operator in COMPARISONS
         self._range = (known.lengths if condition.of else known.range) if self._compares else None
         self._values = [] if condition.operator in (*COMPARISONS, *SEARCHES) else known.values
-        self._detail = self._fixed_detail()
+        self._limit = condition.value
+        self._reads_number = self._compares and not (secret or condition.of)
+        self._detail = self._fixed_detail() | {"actual": None}
         self._usually = self._usual_words()
         self._context = _join(self._limit_words(), self._usually)
+        self._known_texts = frozenset(self._values)
+        self._rarities: dict[str | None, tuple[str, float]] = {}
 
     def find(self, value: Any) -> Finding:
+        if self._reads_number and (number := as_number(value)) is not None:
+            actual = plain_number(number)
+            return self._measured(actual, f"is {self._number_words(actual)}")
         condition, present = self._condition, self._usual.present
         if value is None:
             share = 0 if present is None else 1 - present
@@ -89,8 +102,6 @@ class Wording:
         if self._hidden or (condition.of and not isinstance(value, dict)):
             statement = "has no length" if condition.of else "is set"
             return self._finding(HIDDEN if self._hidden else None, statement, self._context, 0)
-        if self._compares and (number := as_number(value)) is not None:
-            return self._measured(plain_number(number), f"is {self._number_words(number)}")
         actual, words = _show(value)
         if condition.operator == "present":
             context = _share_words("present in", present)
@@ -99,26 +110,33 @@ class Wording:
             share = self._usual.unreadable
             statement = f"is {words}" if share else f"is {words}, not a number"
             return self._finding(actual, statement, self._usually, share)
-        return self._finding(actual, f"is {words}", *self._rarity(as_text(value)))
+        text = as_text(value)
+        known = text if text in self._known_texts else None  # All others are equally rare.
+        if known not in self._rarities:
+            self._rarities[known] = self._rarity(known)
+        context, share = self._rarities[known]
+        return self._finding(actual, f"is {words}", context, share)
 
     def _finding(self, actual: Any, statement: str, context: str, share: float) -> Finding:
-        detail = self._detail | {"actual": actual}
+        detail = self._detail.copy()
+        detail["actual"] = actual
         return Finding(detail, f"{self._name} {statement}", context, share)
 
     def _measured(self, number: float, statement: str) -> Finding:
-        if self._range is None:
-            return self._finding(number, statement, self._context, 0)
-        (low, high), limit = self._range, self._condition.value
-        if low <= number <= high:
-            median = self._usual.median
-            tells = median is None or (number != median and _is_between(limit, median, number))
-            share = _INSIDE_SHARE if tells else _ORDINARY_SHARE
-            return self._finding(number, statement, self._context, share)
-        widths_out = 1 + max(number - high, low - number) / (high - low or 1)
-        # A limit that ordinary values pass too would only distract from the usual range.
-        is_telling = high <= limit <= number or number <= limit <= low
-        context = self._context if is_telling else self._usually
-        return self._finding(number, statement, context, _JUST_OUTSIDE_SHARE / widths_out)
+        context, share, limit = self._context, 0.0, self._limit
+        if self._range:
+            low, high = self._range
+            if low <= number <= high:
+                median = self._usual.median
+                tells = median is None or (number != median and _is_between(limit, median, number))
+                share = _INSIDE_SHARE if tells else _ORDINARY_SHARE
+            else:
+                beyond = number - high if number > high else low - number
+                share = _JUST_OUTSIDE_SHARE / (1 + beyond / (high - low or 1))
+                # A limit that ordinary values pass too would only distract from the usual range.
+                if not (high <= limit <= number or number <= limit <= low):
+                    context = self._usually
+        return self._finding(number, statement, context, share)
 
     def _rarity(self, text: str | None) -> tuple[str, float]:
         """A text's context, and how common it is."""
@@ -133,17 +151,18 @@ class Wording:
             words = _share_words("in", of_all)
         else:
             words = _share_words("in at most", of_all) if share else "never seen in training"
-        if share < (_UNUSUAL_SHARE if self._usually else _UNUSUAL_AMONG_MANY):
+        if share < (UNUSUAL_SHARE if self._usually else _UNUSUAL_AMONG_MANY):
             return _join(words, self._usually), share
-        return words, _UNUSUAL_SHARE + of_all * (1 - _UNUSUAL_SHARE)
+        return words, UNUSUAL_SHARE + of_all * (1 - UNUSUAL_SHARE)
 
     def _number_words(self, number: float) -> str:
         """Long fractions are cut short, unless that would hide which side of the limit it is on."""
-        if number.is_integer():
-            return number_words(number)
-        limit, digits = self._condition.value, f".{_DIGITS_IN_WORDS}g"
+        words = repr(number)
+        if len(words) <= _DIGITS_IN_WORDS + 1 or number % 1 == 0:
+            return words
+        limit, digits = self._limit, f".{_DIGITS_IN_WORDS}g"
         short = round(number, 2) if abs(number) >= 1e4 else float(format(number, digits))
-        return number_words(short if (short - limit) * (number - limit) > 0 else number)
+        return number_words(short) if (short - limit) * (number - limit) > 0 else words
 
     def _fixed_detail(self) -> dict[str, Any]:
         detail = self._condition.model_dump(exclude_defaults=True)

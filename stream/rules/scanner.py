@@ -9,11 +9,11 @@ import orjson
 from stream.errors import InvalidEvent
 from stream.rules.columns import Columns, Indexes, Mask
 from stream.rules.kernels import scan
-from stream.rules.kernels.cells import NUMBER
-from stream.rules.kernels.leads import new_leads
+from stream.rules.kernels.cells import MISSING, NUMBER, OTHER
 from stream.rules.kernels.lexicon import Lexicon, build_lexicon
 from stream.rules.kernels.memory import PADDING
-from stream.rules.values import flatten, parse_event
+from stream.rules.kernels.scalars import LONG_NUMBER, OBJECT, flat_cells
+from stream.rules.values import Event, flatten, parse_event
 
 
 @dataclass(frozen=True)
@@ -45,27 +45,23 @@ class Scanner:
         """
         columns = Columns(self.fields, len(sizes), text)
         outcomes = np.empty(len(sizes), np.uint8)
-        scan.scan_events(
-            columns.cells,
-            sizes,
-            self._paths,
-            new_leads(),
-            np.full(len(self._paths.entries) + 1, -1),
-            np.empty((scan.MAX_DEPTH, 4), np.int64),
-            np.empty(scan.KEY_BUFFER_BYTES, np.uint8),
-            outcomes,
-        )
+        work = scan.new_workspace(self._paths)
+        scan.scan_events(flat_cells(columns.cells), sizes, self._paths, work, outcomes)
         _finish_cells(columns)
-        undecided = np.flatnonzero(outcomes == scan.UNDECIDED).tolist()
-        events, rejected = {}, {}
-        for row in undecided:
+        undecided = (outcomes == scan.UNDECIDED).nonzero()[0].tolist()
+        rejected: dict[int, InvalidEvent] = {}
+
+        def decode(row: int) -> Event:
             try:
-                events[row] = parse_event(message(row))
+                return parse_event(message(row))
             except InvalidEvent as error:
-                rejected[row] = error.with_traceback(None)
-        columns.put_events(events.keys(), events.values())
+                rejected[row] = InvalidEvent(error.cause, error.detail)  # It holds no text.
+                return {}
+
         readable = np.ones(len(sizes), np.bool_)
-        readable[list(rejected)] = False
+        if undecided:
+            columns.put_events(undecided, map(decode, undecided))
+            readable[list(rejected)] = False
         return Scan(columns, rejected, readable, outcomes == scan.SCANNED, len(undecided))
 
 
@@ -85,12 +81,19 @@ def _path_tree(fields: Sequence[str]) -> Lexicon:
 
 def _finish_cells(columns: Columns) -> None:
     kinds = columns.kinds.reshape(-1)
-    if kinds.max(initial=0) < scan.LONG_NUMBER:
+    if kinds.max(initial=0) < LONG_NUMBER:
         return
-    if len(numbers := np.flatnonzero(kinds == scan.LONG_NUMBER)):
+    if len(numbers := np.flatnonzero(kinds == LONG_NUMBER)):
         columns.convert_long_numbers(numbers)
         kinds[numbers] = NUMBER
-    if len(objects := np.flatnonzero(kinds == scan.OBJECT)):
-        values = orjson.loads(f"[{','.join(columns.span_texts(objects).to_pylist())}]")
-        columns.put(objects, [flatten(value) or None for value in values])
+    if len(objects := np.flatnonzero(kinds == OBJECT)):
+        values = map(orjson.loads, columns.span_texts(objects).cast("large_binary").to_pylist())
+        kinds[objects] = [OTHER if _has_a_field(value) else MISSING for value in values]
     scan.unescape_cells(columns.cells)
+
+
+def _has_a_field(inner: Event) -> bool:
+    for value in inner.values():
+        if value is not None and type(value) is not dict:
+            return True
+    return bool(flatten(inner))

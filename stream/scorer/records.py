@@ -15,15 +15,23 @@ _KEPT_REASON_CHARS = 500
 
 
 def anomaly_record(topic: str, anomaly: Anomaly) -> Record:
-    def without_details(record: Record) -> Record:
-        brief = {key: value for key, value in anomaly.items() if key != "fields"} | {
-            "reason": anomaly["reason"][:_KEPT_REASON_CHARS],
-            "rules": [{"id": rule["id"]} for rule in anomaly["rules"][:10]],
-            "cut": True,
-        }
-        return Record(topic, record.key, orjson.dumps(brief))
+    return Record(topic, *keyed(anomaly), None, without_details)
 
-    return Record(topic, anomaly["id"].encode(), orjson.dumps(anomaly), None, without_details)
+
+def keyed(anomaly: Anomaly) -> tuple[bytes, bytes]:
+    return anomaly["id"].encode(), orjson.dumps(anomaly)
+
+
+def without_details(record: Record) -> Record:
+    # Copied fields come last, and may be nested deeper than orjson reads.
+    before, fields, _ = (record.value or b"").partition(b',"fields":{')
+    anomaly = orjson.loads(before + b"}" if fields else before)
+    brief = anomaly | {
+        "reason": anomaly["reason"][:_KEPT_REASON_CHARS],
+        "rules": [{"id": rule["id"]} for rule in anomaly["rules"][:10]],
+        "cut": True,
+    }
+    return Record(record.topic, record.key, orjson.dumps(brief))
 
 
 def dead_letter(topic: str, message: Message, error: InvalidEvent) -> Record:

@@ -9,10 +9,9 @@ from stream.kafka.batch import Batch
 from stream.kafka.outbox import Outbox
 from stream.metrics import ScorerMetrics
 from stream.rejects import Rejects
-from stream.rules.evaluator import Panel
-from stream.rules.scanner import Scanner
+from stream.scorer.lineup import Lineup
 from stream.scorer.model import RunningModel
-from stream.scorer.records import anomaly_record, dead_letter
+from stream.scorer.records import dead_letter, keyed, without_details
 from stream.settings import StreamSettings
 
 log = logging.getLogger(__name__)
@@ -44,25 +43,23 @@ class Scorer:
 
     def prepare(self) -> Collection[str]:
         if entries := self._control.poll():
+            self._lineup.export_counts()
             self._swap(entries)
         return self._covered or ()
 
     def handle(self, batch: Batch) -> None:
-        settings, send = self._settings, self._outbox.send
-        scan = self._scanner.scan(batch.values)
+        settings, outbox = self._settings, self._outbox
+        scan = self._lineup.scanner.scan(batch.values)
         for row, error in self._rejects.note(batch, scan.rejected).items():
-            send(dead_letter(settings.dead_letter_topic, batch.messages[row], error))
-        needs_times = self._panel.needs_times
-        times_ms = batch.times_ms(scan.columns, settings.time_field) if needs_times else None
-        results = iter(self._panel.evaluate(scan.columns, times_ms))
-        for model in self._running.values():
-            for anomaly in model.score(batch, scan, results):
-                send(anomaly_record(settings.anomalies_topic, anomaly))
+            outbox.send(dead_letter(settings.dead_letter_topic, batch.messages[row], error))
+        anomalies = self._lineup.score(batch, scan)
+        outbox.send_all(settings.anomalies_topic, map(keyed, anomalies), without_details)
 
     def is_due(self, waited_seconds: float) -> bool:
         return waited_seconds >= _CHECKPOINT_SECONDS or self._outbox.is_backed_up
 
     def flush(self) -> None:
+        self._lineup.export_counts()
         for model in self._running.values():
             model.export_counts()
         self._outbox.flush()
@@ -76,11 +73,7 @@ class Scorer:
             self._replace(name, model)
             self._report(name, model, {entry.kind for entry in entries if entry.name == name})
         models = self._running.values()
-        self._panel = Panel([evaluator for model in models for evaluator in model.evaluators])
-        time_field = self._settings.time_field if self._panel.needs_times else None
-        self._scanner = Scanner([*self._panel.fields, *filter(None, [time_field])])
-        for running in models:
-            running.read_from(self._scanner.fields)
+        self._lineup = Lineup(list(models), self._settings.time_field)
         covered = frozenset(topic for model in models for topic in model.topics)
         waiting = [topic for topic in self._settings.scored_topics if topic not in covered]
         if waiting and covered != self._covered:

@@ -60,5 +60,6 @@ def load_kernels() -> None:
     rule = {"points": 1, "and": [{"field": "a", "operator": ">", "value": 0}]}
     evaluator = Evaluator(parse_document({"scorecard": {"threshold": 1, "rules": [rule]}}))
     scan = Scanner(evaluator.fields).scan([b'{"a":1e-7}', rb'{"a":"\n"}'])
-    evaluator.evaluate(scan.columns)
-    count_missing(scan.columns.kinds, np.zeros(1, np.int64), scan.readable, np.zeros(1, np.int64))
+    evaluator.evaluate(scan.columns).matched_rules(0)
+    watched, counts = np.zeros((1, 2), np.int64), np.zeros(1, np.int64)
+    count_missing(scan.columns.kinds, scan.readable[None], watched, counts)

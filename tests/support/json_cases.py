@@ -23,6 +23,7 @@ KEYS = [
     "😀",
     'q"',
     "a:b",
+    "a,b",
     "k" * 29,
     "k" * 40,
     "k" * 70,
@@ -52,9 +53,14 @@ CHARACTERS = [
     "\uffff",
     "😀",
     ":",
+    ",",
+    # The first and last of each row of the table of well-formed UTF-8.
+    *"\x80\u0800\u0fff\u1000\ud7ff\ue000\U00010000\U0003ffff\U00100000\U0010ffff",
 ]
+WIDE_CHARACTERS = ["x", *(each for each in CHARACTERS if not each.isascii())]
 NOISE = [
-    *(bytes([byte]) for byte in b'{}[]",:\\ \n\0-0.eEu1tfn\x1f\x80\xc0\xe0\xed\xf4\xff'),
+    *(bytes([byte]) for byte in b'{}[]",:\\ \n\0-0.eEu1tfn\x1f'),
+    *(bytes([byte]) for byte in b"\x80\x8f\x90\x9f\xa0\xbf\xc0\xc1\xc2\xe0\xed\xf0\xf4\xf5\xff"),
     *(
         b"\\ud800",
         b"\\udc00",
@@ -110,16 +116,25 @@ class Writer:
         if kind == 3:
             return self.string(chance.choice([self.number(), chance.choice(NEAR_NUMBERS)]))
         if kind < 6:
-            letters = chance.choices(CHARACTERS, k=chance.randint(0, 4))
-            return self.string("x" * chance.choice([0, 0, 29, 31, 62]) + "".join(letters))
+            return self.string(self.text())
         if kind < 8:
             return chance.choice(["true", "false", "null"])
         if kind == 8:
             return f"[{','.join(self.spaced(depth + 1) for _ in range(chance.randint(0, 3)))}]"
         if chance.random() < 0.01:
-            levels = chance.choice([62, 63, 64, 65, 1100])
+            levels = chance.choice([64, 1021, 1022, 1023, 1024])
             return "[" * levels + "]" * levels
         return self.object(depth)
+
+    def text(self):
+        """Sized to put characters across the ends of blocks, and of the list of commas."""
+        chance = self.chance
+        if chance.random() < 0.1:
+            return "".join(chance.choices(WIDE_CHARACTERS, k=chance.randint(5, 40)))
+        letters = "".join(chance.choices(CHARACTERS, k=chance.randint(0, 4)))
+        if chance.random() < 0.002:
+            return chance.choice("x,") * chance.randint(3950, 4200) + letters
+        return "x" * chance.choice([0, 0, 29, 31, 62]) + letters
 
     def number(self):
         chance = self.chance
@@ -146,6 +161,7 @@ class Writer:
 def check_batch(seed, size=40):
     """Gives how many messages were valid, and how many of those the kernel decided alone."""
     from stream.errors import InvalidEvent
+    from stream.rules.cell_values import CellValues
     from stream.rules.scanner import Scanner
     from stream.rules.values import as_length, as_number, as_text, flatten, lookup, parse_event
 
@@ -166,6 +182,7 @@ def check_batch(seed, size=40):
         )
         for field in fields
     }
+    cells = CellValues(columns, lambda row: parse_event(messages[row]))
     for row, message in enumerate(messages):
         try:
             event = parse_event(message)
@@ -178,16 +195,44 @@ def check_batch(seed, size=40):
             value = lookup(event, field)
             expected = value is not None, as_number(value), as_length(value), as_text(value)
             assert read[field][row] == expected, (seed, field, message)
+            if not isinstance(value, list | dict):  # Those come from the event itself.
+                expected = float(value) if type(value) is int else value
+                assert cells.read(row, field) == expected, (seed, field, message)
         if scan.complete[row]:
             within = tuple(f"{field}." for field in fields)
             assert all(each in fields or each.startswith(within) for each in flatten(event)), seed
     return size - len(scan.rejected), size - scan.left_to_orjson
 
 
+def reads_are_checked():
+    """Whether a wide read past the text's end raises, both in the scanner and in a cell."""
+    import numpy as np
+
+    from stream.rules.columns import Columns
+    from stream.rules.kernels.cells import STRING
+    from stream.rules.scanner import Scanner
+
+    def raises(read):
+        try:
+            read()
+        except IndexError:
+            return True
+        return False
+
+    columns = Columns(["a"], 1)
+    columns.kinds[0], columns.spans[0] = STRING, (40, 60)
+    return raises(lambda: columns.as_lengths("a")) and raises(
+        lambda: Scanner([]).scan_joined(bytearray(b'{"a":1}' + bytes(40)), np.array([7]), bytes)
+    )
+
+
 if __name__ == "__main__":
     os.environ |= {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": ".cache/checked-kernels"}
+    if not reads_are_checked():
+        sys.exit("bounds checking is off")
     first = seed = int(time.time()) * 10**6
     deadline = time.monotonic() + float(sys.argv[1])
     while time.monotonic() < deadline:
         check_batch(seed := seed + 1)
-    print(f"{(seed - first) * 40:,} messages from seeds {first + 1} to {seed}; all agree")
+    tried = f"{(seed - first) * 40:,} messages from seeds {first + 1} to {seed}"
+    print(f"{tried}; all agree, with bounds checking on")

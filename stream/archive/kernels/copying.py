@@ -7,7 +7,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from stream.jit import step
-from stream.rules.kernels.memory import BLOCK, Bytes, _place
+from stream.rules.kernels.memory import BLOCK, Bytes, address_of
 
 _BLOCK = ir.VectorType(ir.IntType(8), BLOCK)
 
@@ -15,7 +15,9 @@ _BLOCK = ir.VectorType(ir.IntType(8), BLOCK)
 def _copy_block(typing_context: Any, source: Any, at: Any, target: Any, to: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         read, written = (
-            _place(context, builder, signature.args[index], *arguments[index : index + 2], _BLOCK)
+            address_of(
+                context, builder, signature.args[index], *arguments[index : index + 2], _BLOCK
+            )
             for index in (0, 2)
         )
         builder.store(builder.load(read, align=1), written, align=1)

@@ -14,12 +14,14 @@ from stream.rules.kernels.memory import (
     continuation_bits,
     count_ones,
 )
-from stream.rules.kernels.numbers import number_end, plain_number, plain_value
-from stream.rules.kernels.tokens import MINUS, ZERO
+from stream.rules.kernels.numbers import number_end, plain_decimals, plain_value
+from stream.rules.kernels.tokens import MINUS, UNSURE, ZERO
 from stream.rules.values import MAX_WHOLE_NUMBER
 
 # What a cell holds. OTHER is present but unreadable: an object, binary data, an infinity.
 MISSING, NUMBER, STRING, TRUE, FALSE, ARRAY, OTHER = range(7)
+
+EVERY_ROW = -1
 
 # Room for the text of a value that is no string: "-9007199254740991" is the longest.
 SPELLING_BYTES = 24
@@ -97,9 +99,8 @@ def convert_strings(cells: Cells, slots: NDArray[np.int64]) -> int:
         for row in range(kinds.shape[1]):
             if kinds[slot, row] == STRING:
                 start, end = span_of(cells, slot, row)
-                digits = start + (byte_at(text, start) == MINUS and start < end)
-                plain_end, decimals = plain_number(text, digits, end - digits)
-                if plain_end == end:
+                decimals = plain_decimals(text, start, end)
+                if decimals != UNSURE:
                     numbers[slot, row] = plain_value(text, start, end, decimals)
                 else:
                     is_number = number_end(text, start, end)[0] == end
@@ -151,17 +152,21 @@ def _copy_spans(
 @lean_kernel
 def count_missing(
     kinds: NDArray[np.uint8],
-    slots: NDArray[np.int64],
-    rows: NDArray[np.bool_],
+    judged: NDArray[np.bool_],
+    watched: NDArray[np.int64],
     counts: NDArray[np.int64],
-) -> int:
-    """Add to each slot's count the chosen rows that lack it. Give how many rows are chosen."""
-    for index in range(len(slots)):
-        of_slot, missing = kinds[slots[index]], np.uint32(0)
-        for row in range(len(rows)):
-            missing = np.uint32(missing + (rows[row] & (of_slot[row] == MISSING)))
-        counts[index] += missing
-    chosen = 0
-    for row in range(len(rows)):
-        chosen += rows[row]
-    return chosen
+) -> None:
+    """For each document and slot that is watched, add up the judged rows that lack the field.
+
+    The slot `EVERY_ROW` counts all the judged rows.
+    """
+    for index in range(len(watched)):
+        rows, slot, count = judged[watched[index, 0]], watched[index, 1], np.uint32(0)
+        if slot == EVERY_ROW:
+            for row in range(len(rows)):
+                count = np.uint32(count + rows[row])
+        else:
+            of_slot = kinds[slot]
+            for row in range(len(rows)):
+                count = np.uint32(count + (rows[row] & (of_slot[row] == MISSING)))
+        counts[index] += count

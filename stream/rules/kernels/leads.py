@@ -11,8 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream.jit import step
+from stream.rules.kernels.hints import usually
 from stream.rules.kernels.lexicon import LEADING_BYTES, MIXER
-from stream.rules.kernels.memory import BLOCK, Bytes, bytes_before_colon, equal_bytes, word_at
+from stream.rules.kernels.memory import (
+    BLOCK,
+    Bytes,
+    bits_equal,
+    equal_bytes,
+    trailing_zeros,
+    word_at,
+)
+from stream.rules.kernels.tokens import COLON
 
 NO_LEAD = 0
 
@@ -24,9 +33,8 @@ _NOWHERE = -(2**40)
 
 
 class Leads(NamedTuple):
-    words: NDArray[
-        np.int64
-    ]  # A lead is known by the index of its first word. Word 0 is the latest.
+    # A lead is known by the index of its first word. Word 0 is the latest.
+    words: NDArray[np.int64]
     buckets: NDArray[np.uint16]
 
 
@@ -49,15 +57,19 @@ def node_of(leads: Leads, lead: int) -> int:
 
 @step
 def _stands_at(leads: Leads, lead: int, place: int, text: Bytes, at: int) -> bool:
+    if not usually(leads.words[np.uint64(lead + _PLACE)] == place):
+        return False
     equal, size = equal_bytes(text, at, leads.words, lead), size_of(leads, lead)
-    if size > BLOCK and equal == BLOCK:
-        equal += equal_bytes(text, at + BLOCK, leads.words, lead + BLOCK // 8)
-    return bool((equal >= size) & (leads.words[np.uint64(lead + _PLACE)] == place))
+    if usually(equal >= size):
+        return True
+    if equal < BLOCK:
+        return False
+    return BLOCK + equal_bytes(text, at + BLOCK, leads.words, lead + BLOCK // 8) >= size
 
 
 @step
 def _bucket(place: int, text: Bytes, at: int) -> np.uint64:
-    size = bytes_before_colon(text, at)
+    size = trailing_zeros(bits_equal(text, at, COLON) | 1 << BLOCK)
     leading = LEADING_BYTES[np.uint64(min(size, 8))]
     mixed = ((word_at(text, at) & leading) + place + (size << 8)) * MIXER
     mixed ^= (mixed >> 32) ^ (word_at(text, at + max(size - 8, 0)) & leading)
@@ -69,7 +81,7 @@ def _bucket(place: int, text: Bytes, at: int) -> np.uint64:
 def recognise(leads: Leads, previous: int, place: int, text: Bytes, at: int) -> int:
     """Try the lead that followed `previous` last time, and then one that hashes alike."""
     lead = int(leads.words[np.uint64(previous + _FOLLOWER)])
-    if _stands_at(leads, lead, place, text, at):
+    if usually(_stands_at(leads, lead, place, text, at)):
         return lead
     lead = int(np.int64(leads.buckets[_bucket(place, text, at)]))
     if not _stands_at(leads, lead, place, text, at):

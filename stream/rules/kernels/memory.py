@@ -27,7 +27,7 @@ _ZERO_IS_DEFINED = ir.IntType(1)(0)
 _Intrinsic = Callable[..., int]
 
 
-def _place(context: Any, builder: Any, kind: Any, array: Any, at: Any, loaded: Any) -> Any:
+def address_of(context: Any, builder: Any, kind: Any, array: Any, at: Any, loaded: Any) -> Any:
     """The address of a read of type `loaded` that starts at item `at` of a flat array."""
     array = context.make_array(kind)(context, builder, array)
     if context.enable_boundscheck:
@@ -37,9 +37,16 @@ def _place(context: Any, builder: Any, kind: Any, array: Any, at: Any, loaded: A
     return builder.bitcast(builder.gep(array.data, [at]), loaded.as_pointer())
 
 
+def spread(builder: Any, vector: Any, value: Any) -> Any:
+    """A vector with this value in every lane."""
+    first_lane = ir.IntType(32)(0)
+    lanes = builder.insert_element(vector(None), value, first_lane)
+    return builder.shuffle_vector(lanes, lanes, ir.VectorType(first_lane.type, vector.count)(None))
+
+
 def _reader(loaded: Any, finish: Callable[[Any, Any], Any]) -> _Intrinsic:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        place = _place(context, builder, signature.args[0], arguments[0], arguments[1], loaded)
+        place = address_of(context, builder, signature.args[0], arguments[0], arguments[1], loaded)
         return finish(builder, builder.load(place, align=1))
 
     def read(typing_context: Any, text: Any, at: Any) -> Any:
@@ -54,20 +61,16 @@ def _bits(builder: Any, lanes: Any) -> Any:
 
 
 def _first(builder: Any, lanes: Any) -> Any:
-    past_the_end = _WORD(1 << BLOCK)
-    return builder.cttz(builder.or_(_bits(builder, lanes), past_the_end), _ZERO_IS_DEFINED)
+    bits = builder.bitcast(lanes, ir.IntType(BLOCK))
+    return builder.zext(builder.cttz(bits, _ZERO_IS_DEFINED), _WORD)
 
 
-def _first_special(builder: Any, block: Any) -> Any:
+def _special_lanes(builder: Any, block: Any) -> Any:
     # Compared as signed, control characters and bytes past ASCII are both below a space.
     lanes = builder.icmp_signed("<", block, _BLOCK(ord(" ")))
     for special in '"\\':
         lanes = builder.or_(lanes, builder.icmp_signed("==", block, _BLOCK(ord(special))))
-    return _first(builder, lanes)
-
-
-def _first_colon(builder: Any, block: Any) -> Any:
-    return _first(builder, builder.icmp_signed("==", block, _BLOCK(ord(":"))))
+    return lanes
 
 
 def _digit_bits(builder: Any, block: Any) -> Any:
@@ -79,10 +82,23 @@ def _continuation_bits(builder: Any, block: Any) -> Any:
     return _bits(builder, builder.icmp_signed("<", block, _BLOCK(0xC0 - 256)))
 
 
+def _comparer(operator: str) -> _Intrinsic:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        place = address_of(context, builder, signature.args[0], arguments[0], arguments[1], _BLOCK)
+        bytes_ = spread(builder, _BLOCK, builder.trunc(arguments[2], _BYTE))
+        return _bits(builder, builder.icmp_unsigned(operator, builder.load(place, align=1), bytes_))
+
+    def compare(typing_context: Any, text: Any, at: Any, byte: Any) -> Any:
+        return types.int64(text, types.int64, types.int64), generate
+
+    compiled: _Intrinsic = intrinsic(compare)
+    return compiled
+
+
 def _equal_bytes(typing_context: Any, left: Any, left_at: Any, right: Any, right_at: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         blocks = [
-            builder.load(_place(context, builder, kind, array, at, _BLOCK), align=1)
+            builder.load(address_of(context, builder, kind, array, at, _BLOCK), align=1)
             for kind, array, at in zip(
                 signature.args[::2], arguments[::2], arguments[1::2], strict=True
             )
@@ -94,13 +110,41 @@ def _equal_bytes(typing_context: Any, left: Any, left_at: Any, right: Any, right
 
 def _bits_above(typing_context: Any, numbers: Any, at: Any, limit: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        place = _place(context, builder, signature.args[0], arguments[0], arguments[1], _NUMBERS)
-        first_lane = ir.IntType(32)(0)
-        limits = builder.insert_element(_NUMBERS(None), arguments[2], first_lane)
-        limits = builder.shuffle_vector(limits, limits, ir.VectorType(first_lane.type, 64)(None))
+        place = address_of(
+            context, builder, signature.args[0], arguments[0], arguments[1], _NUMBERS
+        )
+        limits = spread(builder, _NUMBERS, arguments[2])
         return _bits(builder, builder.fcmp_ordered(">", builder.load(place, align=8), limits))
 
     return types.int64(numbers, types.int64, types.float64), generate
+
+
+def _copy_block(typing_context: Any, source: Any, source_at: Any, target: Any, at: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        source, target = (
+            address_of(
+                context,
+                builder,
+                signature.args[index],
+                arguments[index],
+                arguments[index + 1],
+                _BLOCK,
+            )
+            for index in (0, 2)
+        )
+        builder.store(builder.load(source, align=1), target, align=1)
+        return context.get_dummy_value()
+
+    return types.none(source, types.int64, target, types.int64), generate
+
+
+def _high_product(typing_context: Any, left: Any, right: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        wide = ir.IntType(128)
+        product = builder.mul(*(builder.zext(each, wide) for each in arguments))
+        return builder.trunc(builder.lshr(product, wide(64)), _WORD)
+
+    return types.uint64(types.uint64, types.uint64), generate
 
 
 def _counter(count: Callable[[Any, Any], Any]) -> _Intrinsic:
@@ -116,16 +160,24 @@ def _counter(count: Callable[[Any, Any], Any]) -> _Intrinsic:
 
 byte_at = _reader(_BYTE, lambda builder, byte: builder.zext(byte, _WORD))
 word_at = _reader(_WORD, lambda builder, word: word)
+copy_block: Callable[..., None] = intrinsic(_copy_block)
 
 # Each counts the leading bytes of a block, up to BLOCK.
-plain_string_bytes = _reader(_BLOCK, _first_special)
-bytes_before_colon = _reader(_BLOCK, _first_colon)
+plain_string_bytes = _reader(
+    _BLOCK, lambda builder, block: _first(builder, _special_lanes(builder, block))
+)
 equal_bytes: _Intrinsic = intrinsic(_equal_bytes)
 
 # Each gives one bit an item, the lowest first: for a block's bytes, and for 64 numbers.
+bits_equal, bits_from = _comparer("=="), _comparer(">=")
+special_bits = _reader(
+    _BLOCK, lambda builder, block: _bits(builder, _special_lanes(builder, block))
+)
 digit_bits = _reader(_BLOCK, _digit_bits)
 continuation_bits = _reader(_BLOCK, _continuation_bits)  # Of UTF-8 sequences.
 bits_above: _Intrinsic = intrinsic(_bits_above)
 
-trailing_ones = _counter(lambda builder, bits: builder.cttz(builder.not_(bits), _ZERO_IS_DEFINED))
+trailing_zeros = _counter(lambda builder, bits: builder.cttz(bits, _ZERO_IS_DEFINED))
+leading_zeros = _counter(lambda builder, bits: builder.ctlz(bits, _ZERO_IS_DEFINED))
 count_ones = _counter(lambda builder, bits: builder.ctpop(bits))
+high_product: _Intrinsic = intrinsic(_high_product)  # Of two unsigned words.

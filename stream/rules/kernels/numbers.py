@@ -2,8 +2,18 @@
 
 import numpy as np
 
-from stream.jit import step
-from stream.rules.kernels.memory import BLOCK, Bytes, byte_at, digit_bits, trailing_ones, word_at
+from stream.jit import rare_step, step
+from stream.rules.kernels.hints import keep_apart, usually
+from stream.rules.kernels.memory import (
+    BLOCK,
+    Bytes,
+    byte_at,
+    digit_bits,
+    high_product,
+    leading_zeros,
+    trailing_zeros,
+    word_at,
+)
 from stream.rules.kernels.tokens import DOT, MINUS, PLUS, TO_LOWER, UNSURE, ZERO
 
 _LOWER_E = ord("e")
@@ -13,6 +23,12 @@ _EXACT_DIGITS = 15
 _POWERS_OF_TEN = np.array([float(10**power) for power in range(_EXACT_DIGITS + 1)])
 _SURELY_FINITE_BYTES = 200
 
+_WORD_DIGITS = 19
+# For each count of decimals: the leading 64 bits of its power of a tenth, and their unit.
+_SHIFTS = [63 + (10**power - 1).bit_length() for power in range(_WORD_DIGITS + 1)]
+_TENTHS = np.array([2**shift // 10**power for power, shift in enumerate(_SHIFTS)], np.uint64)
+_UNITS = np.array([2.0 ** (64 - shift) for shift in _SHIFTS])
+
 
 @step
 def _digits_end(text: Bytes, at: int, limit: int) -> int:
@@ -20,7 +36,7 @@ def _digits_end(text: Bytes, at: int, limit: int) -> int:
     end = at
     digits = BLOCK
     while digits == BLOCK and end < limit:
-        digits = trailing_ones(digit_bits(text, end))
+        digits = trailing_zeros(~digit_bits(text, end))
         end += digits
     end = min(end, limit)
     return end if end > at else UNSURE
@@ -47,24 +63,25 @@ def number_end(text: Bytes, start: int, limit: int) -> tuple[int, bool]:
 
 
 @step
-def plain_number(text: Bytes, first_digit: int, limit: int) -> tuple[int, int]:
-    """Give the end and the count of decimals of a number that fits a block and has no exponent.
+def plain_decimals(text: Bytes, start: int, end: int) -> int:
+    """Count the decimals of a span that is a number with no exponent, and fits a block.
 
-    Nearly all do. For anything else the end is `UNSURE`, and `number_end` decides.
+    Nearly all numbers are. Anything else gives `UNSURE`, and `number_end` decides.
     """
-    digits = digit_bits(text, first_digit)
-    if limit < BLOCK:
-        digits &= (1 << limit) - 1
-    size = whole = trailing_ones(digits)
-    decimals = 0
-    if byte_at(text, first_digit + whole) == DOT and whole < limit:
-        decimals = trailing_ones(digits >> (whole + 1))
-        size = whole + 1 + decimals if decimals else BLOCK
-    has_leading_zero = (byte_at(text, first_digit) == ZERO) & (whole > 1)
-    if (whole == 0) | has_leading_zero | (size >= BLOCK):
-        return UNSURE, 0
-    end = first_digit + size
-    return (UNSURE if byte_at(text, end) | TO_LOWER == _LOWER_E else end), decimals
+    first = byte_at(text, start)
+    if not usually(first != MINUS):
+        start += 1
+        first = byte_at(text, start)
+    size, others = end - start, ~digit_bits(text, start)
+    whole = min(trailing_zeros(others), size)
+    if not usually(whole > 0) or not usually((first != ZERO) | (whole == 1)):
+        return UNSURE
+    if whole == size:
+        return 0
+    decimals = size - whole - 1
+    if not usually(byte_at(text, start + whole) == DOT) or not usually(decimals > 0):
+        return UNSURE
+    return decimals if trailing_zeros(others >> whole + 1) >= decimals else UNSURE
 
 
 @step
@@ -85,15 +102,47 @@ def _digits(text: Bytes, at: int, count: int) -> int:
 
 
 @step
+def _append_digits(number: int, text: Bytes, at: int, end: int) -> int:
+    while at < end:
+        count = min(end - at, 8)
+        number = number * int(_POWERS_OF_TEN[np.uint64(count)]) + _eight_digits(text, at, count)
+        at += count
+    return number
+
+
+@rare_step
+def _long_value(text: Bytes, start: int, end: int, whole: int, decimals: int) -> float:
+    """Multiply by a cut-off power of a tenth. If both ends of its error round alike, that is exact.
+
+    The idea is Eisel and Lemire's.
+    """
+    keep_apart()
+    if whole * (byte_at(text, start) != ZERO) + decimals > _WORD_DIGITS:
+        return np.inf
+    digits = _append_digits(0, text, start, start + whole)
+    digits = _append_digits(digits, text, end - decimals, end)
+    if digits == 0:
+        return 0.0
+    shift = leading_zeros(digits)
+    least = high_product(np.uint64(digits << shift), _TENTHS[decimals])
+    if float(least) != float(least + np.uint64(2)):
+        return np.inf
+    return float(least) * float(_UNITS[decimals]) / float(np.uint64(1 << shift))
+
+
+@step
 def plain_value(text: Bytes, start: int, end: int, decimals: int) -> float:
-    """Convert what `plain_number` accepted; infinity where it is too long to convert exactly."""
+    """Convert what `plain_decimals` accepted; infinity where it cannot be converted exactly."""
     negative = byte_at(text, start) == MINUS
     start += negative
     whole = end - start - decimals - (decimals > 0)
-    if whole + decimals > _EXACT_DIGITS:
-        return np.inf
-    number = float(_digits(text, start, whole))
-    if decimals:
-        scale = _POWERS_OF_TEN[np.uint64(decimals)]
-        number = (number * scale + _digits(text, end - decimals, decimals)) / scale
+    if usually(whole + decimals <= _EXACT_DIGITS):
+        number = float(_digits(text, start, whole))
+        if decimals:
+            scale = _POWERS_OF_TEN[np.uint64(decimals)]
+            number = (number * scale + _digits(text, end - decimals, decimals)) / scale
+    else:
+        number = _long_value(text, start, end, whole, decimals)
+        if number == np.inf:
+            return number
     return -number if negative else number

@@ -5,46 +5,81 @@ such a node is also the field's slot. Events are separated by a zero byte, which
 accepts, so a cut-off event cannot run into the next.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
 from stream.jit import lean_kernel, rare_step, step
-from stream.rules.kernels.cells import ARRAY, MISSING, NUMBER, OTHER, STRING, TRUE, Cells, span_of
-from stream.rules.kernels.leads import NO_LEAD, Leads, node_of, recognise, remember, size_of
+from stream.rules.kernels.cells import ARRAY, MISSING, NUMBER, STRING, Cells, span_of
+from stream.rules.kernels.commas import Commas, comma_after, forget_commas, new_commas
+from stream.rules.kernels.hints import keep_apart, usually
+from stream.rules.kernels.leads import (
+    NO_LEAD,
+    Leads,
+    new_leads,
+    node_of,
+    recognise,
+    remember,
+    size_of,
+)
 from stream.rules.kernels.lexicon import NOT_FOUND, Lexicon, find
-from stream.rules.kernels.memory import BLOCK, PADDING, Bytes, byte_at, word_at
-from stream.rules.kernels.numbers import number_end, plain_number, plain_value
+from stream.rules.kernels.memory import PADDING, Bytes, byte_at
+from stream.rules.kernels.numbers import plain_decimals
+from stream.rules.kernels.scalars import (
+    ESCAPED,
+    OBJECT,
+    FlatCells,
+    plain_scalar,
+    read_scalar,
+    store,
+    store_scalar,
+)
 from stream.rules.kernels.tokens import (
     COLON,
     COMMA,
     DOT,
-    MINUS,
     QUOTE,
-    SPACE,
+    TO_LOWER,
     UNSURE,
     closing_quote,
+    find_byte,
     skip_space,
     unescape,
 )
-
-# Cells that are finished later: a long number, an object, and a string with escapes.
-LONG_NUMBER, OBJECT, ESCAPED = range(OTHER + 1, OTHER + 4)
+from stream.rules.limits import MAX_EVENT_BYTES, MAX_EVENT_DEPTH, MAX_EVENT_FIELDS, MAX_EVENT_VALUES
 
 # What became of an event. EXTRA_FIELDS: it is valid, and has fields besides the wanted ones.
 SCANNED, EXTRA_FIELDS, UNDECIDED = range(3)
 
-MAX_DEPTH = 64
 _MAX_KEY_BYTES = 4096
-KEY_BUFFER_BYTES = _MAX_KEY_BYTES + len(PADDING)
 
 _UNWANTED = NOT_FOUND
 _WITHIN_VALUE = -2  # Inside an array, or inside a wanted object.
+# A place is the node of the open object or array, above these two bits.
+_IS_FIRST, _IN_ARRAY, _PLACE_BITS = 1, 2, 2
 
 _OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_ARRAY, _CLOSE_ARRAY = b"{}[]"
-_TRUE_WORD, _FALSE_WORD, _NULL_WORD = (
-    int.from_bytes(word, "little") for word in (b"true", b"false", b"null")
-)
-_FOUR_BYTES, _FIVE_BYTES = 2**32 - 1, 2**40 - 1
+
+
+class Workspace(NamedTuple):
+    """What one scan works with, since a lean kernel allocates nothing."""
+
+    leads: Leads
+    commas: Commas
+    holders: NDArray[np.int64]  # By node: where the latest object that had it starts.
+    stack: NDArray[np.int64]  # The objects and arrays around the innermost open one.
+    key: Bytes
+
+
+def new_workspace(paths: Lexicon) -> Workspace:
+    return Workspace(
+        new_leads(),
+        new_commas(),
+        np.full(len(paths.entries) + 1, -1),
+        np.empty((MAX_EVENT_DEPTH, 3), np.int64),
+        np.empty(_MAX_KEY_BYTES + len(PADDING), np.uint8),
+    )
 
 
 @rare_step
@@ -52,164 +87,165 @@ def _read_lead(
     text: Bytes, at: int, is_first: bool, node: int, paths: Lexicon, wanted: int, key: Bytes
 ) -> tuple[int, int]:
     """Give the start of a member's value, and its node. A dot in the key steps down a level."""
+    keep_apart()
     if not is_first:
         if byte_at(text, at) != COMMA:
             return UNSURE, node
         at = skip_space(text, at + 1)
-    quote = closing_quote(text, at + 1)[0] if byte_at(text, at) == QUOTE else UNSURE
+    if byte_at(text, at) != QUOTE:
+        return UNSURE, node
+    quote, escaped = closing_quote(text, at + 1)
     if quote == UNSURE or quote - at > _MAX_KEY_BYTES:
         return UNSURE, node
-    size = unescape(text, at + 1, quote, key, 0) if node >= 0 else 0
-    segment = 0
-    for end in range(size + 1):
-        if node >= 0 and (end == size or key[end] == DOT):
-            child = find(paths, node, key, segment, end - segment)
-            node = _WITHIN_VALUE if (child == NOT_FOUND) & (node < wanted) else child
-            if end < size and 0 <= node < wanted:
-                return UNSURE, node  # Part of a wanted object, spelt outside of it.
-            segment = end + 1
+    spelt, start, end = text, at + 1, quote
+    if escaped and node >= 0:
+        spelt, start, end = key, 0, unescape(text, start, end, key, 0)
+    while node >= 0 and start <= end:
+        dot = find_byte(spelt, start, end, DOT)
+        child = find(paths, node, spelt, start, dot - start)
+        node = _WITHIN_VALUE if (child == NOT_FOUND) & (node < wanted) else child
+        if dot < end and 0 <= node < wanted:
+            return UNSURE, node  # Part of a wanted object, spelt outside of it.
+        start = dot + 1
     at = skip_space(text, quote + 1)
     return (skip_space(text, at + 1) if byte_at(text, at) == COLON else UNSURE), node
 
 
-@rare_step
-def _odd_number_end(text: Bytes, at: int) -> int:
-    end, in_range = number_end(text, at, len(text))
-    return end if in_range else UNSURE
+class _Event(NamedTuple):
+    row: int
+    start: int
+    end: int
 
 
 @step
-def _store(
-    cells: Cells, node: int, row: int, kind: int, start: int, end: int, number: float
-) -> None:
-    slot, index = np.uint64(node), np.uint64(row)
-    cells.kinds[slot, index] = kind
-    cells.numbers[slot, index] = number
-    cells.spans[slot, index, 0], cells.spans[slot, index, 1] = start, end
-
-
-@step
-def _read_scalar(cells: Cells, at: int, node: int, row: int) -> tuple[int, bool]:
-    """Give the end of a value that is no object or array, and whether it is other than null."""
-    text, first = cells.text, byte_at(cells.text, at)
-    is_wanted = np.uint64(node) < np.uint64(len(cells.kinds))
-    if first == QUOTE:
-        quote, escaped = closing_quote(text, at + 1)
-        if is_wanted:
-            _store(cells, node, row, ESCAPED if escaped else STRING, at + 1, quote, 0.0)
-        return (UNSURE if quote == UNSURE else quote + 1), True
-    if first < COLON:
-        # A branch, so that reading the digits need not wait for the sign.
-        if first == MINUS:
-            end, decimals = plain_number(text, at + 1, BLOCK)
-        else:
-            end, decimals = plain_number(text, at, BLOCK)
-        if end == UNSURE:
-            end = _odd_number_end(text, at)
-            if is_wanted:
-                _store(cells, node, row, LONG_NUMBER, at, end, 0.0)
-        elif is_wanted:
-            number = plain_value(text, at, end, decimals)
-            _store(cells, node, row, LONG_NUMBER if number == np.inf else NUMBER, at, end, number)
-        return end, True
-    word = word_at(text, at)
-    is_true, is_false = word & _FOUR_BYTES == _TRUE_WORD, word & _FIVE_BYTES == _FALSE_WORD
-    if is_true | is_false:
-        if is_wanted:
-            _store(cells, node, row, TRUE + is_false, at, at + 4 + is_false, 0.0)
-        return at + 4 + is_false, True
-    return (at + 4 if word & _FOUR_BYTES == _NULL_WORD else UNSURE), False
-
-
-@step
-def _scan_event(
-    cells: Cells,
-    row: int,
+def _read_members(
+    cells: FlatCells,
+    work: Workspace,
+    event: _Event,
+    opened: int,
+    place: int,
     at: int,
-    end: int,
-    paths: Lexicon,
-    leads: Leads,
-    last_rows: NDArray[np.int64],
-    stack: NDArray[np.int64],
-    key: Bytes,
-) -> int:
-    text, wanted = cells.text, len(cells.kinds)
+    comma: int,
+    lead: int,
+) -> tuple[int, int, int, int, bool]:
+    """Take members while each has a known lead and an everyday value that ends at the next comma.
+
+    No member then waits for the end of the last one, so the processor reads several at once.
+    Gives `at`, `comma` and `lead` anew, the lead that stands next, and whether a field was extra.
+    """
+    text, leads, extra_kinds = cells.text, work.leads, MISSING
+    while True:
+        known = recognise(leads, lead, place, text, at)
+        if not usually(known != NO_LEAD):
+            break
+        start, end = at + size_of(leads, known), work.commas[np.uint64(comma)]
+        kind, decimals = plain_scalar(text, start, end)
+        if not usually(kind != UNSURE):
+            break
+        node = node_of(leads, known)
+        if node < 0:
+            extra_kinds |= kind * (node == _UNWANTED)
+        elif usually(node < cells.slots) and usually(work.holders[np.uint64(node)] < event.start):
+            work.holders[np.uint64(node)] = opened
+            store_scalar(cells, node * cells.rows + event.row, kind, start, end, decimals)
+        else:
+            break
+        at, comma, lead, place = end, comma + 1, known, place & ~_IS_FIRST
+    return at, comma, lead, known, extra_kinds != MISSING
+
+
+@step
+def _pass_items(text: Bytes, commas: Commas, at: int, comma: int) -> tuple[int, int]:
+    """The same for an array, from an item's start. Gives `at` and `comma` anew."""
+    while plain_scalar(text, at, commas[np.uint64(comma)])[0] != UNSURE:
+        at, comma = skip_space(text, commas[np.uint64(comma)] + 1), comma + 1
+    return at, comma
+
+
+@step
+def _claim(cells: FlatCells, work: Workspace, event: _Event, opened: int, node: int) -> bool:
+    """Whether a member can be stored. A repeated key replaces a value that has no fields itself.
+
+    Two spellings of one field, and repeated objects, are left to orjson.
+    """
+    holder, work.holders[np.uint64(node)] = work.holders[np.uint64(node)], opened
+    if holder < event.start:
+        return True
+    is_repeated = holder == opened and node < cells.slots
+    return bool(is_repeated and cells.kinds[node * cells.rows + event.row] != OBJECT)
+
+
+@step
+def _scan_event(cells: FlatCells, paths: Lexicon, work: Workspace, event: _Event) -> int:
+    text, wanted, (row, at, end) = cells.text, cells.slots, event
+    leads, commas, _, stack, key = work
     at = skip_space(text, at)
-    if byte_at(text, at) != _OPEN_OBJECT:
+    if byte_at(text, at) != _OPEN_OBJECT or end - event.start > MAX_EVENT_BYTES:
         return UNDECIDED
-    has_extra_fields, lead = False, NO_LEAD
-    # The innermost open object or array; those around it are on the stack.
-    depth, parent, opened, closer, items = 0, wanted, at, _CLOSE_OBJECT, 0
+    has_extra_fields, lead, comma, fields, values = False, NO_LEAD, forget_commas(commas), 0, 0
+    depth, place, opened, items = 0, wanted << _PLACE_BITS | _IS_FIRST, at, 0
     at += 1
     while True:
-        byte = byte_at(text, at)
-        if byte <= SPACE:
-            at = skip_space(text, at)
-            byte = byte_at(text, at)
-        if byte == closer:
+        at, parent, in_array = skip_space(text, at), place >> _PLACE_BITS, place & _IN_ARRAY
+        if byte_at(text, at) == (_CLOSE_ARRAY if in_array else _CLOSE_OBJECT):
             at += 1
+            fields, values = fields + (0 if in_array else items), values + max(items, 1)
             if depth == 0:
-                outcome = EXTRA_FIELDS if has_extra_fields else SCANNED
-                return outcome if skip_space(text, at) == end else UNDECIDED
-            kind = ARRAY if closer == _CLOSE_ARRAY else OBJECT
+                break
             if 0 <= parent < wanted:
-                _store(cells, parent, row, kind, opened, at, items)
-            elif kind == ARRAY and parent != _WITHIN_VALUE:
+                kind = ARRAY if in_array else OBJECT
+                store(cells, parent * cells.rows + row, kind, opened, at, items)
+            elif in_array and parent != _WITHIN_VALUE:
                 has_extra_fields = True
             depth -= 1
-            parent, opened = stack[depth, 0], stack[depth, 1]
-            closer, items = stack[depth, 2], stack[depth, 3]
+            place, opened, items = stack[depth, 0], stack[depth, 1], stack[depth, 2]
             continue
-        node = _WITHIN_VALUE
-        if closer == _CLOSE_OBJECT:
-            place = 2 * parent + (items == 0)
-            known = recognise(leads, lead, place, text, at)
+        first_comma = comma_after(commas, comma, text, at, end)
+        if in_array:
+            if items and byte_at(text, at) != COMMA:
+                return UNDECIDED
+            at, comma = _pass_items(text, commas, skip_space(text, at + (items > 0)), first_comma)
+            node, items = _WITHIN_VALUE, items + comma - first_comma
+        else:
+            at, comma, lead, known, is_extra = _read_members(
+                cells, work, event, opened, place, at, first_comma, lead
+            )
+            has_extra_fields, items = has_extra_fields | is_extra, items + comma - first_comma
             if known != NO_LEAD:
-                lead, node = known, node_of(leads, known)
-                at += size_of(leads, known)
+                lead, node, at = known, node_of(leads, known), at + size_of(leads, known)
             else:
                 value, node = _read_lead(text, at, items == 0, parent, paths, wanted, key)
                 if value == UNSURE:
                     return UNDECIDED
+                place &= ~(_IS_FIRST * (items > 0))
                 lead, at = remember(leads, lead, place, text, at, value - at, node), value
-            if node >= 0:
-                if last_rows[np.uint64(node)] == row:
-                    return UNDECIDED  # A repeated key, or two spellings of one field.
-                last_rows[np.uint64(node)] = row
-        elif items:
-            if byte != COMMA:
+            if node >= 0 and not _claim(cells, work, event, opened, node):
                 return UNDECIDED
-            at += 1
-        items += 1
-        first = byte_at(text, at)
-        if first <= SPACE:
-            at = skip_space(text, at)
-            first = byte_at(text, at)
-        if first == _OPEN_OBJECT or first == _OPEN_ARRAY:
-            if depth == MAX_DEPTH:
+        place, items, start = place & ~_IS_FIRST, items + 1, skip_space(text, at)
+        first = byte_at(text, start)
+        if first | TO_LOWER == _OPEN_OBJECT:  # "[" is the capital of "{".
+            if depth + 1 == MAX_EVENT_DEPTH:
                 return UNDECIDED
-            stack[depth, 0], stack[depth, 1] = parent, opened
-            stack[depth, 2], stack[depth, 3] = closer, items
-            closer = _CLOSE_OBJECT if first == _OPEN_OBJECT else _CLOSE_ARRAY
-            depth, parent, opened, items = depth + 1, node, at, 0
-            at += 1
+            stack[depth, 0], stack[depth, 1], stack[depth, 2] = place, opened, items
+            place = node << _PLACE_BITS | _IN_ARRAY * (first == _OPEN_ARRAY) | _IS_FIRST
+            depth, opened, items, at = depth + 1, start, 0, start + 1
             continue
-        at, is_present = _read_scalar(cells, at, node, row)
-        if at == UNSURE:
+        kind, at = read_scalar(text, start)
+        if kind == UNSURE:
             return UNDECIDED
-        has_extra_fields |= is_present & ((node == _UNWANTED) | (node >= wanted))
+        if 0 <= node < wanted:
+            decimals = plain_decimals(text, start, at) if kind == NUMBER else 0
+            store_scalar(cells, node * cells.rows + row, kind, start, at, decimals)
+        else:
+            has_extra_fields |= (kind != MISSING) & (node != _WITHIN_VALUE)
+    if skip_space(text, at) != end or fields > MAX_EVENT_FIELDS or values > MAX_EVENT_VALUES:
+        return UNDECIDED
+    return EXTRA_FIELDS if has_extra_fields else SCANNED
 
 
 @lean_kernel
 def scan_events(
-    cells: Cells,
-    sizes: NDArray[np.int64],
-    paths: Lexicon,
-    leads: Leads,
-    last_rows: NDArray[np.int64],
-    stack: NDArray[np.int64],
-    key: Bytes,
-    outcomes: Bytes,
+    cells: FlatCells, sizes: NDArray[np.int64], paths: Lexicon, work: Workspace, outcomes: Bytes
 ) -> None:
     """Fill the cells from the events in their text, and note each event's outcome.
 
@@ -218,10 +254,10 @@ def scan_events(
     at = 0
     for row in range(len(sizes)):
         end = at + sizes[row]
-        outcomes[row] = _scan_event(cells, row, at, end, paths, leads, last_rows, stack, key)
+        outcomes[row] = _scan_event(cells, paths, work, _Event(row, at, end))
         if outcomes[row] == UNDECIDED:
-            for slot in range(len(cells.kinds)):
-                cells.kinds[slot, row] = MISSING
+            for slot in range(cells.slots):
+                cells.kinds[slot * cells.rows + row] = MISSING
         at = end + 1
 
 

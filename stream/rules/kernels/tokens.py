@@ -3,11 +3,17 @@
 import numpy as np
 
 from stream.jit import rare_step, step
+from stream.rules.kernels.hints import keep_apart, usually
 from stream.rules.kernels.memory import (
     BLOCK,
     Bytes,
+    bits_equal,
+    bits_from,
     byte_at,
+    copy_block,
     plain_string_bytes,
+    special_bits,
+    trailing_zeros,
 )
 
 UNSURE = -1
@@ -16,11 +22,13 @@ QUOTE, BACKSLASH, DOT, COMMA, COLON = b'"\\.,:'
 MINUS, PLUS, ZERO = b"-+0"
 SPACE, TAB, NEWLINE, RETURN = b" \t\n\r"
 TO_LOWER = 0x20
-_LOWER_A, _LOWER_F, _LOWER_U = b"afu"
+_LOWER_U = ord("u")
 
 # By the letter after a backslash: the byte that it stands for, or 0.
 _SHORT_ESCAPES = np.zeros(256, np.int64)
 _SHORT_ESCAPES[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
+_HEX_DIGITS = np.full(256, UNSURE, np.int64)
+_HEX_DIGITS[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
 
 
 @step
@@ -33,16 +41,22 @@ def skip_space(text: Bytes, at: int) -> int:
 
 
 @step
+def find_byte(text: Bytes, at: int, end: int, byte: int) -> int:
+    """The first place of a byte, or else `end`."""
+    while at < end:
+        found = bits_equal(text, at, byte)
+        if found:
+            return min(at + trailing_zeros(found), end)
+        at += BLOCK
+    return end
+
+
+@step
 def _hex_quad(text: Bytes, at: int) -> int:
+    """The number that four hexadecimal digits make; negative if they are none."""
     code = 0
-    for index in range(at, at + 4):
-        byte = byte_at(text, index)
-        if ZERO <= byte <= ZERO + 9:
-            code = code * 16 + byte - ZERO
-        elif _LOWER_A <= byte | TO_LOWER <= _LOWER_F:
-            code = code * 16 + (byte | TO_LOWER) - _LOWER_A + 10
-        else:
-            return UNSURE
+    for index in range(4):
+        code = code << 4 | _HEX_DIGITS[byte_at(text, at + index)]
     return code
 
 
@@ -52,7 +66,7 @@ def _escape_end(text: Bytes, at: int) -> int:
     if _SHORT_ESCAPES[letter]:
         return at + 2
     code = _hex_quad(text, at + 2) if letter == _LOWER_U else UNSURE
-    if code == UNSURE or 0xDC00 <= code <= 0xDFFF:
+    if code < 0 or 0xDC00 <= code <= 0xDFFF:
         return UNSURE
     if not 0xD800 <= code <= 0xDBFF:
         return at + 6
@@ -61,70 +75,119 @@ def _escape_end(text: Bytes, at: int) -> int:
 
 
 @step
-def _character_end(text: Bytes, at: int) -> int:
-    """The end of a well-formed multi-byte UTF-8 sequence (Unicode standard, table 3-7)."""
-    lead, second = byte_at(text, at), byte_at(text, at + 1)
-    lowest = 0xA0 if lead == 0xE0 else 0x90 if lead == 0xF0 else 0x80
-    highest = 0x9F if lead == 0xED else 0x8F if lead == 0xF4 else 0xBF
-    if not (0xC2 <= lead <= 0xF4 and lowest <= second <= highest):
-        return UNSURE
-    if lead < 0xE0:
-        return at + 2
-    if byte_at(text, at + 2) & 0xC0 != 0x80:
-        return UNSURE
-    if lead < 0xF0:
-        return at + 3
-    return at + 4 if byte_at(text, at + 3) & 0xC0 == 0x80 else UNSURE
+def _characters_end(text: Bytes, at: int) -> int:
+    """Pass up to a block of well-formed UTF-8 (Unicode standard, table 3-7) with no escape."""
+    leads = bits_from(text, at, 0xC0)
+    followers = bits_from(text, at, 0x80) & ~leads
+    due = leads << 1 | bits_from(text, at, 0xE0) << 2 | bits_from(text, at, 0xF0) << 3
+    wrong = followers ^ due | leads & ~bits_from(text, at, 0xC2) | bits_from(text, at, 0xF5)
+    from_90, from_a0 = bits_from(text, at, 0x90), bits_from(text, at, 0xA0)
+    wrong |= bits_equal(text, at, 0xE0) << 1 & ~from_a0 | bits_equal(text, at, 0xED) << 1 & from_a0
+    wrong |= bits_equal(text, at, 0xF0) << 1 & ~from_90 | bits_equal(text, at, 0xF4) << 1 & from_90
+    stops = bits_equal(text, at, QUOTE) | bits_equal(text, at, BACKSLASH)
+    last_starts = ~followers & -1 << BLOCK - 4  # Of characters that the block may cut.
+    size = trailing_zeros(stops | ~bits_from(text, at, SPACE) | last_starts)
+    return UNSURE if wrong & (2 << size) - 1 else at + size
+
+
+@step
+def plain_end(text: Bytes, at: int) -> int:
+    plain = plain_string_bytes(text, at)
+    while plain == BLOCK:
+        at += BLOCK
+        plain = plain_string_bytes(text, at)
+    return at + plain
 
 
 @rare_step
-def _special_end(text: Bytes, at: int) -> int:
-    """The end of an escape, or of a run of characters past ASCII."""
-    if byte_at(text, at) == BACKSLASH:
-        return _escape_end(text, at)
-    at = _character_end(text, at)
-    while at != UNSURE and byte_at(text, at) >= 0x80:
-        at = _character_end(text, at)
-    return at
+def _odd_closing_quote(text: Bytes, at: int) -> tuple[int, bool]:
+    keep_apart()
+    escaped = False
+    while True:
+        block, specials = at, special_bits(text, at)
+        while specials:
+            at = block + trailing_zeros(specials)
+            byte = byte_at(text, at)
+            if byte == BACKSLASH:
+                at, escaped = _escape_end(text, at), True
+            elif byte >= 0x80:
+                at = _characters_end(text, at)
+            else:
+                return (at if byte == QUOTE else UNSURE), escaped
+            if at == UNSURE:
+                return at, escaped
+            specials &= -1 << at - block
+        at = max(at, block + BLOCK)
 
 
 @step
 def closing_quote(text: Bytes, at: int) -> tuple[int, bool]:
     """From inside a string, find its closing quote, and say whether an escape was passed."""
-    escaped = False
-    while True:
-        plain = plain_string_bytes(text, at)
-        at += plain
-        byte = byte_at(text, at)
-        if byte == QUOTE:
-            return at, escaped
-        if plain < BLOCK:
-            escaped |= byte == BACKSLASH
-            at = _special_end(text, at)
-            if at == UNSURE:
-                return at, escaped
+    at = plain_end(text, at)
+    if usually(byte_at(text, at) == QUOTE):
+        return at, False
+    return _odd_closing_quote(text, at)
+
+
+@step
+def _encode(code: int, target: Bytes, at: int) -> int:
+    """Write a code point as UTF-8, and give its end."""
+    if code < 0x80:
+        target[np.uint64(at)] = code
+        return at + 1
+    if code < 0x800:
+        target[np.uint64(at)] = 0xC0 | code >> 6
+    else:
+        if code < 0x10000:
+            target[np.uint64(at)] = 0xE0 | code >> 12
+        else:
+            target[np.uint64(at)] = 0xF0 | code >> 18
+            at += 1
+            target[np.uint64(at)] = 0x80 | code >> 12 & 0x3F
+        at += 1
+        target[np.uint64(at)] = 0x80 | code >> 6 & 0x3F
+    target[np.uint64(at + 1)] = 0x80 | code & 0x3F
+    return at + 2
+
+
+@step
+def _decode(text: Bytes, at: int, target: Bytes, filled: int) -> tuple[int, int]:
+    """Write what one escape stands for. Give its end, and the end of what was written."""
+    if byte_at(text, at + 1) != _LOWER_U:
+        target[np.uint64(filled)] = _SHORT_ESCAPES[byte_at(text, at + 1)]
+        return at + 2, filled + 1
+    code = _hex_quad(text, at + 2)
+    if 0xD800 <= code <= 0xDBFF:
+        at += 6
+        code = 0x10000 + ((code - 0xD800) << 10) + _hex_quad(text, at + 2) - 0xDC00
+    return at + 6, _encode(code, target, filled)
+
+
+@step
+def _copy(text: Bytes, at: int, end: int, target: Bytes, filled: int) -> int:
+    """Copy up to a block. A whole one is quicker, where it overwrites nothing unread."""
+    if end - at == BLOCK or at - filled >= BLOCK:
+        copy_block(text, at, target, filled)
+    else:
+        while at < end:
+            target[np.uint64(filled)] = byte_at(text, at)
+            at, filled = at + 1, filled + 1
+    return filled + end - at
 
 
 @rare_step
 def unescape(text: Bytes, at: int, end: int, target: Bytes, filled: int) -> int:
-    """Copy a valid string with its escapes decoded, which never makes it longer. Give its end."""
+    """Copy a valid string with its escapes decoded, which never makes it longer. Give its end.
+
+    The target may be the string's own place. Any other needs `PADDING`.
+    """
     while at < end:
-        code, size = byte_at(text, at), 1
-        if code != BACKSLASH:
-            at += 1
-        elif byte_at(text, at + 1) != _LOWER_U:
-            code = _SHORT_ESCAPES[byte_at(text, at + 1)]
-            at += 2
-        else:
-            code = _hex_quad(text, at + 2)
-            at += 6
-            if 0xD800 <= code <= 0xDBFF:
-                code = 0x10000 + ((code - 0xD800) << 10) + _hex_quad(text, at + 2) - 0xDC00
-                at += 6
-            size = 1 + (code >= 0x80) + (code >= 0x800) + (code >= 0x10000)
-        for index in range(size - 1, 0, -1):
-            target[np.uint64(filled + index)] = 0x80 | code & 0x3F
-            code >>= 6
-        target[np.uint64(filled)] = code if size == 1 else code | 0xF00 >> size & 0xFF
-        filled += size
+        block, block_end = at, min(at + BLOCK, end)
+        backslashes = bits_equal(text, at, BACKSLASH) & (1 << block_end - block) - 1
+        while backslashes:
+            escape = block + trailing_zeros(backslashes)
+            at, filled = _decode(text, escape, target, _copy(text, at, escape, target, filled))
+            backslashes &= -1 << at - block
+        if at < block_end:
+            at, filled = block_end, _copy(text, at, block_end, target, filled)
     return filled

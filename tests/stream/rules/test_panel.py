@@ -1,5 +1,6 @@
 import random
 
+import numpy as np
 import pytest
 
 from stream.rules.columns import Columns
@@ -50,3 +51,46 @@ def test_scorecards_judged_together_add_up_as_plain_arithmetic_does(rows):
 
 def test_a_panel_of_no_documents_gives_no_verdicts():
     assert Panel([]).evaluate(Columns([], 5)) == []
+
+
+@pytest.mark.parametrize("count", [1, 32, 33, 64, 65, 200])
+def test_many_limits_on_one_field_each_hold_as_they_would_alone(count):
+    chance = random.Random(count)
+    limits = chance.sample(range(-150, 150), count)
+    values = [None, "-", *range(-152, 153), *(each + 0.5 for each in limits)] * 3
+    rules = [{"and": [{"field": "a", "operator": ">", "value": each}]} for each in limits]
+
+    columns = Columns.from_events([{"a": value} for value in values], ["a"])
+    verdicts = Evaluator(parse_document({"or": rules})).evaluate(columns)
+
+    expected = [
+        [value not in (None, "-") and value > limit for value in values] for limit in limits
+    ]
+    assert verdicts.matches.tolist() == expected
+
+
+def test_a_search_finds_what_lies_anywhere_in_a_text_and_nothing_beyond_it():
+    chance = random.Random(0)
+    texts = ["".join(chance.choices("ab", k=chance.randrange(100))) for _ in range(500)]
+    needles = ["", "a", "ba", "abbab", "aaaaaaab", *(each[3:40] for each in texts[:20])]
+    rules = [{"and": [{"field": "a", "operator": "contains", "value": each}]} for each in needles]
+
+    columns = Columns.from_events([{"a": text} for text in texts], ["a"])
+    verdicts = Evaluator(parse_document({"or": rules})).evaluate(columns)
+
+    assert verdicts.matches.tolist() == [[needle in text for text in texts] for needle in needles]
+
+
+def test_cells_that_share_their_text_are_each_judged_by_their_own_fields_list():
+    words = [f"w{number}" for number in range(1500)]
+    columns = Columns.from_events([{"a": word} for word in words * 2], ["a", "b"])
+    picks = random.Random(0).choices(range(len(words)), k=columns.rows)
+    columns.kinds[:], columns.spans[:] = columns.kinds[0], columns.spans[0, picks]
+    lists = {"a": words[::2], "b": words[::3]}
+    rules = [{"and": [{"field": field, "operator": "in", "value": lists[field]}]} for field in "ab"]
+
+    verdicts = Evaluator(parse_document({"or": rules})).evaluate(columns)
+
+    assert verdicts.matches.tolist() == [[pick % step == 0 for pick in picks] for step in (2, 3)]
+    assert verdicts.matches_at(np.arange(5, 3000)).tolist() == verdicts.matches[:, 5:].tolist()
+    assert verdicts.matching(1).tolist() == verdicts.matches[1].tolist()

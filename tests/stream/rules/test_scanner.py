@@ -7,17 +7,13 @@ import orjson
 import pytest
 
 from stream.rules.columns import Columns
-from stream.rules.kernels.cells import STRING
 from stream.rules.scanner import Scanner
-from tests.support.json_cases import check_batch
+from tests.support.json_cases import check_batch, reads_are_checked
 
 
 def test_a_read_past_the_text_would_be_noticed():
     assert numba.config.BOUNDSCHECK
-    columns = Columns(["a"], 1)
-    columns.kinds[0], columns.spans[0] = STRING, (40, 60)
-    with pytest.raises(IndexError):
-        columns.as_lengths("a")
+    assert reads_are_checked()
 
 
 @pytest.mark.parametrize("first_seed", range(0, 1200, 300))
@@ -42,6 +38,58 @@ def test_every_cut_and_every_changed_byte_is_judged_as_orjson_judges_it():
     for fields in ([], ["a.b", "a.s", "l", "t"]):
         scan = Scanner(fields).scan([whole, *messages])
         assert scan.readable[1:].tolist() == list(map(is_valid, messages))
+
+
+def test_utf_8_is_judged_as_python_judges_it_wherever_it_lies_in_a_block():
+    edges = bytes.fromhex("41 80 8f 90 9f a0 bf")
+    sequences = [
+        bytes([lead, second, *rest])
+        for lead in bytes.fromhex("80 bf c0 c1 c2 df e0 e1 ed ef f0 f1 f4 f5 ff")
+        for second in edges
+        for rest in (b"", b"\x80", b"\xbf\x80", b"A\x80", b"\x80\x80\x80")
+    ]
+    texts = [
+        "é".encode() + b"x" * before + each for each in sequences for before in (0, *range(23, 32))
+    ]
+    scan = Scanner(["a"]).scan([b'{"a":"%s"}' % each for each in texts])
+    expected = [each.decode(errors="replace").encode() == each for each in texts]
+    assert scan.readable.tolist() == expected
+    assert scan.left_to_orjson == expected.count(False)
+
+
+def test_commas_in_keys_and_strings_and_far_into_an_event_move_no_value():
+    events = [
+        {"a,b": n, "pad": "," * (4060 + n % 70), "s": "1,2", "l": [1, 2], "n": n, "z": 0}
+        for n in range(140)
+    ]
+    scan = Scanner(["a,b", "s", "n"]).scan(list(map(orjson.dumps, events)))
+    assert scan.left_to_orjson == 0
+    assert scan.columns.as_texts("s").to_pylist() == ["1,2"] * 140
+    for field in ("a,b", "n"):
+        assert scan.columns.as_numbers(field).tolist() == list(range(140))
+
+
+def test_long_numbers_are_rounded_exactly():
+    chance = random.Random(0)
+    written = [repr(chance.lognormvariate(0, 3)) for _ in range(5000)]
+    for _ in range(5000):
+        # Halfway between two floats, or a last digit away from it.
+        halfway = (2 * chance.randrange(2**52, 2**53) + 1) * 5 ** (decimals := chance.randint(0, 3))
+        digits = str(halfway + chance.randint(-1, 1))
+        written.append(f"{digits[:-decimals]}.{digits[-decimals:]}" if decimals else digits)
+    written += ["0.0000000000000000", "-0.0000000000000000001", "9" * 19, "0." + "9" * 19]
+    messages = [f'{{"a":{each},"b":"{each}","c":{each}}}'.encode() for each in written]
+    columns = Scanner("abc").scan(messages).columns
+    for field in "abc":
+        assert columns.as_numbers(field).tolist() == list(map(float, written))
+
+
+def test_a_repeated_key_and_deep_nesting_need_no_help_from_orjson():
+    deep = b"[" * 1023 + b"]" * 1023
+    scan = Scanner(["a", "b.c"]).scan([b'{"a":1,"b":{"c":2,"c":null},"a":3,"d":%s}' % deep] * 2)
+    assert scan.left_to_orjson == 0
+    assert scan.columns.as_numbers("a").tolist() == [3, 3]
+    assert not scan.columns.present("b.c").any()
 
 
 def test_a_cut_off_event_does_not_borrow_from_the_next():

@@ -6,6 +6,7 @@ import sys
 import time
 from pathlib import Path
 
+import pytest
 from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import NewTopic
 
@@ -14,6 +15,13 @@ from tests.support.deployment import above, until
 
 def flagged(site, field="n"):
     return sorted(each["fields"][field] for each in site.anomalies())
+
+
+def peak_memory(service):
+    status = Path(f"/proc/{service.process.pid}/status")
+    if not status.exists():
+        pytest.skip("only Linux tells another process's peak memory")
+    return int(status.read_text().partition("VmHWM:")[2].split()[0]) * 1024
 
 
 def test_events_wait_for_rules_and_older_ones_are_left(site):
@@ -137,6 +145,51 @@ def test_a_dead_letter_too_large_to_send_is_cut_and_marked(site):
         assert raw.startswith(letter.value())
         assert dict(letter.headers())["rulecast.cut_from_bytes"] == str(len(raw)).encode()
     assert len(site.anomalies()) == 1
+
+
+def test_events_past_a_limit_are_dead_letters_even_at_the_brokers_own_limit(site):
+    site.create_topics().publish(above("ms", 900))
+    # As large as a topic takes by default, and so too large for its dead letter's headers to fit.
+    crowded = (b'{"ms":999' + b',"":0' * 200_000).ljust(1_048_500) + b"}"
+    site.send([crowded], partition=0)
+    site.set_topic(site.topic, "max.message.bytes", 80 << 20)
+    listed = b'{"ms":999,"a":[%s{}]}' % (b"{}," * 6_000_000)
+    huge = b'{"ms":999,"a":"%s"}' % (b"x" * (65 << 20))
+    deep = b'{"ms":999,"a":%s%s}' % (b"[" * 2000, b"]" * 2000)
+    scorer = site.start("scorer", "--from", "earliest")
+    site.drain("scorer")
+    resting_bytes = peak_memory(scorer)
+    producer = Producer(site.client | {"message.max.bytes": 80 << 20})
+    for raw in (listed, huge, deep, b'{"ms":999}'):
+        producer.produce(site.topic, raw, partition=0)
+    assert producer.flush(60) == 0
+    site.drain("scorer")
+
+    letters = {
+        int(dict(each.headers())["rulecast.offset"]): each
+        for each in site.read(site.dead_letter_topic)
+    }
+    told = [(crowded, "fields"), (listed, "values"), (huge, "64 MiB"), (deep, "levels deep")]
+    for offset, (raw, words) in enumerate(told):
+        headers, value = dict(letters[offset].headers()), letters[offset].value()
+        assert words in headers["rulecast.detail"].decode()
+        assert raw.startswith(value)
+        assert int(headers.get("rulecast.cut_from_bytes", len(value))) == len(raw)
+    assert len(site.anomalies()) == 1
+    assert scorer.metric("dead_letters_total", cause="too_large") == 3
+    assert peak_memory(scorer) - resting_bytes < 4 * (len(listed) + len(huge))
+
+
+def test_a_scorer_says_when_events_have_none_of_its_rules_fields(site):
+    checkout = [{"field": "path", "operator": "starts with", "value": "/checkout"}]
+    site.create_topics().publish(above("ms", 900, model="renamed", where=checkout))
+    site.publish(above("latency", 900, model="fitting"))
+    site.send({"latency": n} for n in range(30))
+    scorer = site.start("scorer", "--from", "earliest")
+    site.drain("scorer")
+
+    assert "has any field that model renamed reads (path, ms)" in scorer.log
+    assert "model fitting reads" not in scorer.log
 
 
 def test_only_committed_transactions_are_scored_and_their_markers_are_no_gap(site):

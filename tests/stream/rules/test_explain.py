@@ -1,0 +1,54 @@
+from random import Random
+
+import numpy as np
+import orjson
+import pytest
+
+from stream.rules.cell_values import CellValues
+from stream.rules.document import parse_document
+from stream.rules.evaluator import Evaluator
+from stream.rules.explain import Explainer, Origin
+from stream.rules.scanner import Scanner
+from stream.rules.values import parse_event
+from tests.support.deployment import above
+from tests.support.rule_cases import random_document, random_event
+
+
+def explained_together(explainer, document, messages, event_at):
+    columns = Scanner(document.fields).scan(messages).columns
+    verdicts = Evaluator(document).evaluate(columns)
+    rows = np.flatnonzero(verdicts.flagged)
+    origins = [Origin.of_row("events", row) for row in rows.tolist()]
+    return verdicts, list(
+        explainer.explain_rows(CellValues(columns, event_at), verdicts, rows, origins)
+    )
+
+
+@pytest.mark.parametrize("options", [{}, {"include_fields": ["a", "z"], "group_field": "z"}])
+def test_a_row_is_explained_from_its_columns_as_it_is_from_its_event(options):
+    random, count = Random(0), 0
+    for _ in range(40):
+        document = random_document(random, ["a", "b", "a.b", "token"], 6)
+        messages = [orjson.dumps(random_event(random, ["a", "b", "token", "z"])) for _ in range(50)]
+        events = list(map(parse_event, messages))
+        explainer = Explainer(document, **options)
+        verdicts, anomalies = explained_together(explainer, document, messages, events.__getitem__)
+        for anomaly in anomalies:
+            row = anomaly["source"]["row"]
+            alone = explainer.explain(
+                events[row], verdicts.matched_rules(row), Origin.of_row("events", row)
+            )
+            assert orjson.dumps(anomaly) == orjson.dumps(
+                alone | {"detected_at": anomaly["detected_at"]}
+            )
+        count += len(anomalies)
+    assert count > 500
+
+
+def test_rows_of_plain_values_are_explained_without_their_events():
+    document = parse_document(above("ms", 900))
+    messages = [b'{"ms":%d}' % number for number in range(2000)]
+    _, anomalies = explained_together(Explainer(document), document, messages, None)
+    assert [each["reason"] for each in anomalies] == [
+        f"ms is {n} (above 900)" for n in range(901, 2000)
+    ]
