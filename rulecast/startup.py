@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from stream.process.memory import reuse_freed_memory
+
 # Arrow loads pandas, and Numba loads BLAS, only to see whether they are installed.
 _UNNEEDED = ("pandas", "scipy.linalg")
 
@@ -21,8 +23,7 @@ def lean_start() -> Iterator[None]:
     hider, thresholds = _Hider(), gc.get_threshold()
     sys.meta_path.insert(0, hider)
     gc.set_threshold(200_000)  # Loading makes many objects and little garbage.
-    # Once glibc has freed a block this large, it reuses each batch's memory and maps no more.
-    bytes(30 * 2**20)
+    reuse_freed_memory()
     try:
         yield
     finally:

@@ -12,6 +12,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from stream.kafka.clients import Clients
 from stream.kafka.topics import Cluster
 from stream.process.logs import start_logging
+from stream.process.memory import reuse_freed_memory
 from stream.process.monitor import serving
 from stream.process.workers import Workers
 from stream.settings import StreamSettings
@@ -79,6 +80,7 @@ def _work(
 
 
 def _serve(service: Service[_Settings], process: Process[_Settings]) -> None:
+    reuse_freed_memory()
     ProcessCollector(registry=process.registry)
     with suppress(Stopped):
         service(process)

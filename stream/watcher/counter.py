@@ -66,8 +66,7 @@ class Counter:
                     count.release(self._number(partition))
         whole, gone = Batch.join(self._gathered), set(partitions)
         places = zip(whole.topics, map(Message.partition, whole.messages), strict=True)
-        rows = [row for row, place in enumerate(places) if place not in gone]
-        kept = Batch([whole.messages[row] for row in rows], [whole.values[row] for row in rows])
+        kept = whole.take([row for row, place in enumerate(places) if place not in gone])
         self._gathered, self._gathered_events = [kept] if kept else [], len(kept)
 
     def note_gap(self, partition: Partition) -> None:
