@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.archive.kernels.copying import copy_block
 from stream.jit import lean_kernel, rare_step, step
 from stream.rules.kernels.cells import ARRAY, Cells, span_of
 from stream.rules.kernels.lexicon import LEADING_BYTES, MIXER, same_bytes
@@ -14,6 +13,7 @@ from stream.rules.kernels.memory import (
     PADDING,
     Bytes,
     byte_at,
+    copy_block,
     plain_string_bytes,
     word_at,
 )
@@ -90,7 +90,7 @@ def _find_key(items: Items, start: int, end: int, listed: int) -> int:
     bucket = np.uint64(mixed >> 54 & (_BUCKETS - 1))
     place = items.buckets[bucket]
     if place >= 0:
-        known, known_end = np.int64(items.keys[place, 0]), np.int64(items.keys[place, 1])
+        known, known_end = int(np.int64(items.keys[place, 0])), np.int64(items.keys[place, 1])
         if known_end - known == size and same_bytes(text, known, text, start, size):
             return int(place)
     items.buckets[bucket], items.keys[listed, 0], items.keys[listed, 1] = listed, start, end

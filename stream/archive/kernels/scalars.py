@@ -3,10 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.archive.kernels.copying import copy_text
 from stream.jit import lean_kernel, rare_step
 from stream.rules.kernels.cells import NUMBER, STRING, Cells, span_of
-from stream.rules.kernels.memory import Bytes, byte_at
+from stream.rules.kernels.memory import BLOCK, Bytes, byte_at, copy_block
 from stream.rules.kernels.tokens import MINUS, ZERO
 from stream.rules.values import MAX_WHOLE_NUMBER
 
@@ -22,7 +21,7 @@ def measure_strings(cells: Cells, slots: NDArray[np.int64], offsets: NDArray[np.
         ends[0] = filled = 0
         for row in range(len(kinds)):
             if kinds[row] == STRING:
-                filled += np.int64(spans[row, 1]) - np.int64(spans[row, 0])
+                filled += int(np.int64(spans[row, 1]) - np.int64(spans[row, 0]))
             ends[row + 1] = filled
 
 
@@ -30,14 +29,14 @@ def measure_strings(cells: Cells, slots: NDArray[np.int64], offsets: NDArray[np.
 def copy_strings(
     cells: Cells, slots: NDArray[np.int64], offsets: NDArray[np.int32], target: Bytes
 ) -> None:
-    """Lay the strings back to back, one slot after another."""
+    """Lay the strings back to back, one slot after another. The target needs `PADDING`."""
     base = 0
     for index, slot in enumerate(slots):
         spans, ends = cells.spans[slot], offsets[index]
         for row in range(len(spans)):
-            size = ends[row + 1] - ends[row]
-            if size:
-                copy_text(cells.text, np.int64(spans[row, 0]), size, target, base + ends[row])
+            start, filled = np.int64(spans[row, 0]), base + ends[row]
+            for done in range(0, ends[row + 1] - ends[row], BLOCK):
+                copy_block(cells.text, start + done, target, filled + done)
         base += ends[-1]
 
 
