@@ -18,8 +18,9 @@ from stream.rules.values import MAX_FIELD_CHARS
 from stream.settings import S3Settings
 from trainer.data import open_data
 from trainer.data.csv_layout import find_layout
-from trainer.data.files import DataFile, list_files, locate
+from trainer.data.files import DataFile
 from trainer.data.fit import verbatim_fields
+from trainer.data.listing import list_files, locate
 from trainer.data.needs import Needs
 from trainer.data.parquet import open_parquet, read_parquet
 

@@ -7,7 +7,7 @@ from tempfile import TemporaryFile
 
 from rulecast.diagnosis.finding import FAIL, OK, WARN, Finding
 from stream.archive.hours import span_ms
-from stream.archive.upkeep.names import is_ours, written
+from stream.archive.names import is_ours, written
 from stream.clock import now_ms
 from stream.errors import InvalidData, StorageError, StorageOutage
 from stream.places import Place, list_folder, list_tree

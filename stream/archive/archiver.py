@@ -1,7 +1,6 @@
 """Holding events until there are enough, or they are old enough, and writing them as files."""
 
 import logging
-import uuid
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 
@@ -10,6 +9,7 @@ import pyarrow as pa
 
 from stream.archive.hours import hour_folder
 from stream.archive.layout import TYPES, Layout
+from stream.archive.names import new_name
 from stream.archive.parquet import write_parquet
 from stream.archive.rows import OWN_COLUMNS, RowMaker
 from stream.clock import HOUR_MS, now_ms
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 # Converting has a cost per column, so a trickle of events is gathered first.
 _CONVERT_EVENTS = 4000
-_CONVERT_BYTES = 16 << 20
+_CONVERT_BYTES = 8 << 20
 
 
 class Archiver:
@@ -89,7 +89,7 @@ class Archiver:
     def _convert(self) -> None:
         if not self._gathered:
             return
-        batch = Batch.join(self._gathered)
+        batch = Batch.join(self._gathered) if self._gathered[1:] else self._gathered[0]
         table, rejected = self._rows.convert(batch)
         self._rejects.note(batch, rejected)
         for hour_ms, rows in _by_hour(table):
@@ -116,7 +116,7 @@ class Archiver:
         return pa.concat_tables(widened)
 
     def _write(self, hour_ms: int, rows: pa.Table) -> None:
-        name = self._names.setdefault(hour_ms, _new_name(hour_ms))
+        name = self._names.setdefault(hour_ms, f"{hour_folder(hour_ms)}/{new_name(now_ms())}")
         # A write that seemed to fail may have arrived. Under the same name it is not there twice.
         with suppress(FileExistsError), self._folder.create(name) as file:
             write_parquet(rows, file)
@@ -125,10 +125,6 @@ class Archiver:
         self._metrics.files.inc()
         self._metrics.written_at.set_to_current_time()
         log.info("Archived %d events in %s", rows.num_rows, name)
-
-
-def _new_name(hour_ms: int) -> str:
-    return f"{hour_folder(hour_ms)}/{now_ms()}-{uuid.uuid4().hex[:12]}.parquet"
 
 
 def _by_hour(rows: pa.Table) -> Iterator[tuple[int, pa.Table]]:

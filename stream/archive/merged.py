@@ -11,17 +11,11 @@ import orjson
 import pyarrow.parquet as pq
 
 REPLACES_KEY = b"rulecast.archive.replaces"
-MERGED_SUFFIX = "-merged.parquet"
 
 
 class Run(NamedTuple):
     first_row: int
     rows: int
-
-
-def is_merged(name: str) -> bool:
-    """Only a file with such a name replaces others, so only its metadata need be read for that."""
-    return name.endswith(MERGED_SUFFIX)
 
 
 def replaced_names(metadata: pq.FileMetaData) -> dict[str, Run]:

@@ -35,7 +35,7 @@ def create_object(file: S3Path, content: BytesIO) -> bool:
 
 
 def delete_object(file: S3Path) -> None:
-    with _asking(file):
+    with _asking(file, "cannot delete "):
         client(file.server).delete_object(Bucket=file.bucket, Key=file.key)
 
 
@@ -78,10 +78,10 @@ def _put_if_absent(file: S3Path, content: BytesIO, write_id: str) -> bool:
 
 
 @contextmanager
-def _asking(file: S3Path) -> Iterator[None]:
+def _asking(file: S3Path, lead: str = "") -> Iterator[None]:
     from botocore.exceptions import BotoCoreError, ClientError
 
     try:
         yield
     except (BotoCoreError, ClientError) as error:
-        raise explained(error, str(file), file.server) from None
+        raise explained(error, f"{lead}{file}", file.server) from None

@@ -12,7 +12,8 @@ from stream.errors import InvalidData
 from stream.rules import archive_format
 from stream.rules.tables.frames import batch_rows, unnamed_index
 from stream.rules.tables.rows import Paths
-from trainer.data.files import DataFile, FileGone, find_moved
+from trainer.data.files import DataFile, FileGone
+from trainer.data.listing import find_moved
 from trainer.data.needs import Needs
 from trainer.data.packing import packed
 

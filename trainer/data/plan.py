@@ -15,7 +15,8 @@ import pyarrow.parquet as pq
 from stream.clock import read_time
 from stream.errors import InvalidData
 from stream.rules.archive_format import OFFSET, PARTITION, TIME, TOPIC, is_archive
-from trainer.data.files import DataFile, FileGone, find_moved
+from trainer.data.files import DataFile, FileGone
+from trainer.data.listing import find_moved
 from trainer.data.needs import ALWAYS, Period
 from trainer.data.packing import packed
 from trainer.data.parquet import open_parquet, row_groups

@@ -11,9 +11,10 @@ from stream.errors import InvalidData
 from stream.s3.path import S3Path
 from stream.settings import S3Settings
 from trainer.data.batch import Batch
-from trainer.data.files import DataFile, is_folder, list_files, locate
+from trainer.data.files import DataFile
 from trainer.data.folding import Folded, Folding, merged
 from trainer.data.jobs import Job, StreamingJob
+from trainer.data.listing import is_folder, list_files, locate
 from trainer.data.needs import ALWAYS, Needs, Period, any_field
 from trainer.data.packing import packed
 from trainer.data.plan import Span, parts_of, spans_of, survey

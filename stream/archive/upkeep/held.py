@@ -6,7 +6,8 @@ from contextlib import contextmanager
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from stream.archive.merged import is_merged, replaced_names
+from stream.archive.merged import replaced_names
+from stream.archive.names import is_merged
 from stream.rules import archive_format
 
 _BATCH_CELLS = 1 << 20

@@ -12,10 +12,10 @@ from typing import TypeVar
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from stream.archive.merged import Run, is_merged, replaced_names
+from stream.archive.merged import Run, replaced_names
+from stream.archive.names import is_merged, is_ours, merged_name, written
 from stream.archive.upkeep.held import Gone, HeldFile, Unfit, blaming
 from stream.archive.upkeep.merging import merge, verify
-from stream.archive.upkeep.names import is_ours, merged_name, written
 from stream.files import Folder
 from stream.places import Listed, asking, list_folder, open_native
 

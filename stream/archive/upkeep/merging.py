@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from stream.archive.merged import Run, record_of
+from stream.archive.names import written
 from stream.archive.parquet import ROW_GROUP_ROWS, writer_options
 from stream.archive.upkeep.held import HeldFile, Unfit
-from stream.archive.upkeep.names import written
 from stream.rules import archive_format
 
 _ROW_GROUP_BYTES = 96 << 20  # Decoded. Wide rows get shorter groups.

@@ -13,7 +13,7 @@ from stream.s3.server import Server
 from stream.settings import S3Settings
 from tests.support.deployment import RULECAST, clean_environment
 from tests.support.s3 import SECRET_KEY, Bucket, Minio, point_at
-from trainer.data.files import locate
+from trainer.data.listing import locate
 
 
 def test_settings_win_over_variables_and_variables_over_the_profile(monkeypatch, tmp_path):

@@ -18,7 +18,8 @@ from stream.places import Listed
 from stream.settings import S3Settings
 from tests.support.relay import Relay
 from trainer.data import open_data
-from trainer.data.files import FileGone, list_files, locate
+from trainer.data.files import FileGone
+from trainer.data.listing import list_files, locate
 
 EVENTS = [{"n": str(n), "city": ["Köln", "Lyon"][n % 2]} for n in range(50)]
 LINES = b"\n".join(map(orjson.dumps, EVENTS))

@@ -15,10 +15,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from stream.archive.merged import is_merged, replaced_names
+from stream.archive.merged import replaced_names
+from stream.archive.names import is_merged, merged_name
 from stream.archive.upkeep import hour, merging
 from stream.archive.upkeep.held import HeldFile
-from stream.archive.upkeep.names import merged_name
 from stream.archive.upkeep.tidy import Upkeep
 from stream.clock import DAY_MS, HOUR_MS
 from stream.files import Folder
@@ -27,7 +27,7 @@ from stream.rules.archive_format import FORMAT_KEY
 from tests.support.archive import Archive
 from tests.support.relay import Relay
 from trainer.data import open_data
-from trainer.data.files import find_moved, list_files
+from trainer.data.listing import find_moved, list_files
 
 SHAPES = [{}, {"city": "Köln"}, {"tags": [1, {"a": None}], "id": 2**60}, {"city": 5, "ok": True}]
 
@@ -307,7 +307,7 @@ def test_sigkill_halfway_loses_nothing_and_the_next_run_finishes(local, step):
     assert stored_numbers(local.folder) == list(range(12))
 
 
-def test_two_upkeeps_beside_an_archiver_lose_no_row(archive):
+def test_beside_an_archiver_and_two_upkeeps_a_reader_gets_each_row_once(archive):
     is_done = threading.Event()
 
     def keep_tidying():
@@ -318,13 +318,23 @@ def test_two_upkeeps_beside_an_archiver_lose_no_row(archive):
             merged += sum(day.made for day in days)
         return merged
 
+    def keep_reading():
+        seen = 0
+        while not is_done.wait(0.01):
+            numbers = [event["n"] for event in events_in(archive.folder)]
+            assert numbers == list(range(max(len(numbers), seen)))
+            seen = len(numbers)
+        return seen
+
     with ThreadPoolExecutor() as pool:
+        reader = pool.submit(keep_reading)
         upkeeps = [pool.submit(keep_tidying) for _ in range(2)]
         try:
             fill(archive, 40)
         finally:
             is_done.set()
     assert sum(each.result() for each in upkeeps) > 0
+    assert reader.result() > 0
     tidy(archive.folder)
 
     assert len(files_in(archive.folder)) == 1

@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from itertools import compress, count
@@ -14,6 +15,7 @@ import pytest
 
 from benchmarks.export_targets import Unavailable
 from benchmarks.export_targets.engines import start_engine
+from stream.archive.upkeep.tidy import Upkeep
 from stream.clock import to_datetime
 from stream.rules.document import parse_document
 from stream.rules.export.dialects import DIALECTS
@@ -190,9 +192,17 @@ def test_a_scorecard_larger_than_the_trainer_makes(run):
     assert_as_the_scorer(run, table, [document])
 
 
+@pytest.mark.parametrize("is_merged", [False, True])
 @pytest.mark.parametrize("dialect", ["spark"], indirect=True)
-def test_spark_reads_the_archivers_own_files(dialect, engine):
+def test_spark_reads_the_archivers_own_files(dialect, engine, is_merged, tmp_path):
     archive = Path(__file__).parents[3] / "stored" / "format-1" / "rulecast-archive"
+    if is_merged:
+        archive = shutil.copytree(archive, tmp_path / archive.name)
+        (file,) = archive.rglob("*.parquet")
+        rows = pq.read_table(file, partitioning=None)
+        pq.write_table(rows[:300], file.with_name("1-000000000000.parquet"))
+        pq.write_table(rows[300:], file)
+        assert [day.replaced for day in Upkeep(archive, print).days()] == [2]
     engine.load(archive)
     last = "SELECT path, `client.country`, id, tags, get_json_object(_rest, '$.status') FROM events"
     (row,) = engine.query(f"{last} WHERE _date = '2027-01-01' AND _hour = 0 AND _offset = 599")

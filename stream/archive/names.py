@@ -2,13 +2,13 @@
 
 import hashlib
 import re
+import uuid
 from collections.abc import Collection
 from typing import NamedTuple
 
-from stream.archive.merged import MERGED_SUFFIX
-
+_MERGED = "-merged.parquet"
 _NAME = re.compile(
-    rf"(\d+)-[0-9a-f]{{12}}\.parquet|(\d+)-(\d+)-[0-9a-f]{{24}}{re.escape(MERGED_SUFFIX)}", re.ASCII
+    rf"(\d+)-[0-9a-f]{{12}}\.parquet|(\d+)-(\d+)-[0-9a-f]{{24}}{re.escape(_MERGED)}", re.ASCII
 )
 
 
@@ -26,9 +26,22 @@ def is_ours(name: str) -> bool:
     return _NAME.fullmatch(name) is not None
 
 
+def is_merged(name: str) -> bool:
+    return name.endswith(_MERGED) and is_ours(name)
+
+
+def may_replace(merged: str, name: str) -> bool:
+    """Whether the one file's metadata is worth reading in search of the other."""
+    return is_merged(merged) and is_ours(name) and written(merged).overlaps(written(name))
+
+
 def written(name: str) -> Written:
     times_ms = [int(each) for each in _NAME.findall(name)[0] if each]
     return Written(times_ms[0], times_ms[-1])
+
+
+def new_name(now_ms: int) -> str:
+    return f"{now_ms}-{uuid.uuid4().hex[:12]}.parquet"
 
 
 def merged_name(names: Collection[str]) -> str:
@@ -39,4 +52,4 @@ def merged_name(names: Collection[str]) -> str:
     first_ms = min(written(name).first_ms for name in names)
     last_ms = max(written(name).last_ms for name in names)
     digest = hashlib.sha256(" ".join(sorted(names)).encode()).hexdigest()[:24]
-    return f"{first_ms}-{last_ms}-{digest}{MERGED_SUFFIX}"
+    return f"{first_ms}-{last_ms}-{digest}{_MERGED}"
