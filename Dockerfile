@@ -15,9 +15,9 @@ FROM python:3.11.14-slim-bookworm
 COPY --from=build /opt/rulecast /opt/rulecast
 RUN useradd --uid 10001 --user-group --no-create-home --home-dir /tmp rulecast \
     && install --directory --owner 10001 --group 10001 /data
-ENV PATH=/opt/rulecast/bin:$PATH \
-    RULECAST_STORAGE=/data
+ENV PATH=/opt/rulecast/bin:$PATH
 USER 10001:10001
+# The default for `storage`. A variable would override the settings file.
 WORKDIR /data
 ENTRYPOINT ["rulecast"]
 CMD ["--help"]
