@@ -27,7 +27,7 @@ class Archive:
                 topic=topic,
                 partition=0,
                 offset=offset,
-                value=json.dumps(event).encode(),
+                value=event if isinstance(event, bytes) else json.dumps(event).encode(),
                 timestamp=(1, self.start_ms + later_ms + offset),
             )
             for offset, event in enumerate(events, first_offset)
