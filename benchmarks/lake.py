@@ -96,7 +96,7 @@ def apply(rules: Path, archive: Path, rows: int, what: str) -> None:
     show(f"pyarrow reads {len(columns)} columns", rows, peer)
     for command in ("backtest", "score"):
         cost = measure([*RULECAST, command, rules, archive], rules.parent, runs=3)
-        show(f"`{command}`, {what}", rows, cost, f"{cost.seconds / peer.seconds:.2f}× pyarrow")
+        show(f"`{command}`, {what}", rows, cost, f"{cost.seconds / peer.seconds:.2f} times pyarrow")
 
 
 def main() -> None:

@@ -16,7 +16,7 @@ from stream.rules.evaluator import Evaluator
 from trainer.budget import AMPLE_ANOMALIES, Cut, rows_needed
 from trainer.data import Batch, TimeReader
 from trainer.data.jobs import Steps, scanned
-from trainer.data.needs import Needs
+from trainer.data.needs import Needs, Period
 from trainer.data.scope import Scope
 from trainer.features.encoding import Feature, encode
 from trainer.fidelity import Agreement, Comparing
@@ -106,7 +106,9 @@ class Sweep:
         return scanned(_Searching(self, features, model, Evaluator(guards), floor))
 
     def agreement(self, teacher: Teacher, document: Document) -> Steps[Agreement]:
-        return scanned(Comparing(teacher, document, self))
+        period = self.scope.period.within(Period(self.held_out_from_ms or 0))
+        latest = replace(self, scope=replace(self.scope, period=period))
+        return scanned(Comparing(teacher, document, latest))
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """Made-up archives of any size, in the files and encodings that the archiver writes."""
 
+from string import ascii_lowercase
+
 import numpy as np
 import pyarrow as pa
 
@@ -14,6 +16,7 @@ PARTITIONS = 12
 
 _CATEGORIES = {"status": 8, "method": 5, "country": 60, "device": 4, "route": 150}
 _HIDDEN_CAUSES = 6
+_WORDS = [first + second for first in ascii_lowercase for second in ascii_lowercase]
 
 
 def write_archive(folder, rows, fields=50, hours=20, file_rows=125_000, seed=0):
@@ -37,7 +40,7 @@ def events(rows, fields, random):
     columns = {"service": pa.array(SERVICES).take(random.integers(len(SERVICES), size=rows))}
     for name, count in _CATEGORIES.items():
         shares = 1 / np.arange(1, count + 1) ** 1.5
-        values = pa.array([f"{name}-{number}" for number in range(count)])
+        values = pa.array([f"{name} {word}" for word in _WORDS[:count]])
         columns[name] = values.take(random.choice(count, rows, p=shares / shares.sum()))
     causes = random.standard_t(8, (_HIDDEN_CAUSES, rows))
     for number in range(fields - len(columns)):

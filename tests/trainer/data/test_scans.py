@@ -127,7 +127,7 @@ def test_a_rare_budget_trains_the_same_rules_in_parts(lake, divided):
 
 def test_backtest_and_score_say_the_same_in_parts(lake, divided):
     def run():
-        labels = Labels("status", anomalous=["status-3"])
+        labels = Labels("status", anomalous=["status ad"])
         result = run_backtest(Scoring(RULES, open_data(lake[0])), labels=labels, with_spreads=True)
         anomalies = [
             json.loads(x) for each in Scoring(RULES, open_data(lake[0])).lines() for x in each
@@ -155,7 +155,7 @@ def test_a_series_adds_up_the_same_in_parts(lake, divided):
 
     whole, parts = divided(read)
     assert parts == whole
-    assert [key for key, *_ in parts] == ["method-0", "method-1", "method-2"]
+    assert [key for key, *_ in parts] == ["method aa", "method ab", "method ac"]
 
 
 def test_models_share_their_scans_and_one_failure_stops_no_other(lake, reads):
