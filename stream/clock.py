@@ -15,8 +15,8 @@ LATEST_MS = 253_402_300_799_999
 EPOCH_UNITS = ((1e11, 1), (1e14, 1e3), (1e17, 1e6), (1e20, 1e9))
 # Anything less is a spreadsheet's day number, a count from some other start, or a placeholder.
 SMALLEST_EPOCH = 1e8
-# 20270131 and 20270131120000 are dates: as counts they would lie in 1970 and in 2612.
-DIGIT_DATES = ((1970e4, 2100e4), (1970e10, 2100e10))
+# 20270131, 202701311200 and 20270131120000 are dates: as counts they lie in 1970, 1976 and 2612.
+DIGIT_DATES = ((1970e4, 2100e4), (1970e8, 2100e8), (1970e10, 2100e10))
 MAX_TIME_CHARS = 80
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

@@ -47,6 +47,10 @@ def test_every_spelling_of_a_moment_is_that_moment(written):
     assert read_column([written]) == [read_time(written)]
 
 
+def test_twelve_digits_are_a_date_to_the_minute_and_no_count():
+    assert read_column(["202701311304", 202701311304]) == [read_time("2027-01-31T13:04Z")] * 2
+
+
 @pytest.mark.parametrize(
     "written",
     [
