@@ -46,7 +46,7 @@ _VARIANTS = {
     "20 fields, five scorecards": (partial(_flat, 20, scorecards=True), ("rulecast",), 1),
     "20 fields, all anomalous": (partial(_flat, 20, share=None), _USUAL, 0.05),
 }
-_FILES = ("apache_access", "wikipedia_edits", "github_events", "nsl_kdd_test")
+_FILES = ("apache_access", "wikipedia_edits", "github_events", "nsl_kdd_test", "nginx_plus_status")
 
 
 def measure(workload: Workload, contenders, share: float, rounds: int, brokers: str) -> str:
@@ -67,7 +67,10 @@ def measure(workload: Workload, contenders, share: float, rounds: int, brokers: 
         for _ in range(rounds):
             for contender, events in counts.items():
                 short, long = run(contender, _FEW_EVENTS), run(contender, events)
-                if contender not in ("floor", "onnx_forest") and long[1:] != expected[events][1:]:
+                if (
+                    contender not in ("floor", "onnx_forest")
+                    and long.digest != expected[events].digest
+                ):
                     sys.exit(f"{contender} wrote other anomalies: {long}, not {expected[events]}")
                 marginal = (long.cpu_seconds - short.cpu_seconds) / (events - _FEW_EVENTS)
                 microseconds[contender].append(marginal * 1e6)

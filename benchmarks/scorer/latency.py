@@ -1,5 +1,7 @@
-"""How long things take with default settings: an anomaly, a publish, and a start."""
+"""How long things take with default settings: an anomaly, a publish, a swap and a start."""
 
+import gc
+import sys
 import tempfile
 import threading
 import time
@@ -8,11 +10,16 @@ from contextlib import closing
 import numpy as np
 import orjson
 from confluent_kafka import OFFSET_END, Consumer, Producer, TopicPartition
+from prometheus_client import CollectorRegistry
 
 from benchmarks.scorer.workloads import synthetic_events, with_rules
-from stream.control.topic import Entry, write_entries
+from stream.control.topic import ControlReader, Entry, write_entries
+from stream.metrics import ScorerMetrics
+from stream.scorer.scorer import Scorer
+from stream.scorer.service import load_kernels
 from tests.support.deployment import Deployment, until
 from tests.support.kafka import any_broker
+from tests.support.processes import loaded_kernels
 
 _SECONDS = 10
 _PUBLISHES = 10
@@ -63,9 +70,40 @@ def publish_delays_ms(site: Deployment, scorers: list, document: dict) -> np.nda
     return np.array(delays)
 
 
+def swap_pauses_ms(site: Deployment, documents: list[dict], at_once: int) -> np.ndarray:
+    """For each publish, the longest that a scorer which runs all the documents scores nothing."""
+    clients, cluster = site.connect()
+
+    def publish(some, version):
+        entries = (
+            Entry("rules", each["model"], orjson.dumps(each | {"version": version}))
+            for each in some
+        )
+        write_entries(clients, entries)
+
+    load_kernels()
+    publish(documents, "first")
+    registry, kernels, pauses = CollectorRegistry(), loaded_kernels(), []
+    with closing(ControlReader(clients, cluster)) as control:
+        scorer = Scorer(site.settings, control, control.catch_up(), None, ScorerMetrics(registry))
+        for number in range(_PUBLISHES):
+            last = {"model": documents[at_once - 1]["model"], "version": f"v{number}"}
+            publish(documents[:at_once], last["version"])
+            time.sleep(0.1)  # So that all the records are there at once.
+            turns = []
+            while not registry.get_sample_value("rulecast_live_rules", last):
+                started = time.monotonic()
+                scorer.prepare()
+                turns.append((time.monotonic() - started) * 1000)
+            pauses.append(max(turns))
+    if loaded_kernels() != kernels:
+        sys.exit("a swap compiled a kernel")
+    return np.array(pauses)
+
+
 def main() -> None:
     workload = with_rules(synthetic_events(20))
-    scorecard = with_rules(workload.events, scorecards=True).documents[0]
+    scorecards = with_rules(workload.events, scorecards=True).documents
     with (
         any_broker() as brokers,
         tempfile.TemporaryDirectory() as folder,
@@ -96,12 +134,23 @@ def main() -> None:
         rows["event to anomaly, 20 events a second"] = anomaly_delays_ms(site, flagged, 20)
         scorers = [first, site.start("scorer").joined()]
         rows["a 1,200-condition scorecard is live on two scorers"] = publish_delays_ms(
-            site, scorers, scorecard
+            site, scorers, scorecards[0]
         )
+        for scorer in scorers:
+            scorer.stop()
+        gc.set_threshold(50_000)  # As a scorer does.
+        swaps = {
+            "one of five small models": (workload.documents, 1),
+            "one of five 1,200-condition scorecards": (scorecards, 1),
+            "all five scorecards at once": (scorecards, 5),
+        }
+        for name, (documents, at_once) in swaps.items():
+            rows[f"scoring pauses to swap {name}"] = swap_pauses_ms(site, documents, at_once)
     print("| ms | samples | median | p99 | most |\n" + "|---" * 5 + "|")
     for name, delays in rows.items():
         median, p99, most = np.percentile(delays, [50, 99, 100])
         print(f"| {name} | {len(delays)} | {median:.0f} | {p99:.0f} | {most:.0f} |")
+    print("\nNo swap compiled a kernel.")
 
 
 if __name__ == "__main__":

@@ -58,10 +58,10 @@ def _number(text):
 
 class _Writer:
     def __init__(self, facts: dict) -> None:
-        self._types = facts["types"]
+        self._types, self._keys = facts["types"], facts["keys"]
 
     def read(self, condition: dict, name: str) -> str:
-        first, *inner = condition["field"].split(".")
+        first, *inner = self._keys[condition["field"]]
         value = f"get({first!r})"
         for key in inner:
             value = f"({value} or EMPTY).get({key!r})"

@@ -20,14 +20,17 @@ from stream.control.topic import Entry, write_entries
 from stream.kafka.batch import batch_size
 from stream.kafka.clients import FETCHING, PRODUCING
 from tests.support.deployment import RULECAST, Deployment
+from tests.support.processes import peak_memory
 
 ROOT = Path(__file__).parents[2]
 QUIX_PYTHON = ROOT / ".venv-quix" / "bin" / "python"
 PARTITIONS = 4
+PEER_BATCH_BYTES = 2 << 20  # With little to do for each batch, they are slower on larger ones.
 
 
 class Run(NamedTuple):
     cpu_seconds: float
+    peak_bytes: int
     anomalies: int
     digest: str  # Of everything in the anomalies but the moment of their detection.
 
@@ -51,6 +54,7 @@ def run(contender: str, workload: Workload, topic: str, brokers: str, folder: Pa
             process = subprocess.Popen(command, cwd=ROOT, env=site.environment, stderr=log)
         try:
             await_commits(site, topic, process)
+            peak_bytes = peak_memory(process.pid)
         finally:
             process.terminate()
         usage = os.wait4(process.pid, 0)[2]
@@ -59,7 +63,10 @@ def run(contender: str, workload: Workload, topic: str, brokers: str, folder: Pa
         orjson.dumps(each | {"detected_at": None}) for each in written if isinstance(each, dict)
     )
     return Run(
-        usage.ru_utime + usage.ru_stime, len(written), hashlib.sha256(b"".join(lines)).hexdigest()
+        usage.ru_utime + usage.ru_stime,
+        peak_bytes,
+        len(written),
+        hashlib.sha256(b"".join(lines)).hexdigest(),
     )
 
 
@@ -77,7 +84,7 @@ def _command(contender: str, workload: Workload, topic: str, site: Deployment) -
         "folder": str(site.folder),
         "documents": workload.documents,
         "facts": workload.facts,
-        "batch": batch_size(workload.events),
+        "batch": batch_size(workload.events, PEER_BATCH_BYTES),
         "consumer": FETCHING,
         "producer": PRODUCING,
     }

@@ -3,7 +3,7 @@
 import gzip
 import json
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -33,7 +33,7 @@ _UNITS = ("count", "ms", "score", "id", "type", "ratio", "code", "name", "total"
 class Workload:
     events: list[bytes]
     documents: list[dict]
-    facts: dict  # What someone tuning by hand would know: fields' types and conditions' shares.
+    facts: dict  # What someone tuning by hand would know: types, keys, conditions' shares.
 
 
 def synthetic_events(fields: int, *, shuffled: bool = False, escaped: bool = False) -> list[bytes]:
@@ -105,8 +105,20 @@ def with_rules(events: list[bytes], *, scorecards: bool = False, share=FLAGGED_S
         for field, value in flatten(orjson.loads(event)).items()
         if field in singly.fields
     }
-    facts = {"types": types, "shares": dict(zip(conditions, shares, strict=True))}
+    keys = {".".join(path): path for event in events[:500] for path in _paths(orjson.loads(event))}
+    facts = {
+        "types": types,
+        "keys": {field: keys[field] for field in types},
+        "shares": dict(zip(conditions, shares, strict=True)),
+    }
     return Workload(events, documents, facts)
+
+
+def _paths(event: dict) -> Iterator[list[str]]:
+    """The keys that lead to each field, which may hold dots themselves."""
+    for key, value in event.items():
+        for inner in _paths(value) if isinstance(value, dict) else [[]]:
+            yield [key, *inner]
 
 
 class _Tails:

@@ -16,7 +16,7 @@ from stream.rules.columns import Columns
 from stream.rules.times import NO_TIME, read_times
 
 BATCH_EVENTS = range(100, 5001)
-_BATCH_BYTES = 2 << 20
+_BATCH_BYTES = 8 << 20
 
 
 class Batch:
@@ -82,10 +82,10 @@ class Batch:
         return Batch([self.messages[row] for row in rows], [self.values[row] for row in rows])
 
 
-def batch_size(typical: list[bytes]) -> int:
+def batch_size(typical: list[bytes], batch_bytes: int = _BATCH_BYTES) -> int:
     """Enough such events to spread a batch's fixed costs, and few enough to stay in the cache."""
     sample = typical[:: len(typical) // 16 + 1]
-    fitting = _BATCH_BYTES * len(sample) // (sum(map(len, sample)) + 1)
+    fitting = batch_bytes * len(sample) // (sum(map(len, sample)) + 1)
     return min(max(fitting, BATCH_EVENTS[0]), BATCH_EVENTS[-1])
 
 

@@ -28,7 +28,9 @@ PRODUCING = {
 _PRODUCER = PRODUCING | {"enable.idempotence": True, "delivery.report.only.error": True}
 FETCHING = {
     # At the default of a second, a consumer with a backlog sleeps most of the time.
-    "fetch.queue.backoff.ms": 10,
+    "fetch.queue.backoff.ms": 3,
+    # An eighth of the default, so that events are still in the processor's cache when read.
+    "queued.max.messages.kbytes": 8192,
     "fetch.wait.max.ms": 100,
 }
 _CONSUMER = FETCHING | {

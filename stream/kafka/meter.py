@@ -4,7 +4,7 @@ import time
 
 from stream.metrics import ConsumerMetrics
 
-_EVERY_SECONDS = 0.25
+_EVERY_SECONDS = 1
 
 
 class LoopMeter:

@@ -13,10 +13,13 @@ from stream.rules.columns import Indexes, Mask
 from stream.rules.evaluator import Panel, PanelVerdicts
 from stream.rules.explain import Anomaly, Origin
 from stream.rules.kernels.cells import EVERY_ROW, count_missing
+from stream.rules.kernels.memory import Bytes
 from stream.rules.scanner import Scan, Scanner
 from stream.rules.times import NO_TIME
 from stream.rules.values import parse_event
 from stream.scorer.model import RunningModel
+
+_FEW_EVENTS = 100  # Such batches are counted later, together, while that code is in the cache.
 
 
 class Lineup:
@@ -42,6 +45,7 @@ class Lineup:
             watched += [(document, slot) for slot in own]
         self._watched = np.array(watched, np.int64).reshape(-1, 2)
         self._coverage = np.zeros(len(watched), np.int64)
+        self._uncounted: list[tuple[Bytes, Mask]] = []
 
     def score(self, batch: Batch, scan: Scan) -> Iterator[Anomaly]:
         columns = scan.columns
@@ -50,7 +54,9 @@ class Lineup:
         eligible = self._eligible(batch, scan)
         judged = verdicts.in_scope & eligible
         flagged = verdicts.flagged & judged
-        count_missing(columns.kinds, judged, self._watched, self._coverage)
+        self._uncounted.append((columns.kinds, judged))
+        if len(batch) > _FEW_EVENTS:
+            self._count()
         now = time.monotonic()
         for document, model in self._live.items():
             if now >= model.absence.look_at:
@@ -69,9 +75,15 @@ class Lineup:
         return iter(())
 
     def export_counts(self) -> None:
+        self._count()
         for model, part in self._parts.items():
             model.export_coverage(self._coverage[part])
         self._coverage[:] = 0
+
+    def _count(self) -> None:
+        for kinds, judged in self._uncounted:
+            count_missing(kinds, judged, self._watched, self._coverage)
+        self._uncounted.clear()
 
     def _eligible(self, batch: Batch, scan: Scan) -> Mask:
         if self._has_every_topic:

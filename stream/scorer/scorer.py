@@ -1,9 +1,10 @@
 """Applying every live model to each batch of events."""
 
 import logging
+import time
 from collections.abc import Collection
 
-from stream.control.models import RULES, Model, Models
+from stream.control.models import KINDS, RULES, Model, Models
 from stream.control.topic import ControlReader, Entry
 from stream.kafka.batch import Batch
 from stream.kafka.outbox import Outbox
@@ -17,6 +18,7 @@ from stream.settings import StreamSettings
 log = logging.getLogger(__name__)
 
 _CHECKPOINT_SECONDS = 0.5
+_SWAP_SECONDS = 0.005
 
 
 class Scorer:
@@ -39,12 +41,15 @@ class Scorer:
         self._running: dict[str, RunningModel] = {}
         self._descriptions: dict[str, str] = {}
         self._covered: frozenset[str] | None = None
-        self._swap(read_so_far)
+        self._pending: dict[str, list[Entry]] = {}  # By model: records still to be applied.
+        self._queue(read_so_far)
+        self._swap()
 
     def prepare(self) -> Collection[str]:
-        if entries := self._control.poll():
+        self._queue(self._control.poll())
+        if self._pending:
             self._lineup.export_counts()
-            self._swap(entries)
+            self._swap()
         return self._covered or ()
 
     def handle(self, batch: Batch) -> None:
@@ -67,11 +72,22 @@ class Scorer:
     def discard(self) -> None:
         self._outbox.discard()
 
-    def _swap(self, entries: list[Entry]) -> None:
-        for name in sorted(self._published.apply(entries)):
+    def _queue(self, entries: list[Entry]) -> None:
+        for entry in entries:
+            if entry.kind in KINDS:
+                self._pending.setdefault(entry.name, []).append(entry)
+
+    def _swap(self) -> None:
+        """Running models are replaced a few at a time, so that scoring goes on in between."""
+        deadline = time.monotonic() + _SWAP_SECONDS
+        for name in list(self._pending):
+            entries = self._pending.pop(name)
+            self._published.apply(entries)
             model = self._published[name]
             self._replace(name, model)
-            self._report(name, model, {entry.kind for entry in entries if entry.name == name})
+            self._report(name, model, {entry.kind for entry in entries})
+            if time.monotonic() > deadline and self._can_wait():
+                break
         models = self._running.values()
         self._lineup = Lineup(list(models), self._settings.time_field)
         covered = frozenset(topic for model in models for topic in model.topics)
@@ -80,6 +96,11 @@ class Scorer:
             log.info("Waiting for rules for %s; its events are kept", ", ".join(waiting))
         self._covered = covered
         self._metrics.ready.set(bool(covered))
+
+    def _can_wait(self) -> bool:
+        """Not while a topic or a model has no rules: its events would be scored without them."""
+        has_every_topic = self._covered == frozenset(self._settings.scored_topics)
+        return has_every_topic and self._pending.keys() <= self._running.keys()
 
     def _replace(self, name: str, model: Model) -> None:
         running = RunningModel(name, model, self._settings, self._metrics)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream.jit import lean_kernel, step
+from stream.rules.kernels.hints import prefetch
 from stream.rules.kernels.memory import (
     BLOCK,
     PADDING,
@@ -22,6 +23,7 @@ from stream.rules.values import MAX_WHOLE_NUMBER
 MISSING, NUMBER, STRING, TRUE, FALSE, ARRAY, OTHER = range(7)
 
 EVERY_ROW = -1
+_ROWS_AHEAD = 16
 
 # Room for the text of a value that is no string: "-9007199254740991" is the longest.
 SPELLING_BYTES = 24
@@ -45,12 +47,20 @@ def span_of(cells: Cells, slot: int, row: int) -> tuple[int, int]:
 
 
 @step
+def look_ahead(cells: Cells, slot: int, row: int) -> None:
+    """A field's strings lie an event apart, which is too far for the processor to foresee."""
+    later = min(row + _ROWS_AHEAD, cells.kinds.shape[1] - 1)
+    prefetch(cells.text, np.int64(cells.spans[np.uint64(slot), np.uint64(later), 0]))
+
+
+@step
 def length_of(cells: Cells, slot: int, row: int) -> float:
     kind = cells.kinds[slot, row]
     if kind == ARRAY:
         return float(cells.numbers[slot, row])
     if kind != STRING:
         return np.nan
+    look_ahead(cells, slot, row)
     start, end = span_of(cells, slot, row)
     code_points = end - start
     for at in range(start, end, BLOCK):
@@ -98,6 +108,7 @@ def convert_strings(cells: Cells, slots: NDArray[np.int64]) -> int:
     for slot in slots:
         for row in range(kinds.shape[1]):
             if kinds[slot, row] == STRING:
+                look_ahead(cells, slot, row)
                 start, end = span_of(cells, slot, row)
                 decimals = plain_decimals(text, start, end)
                 if decimals != UNSURE:

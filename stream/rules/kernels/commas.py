@@ -10,20 +10,20 @@ from stream.rules.kernels.tokens import COMMA
 
 Commas = NDArray[np.int64]  # Where the listed text ends, the places of its commas, and `_NO_MORE`.
 
-_LISTED_BYTES = 4096
+LISTED_BYTES = 4096
 _AT_ONCE = 4  # Spare places are written rather than branched around.
 _NO_MORE = 2**62
 _FIRST = 1
 
 
 def new_commas() -> Commas:
-    return np.zeros(_FIRST + _LISTED_BYTES + _AT_ONCE, np.int64)
+    return np.zeros(_FIRST + LISTED_BYTES + _AT_ONCE, np.int64)
 
 
 @step
 def _list_commas(commas: Commas, text: Bytes, start: int, end: int) -> None:
     filled = _FIRST
-    commas[0] = end = min(end, start + _LISTED_BYTES)
+    commas[0] = end = min(end, start + LISTED_BYTES)
     while start < end:
         bits = bits_equal(text, start, COMMA) | bits_equal(text, start + BLOCK, COMMA) << BLOCK
         index = filled

@@ -1,10 +1,11 @@
-"""Telling LLVM what it cannot see: which way a branch goes, and what not to inline."""
+"""Telling LLVM what it cannot see: how a branch goes, what not to inline, what is read next."""
 
 from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 
@@ -27,7 +28,22 @@ def _keep_apart(typing_context: Any) -> Any:
     return types.none(), generate
 
 
+def _prefetch(typing_context: Any, text: Any, at: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(signature.args[0])(context, builder, arguments[0])
+        address, number = builder.gep(array.data, [arguments[1]]), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+        prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        to_read, to_keep, is_data = number(0), number(3), number(1)
+        builder.call(prefetch, [address, to_read, to_keep, is_data])
+        return context.get_dummy_value()
+
+    return types.none(text, types.int64), generate
+
+
 # Gives its condition back. The other branch is laid out of the way.
 usually: Callable[[bool], bool] = intrinsic(_usually)
 # Keeps the `rare_step` that it stands in from being inlined.
 keep_apart: Callable[[], None] = intrinsic(_keep_apart)
+# Starts to bring a byte into the cache. It reads nothing, so any place is safe.
+prefetch: Callable[..., None] = intrinsic(_prefetch)

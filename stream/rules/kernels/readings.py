@@ -18,6 +18,7 @@ from stream.rules.kernels.cells import (
     TRUE,
     Cells,
     length_of,
+    look_ahead,
     new_scratch,
     text_of,
 )
@@ -153,6 +154,7 @@ def _search_texts(
 ) -> None:
     way, tests = program.readings[reading, 0], lines[len(program.readings) :]
     for row in range(rows):
+        look_ahead(cells, slot, first + row)
         text, start, size = text_of(cells, slot, first + row, scratch)
         if size >= 0:
             _set(lines[reading], row, True)
@@ -187,6 +189,7 @@ def _test_words(
         kind = np.int64(kinds[row])
         start, end = int(np.int64(spans[row, 0])), int(np.int64(spans[row, 1]))
         if kind == STRING and end > furthest:
+            look_ahead(cells, slot, first + row)
             line, furthest = find(program.words, field, cells.text, start, end - start) + 1, end
         elif kind == STRING or kind == TRUE or kind == FALSE:
             key = end << 32 | start if kind == STRING else -int(kind)

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from stream.jit import lean_kernel, rare_step, step
 from stream.rules.kernels.cells import ARRAY, MISSING, NUMBER, STRING, Cells, span_of
-from stream.rules.kernels.commas import Commas, comma_after, forget_commas, new_commas
-from stream.rules.kernels.hints import keep_apart, usually
+from stream.rules.kernels.commas import LISTED_BYTES, Commas, comma_after, forget_commas, new_commas
+from stream.rules.kernels.hints import keep_apart, prefetch, usually
 from stream.rules.kernels.leads import (
     NO_LEAD,
     Leads,
@@ -135,6 +135,7 @@ def _read_members(
     """
     text, leads, extra_kinds = cells.text, work.leads, MISSING
     while True:
+        prefetch(text, at + LISTED_BYTES)  # Or the next listing of commas would wait for memory.
         known = recognise(leads, lead, place, text, at)
         if not usually(known != NO_LEAD):
             break

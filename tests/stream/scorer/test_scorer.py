@@ -11,17 +11,11 @@ from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import NewTopic
 
 from tests.support.deployment import above, until
+from tests.support.processes import peak_memory
 
 
 def flagged(site, field="n"):
     return sorted(each["fields"][field] for each in site.anomalies())
-
-
-def peak_memory(service):
-    status = Path(f"/proc/{service.process.pid}/status")
-    if not status.exists():
-        pytest.skip("only Linux tells another process's peak memory")
-    return int(status.read_text().partition("VmHWM:")[2].split()[0]) * 1024
 
 
 def test_events_wait_for_rules_and_older_ones_are_left(site):
@@ -158,7 +152,9 @@ def test_events_past_a_limit_are_dead_letters_even_at_the_brokers_own_limit(site
     deep = b'{"ms":999,"a":%s%s}' % (b"[" * 2000, b"]" * 2000)
     scorer = site.start("scorer", "--from", "earliest")
     site.drain("scorer")
-    resting_bytes = peak_memory(scorer)
+    resting_bytes = peak_memory(scorer.process.pid)
+    if not resting_bytes:
+        pytest.skip("only Linux tells another process's peak memory")
     producer = Producer(site.client | {"message.max.bytes": 80 << 20})
     for raw in (listed, huge, deep, b'{"ms":999}'):
         producer.produce(site.topic, raw, partition=0)
@@ -177,7 +173,7 @@ def test_events_past_a_limit_are_dead_letters_even_at_the_brokers_own_limit(site
         assert int(headers.get("rulecast.cut_from_bytes", len(value))) == len(raw)
     assert len(site.anomalies()) == 1
     assert scorer.metric("dead_letters_total", cause="too_large") == 3
-    assert peak_memory(scorer) - resting_bytes < 4 * (len(listed) + len(huge))
+    assert peak_memory(scorer.process.pid) - resting_bytes < 4 * (len(listed) + len(huge))
 
 
 def test_a_scorer_says_when_events_have_none_of_its_rules_fields(site):

@@ -1,14 +1,22 @@
 import subprocess
 import sys
+from types import SimpleNamespace
+
+import orjson
+from prometheus_client import CollectorRegistry
+
+from stream.control.topic import Entry
+from stream.metrics import ScorerMetrics
+from stream.scorer import scorer
+from stream.settings import StreamSettings
+from tests.support.deployment import above
 
 # In a process of its own, where no other test has compiled anything.
 PROGRAM = """
-import gc
 from random import Random
 
 import orjson
 from confluent_kafka import Message
-from numba.core.dispatcher import Dispatcher
 from prometheus_client import CollectorRegistry
 
 from stream.control.models import Model
@@ -19,15 +27,11 @@ from stream.scorer.lineup import Lineup
 from stream.scorer.model import RunningModel
 from stream.scorer.service import load_kernels
 from stream.settings import StreamSettings
+from tests.support.processes import loaded_kernels
 from tests.support.rule_cases import random_document, random_event
 
-
-def variants():
-    return sum(len(each.overloads) for each in gc.get_objects() if isinstance(each, Dispatcher))
-
-
 load_kernels()
-before, random, found = variants(), Random(0), 0
+before, random, found = loaded_kernels(), Random(0), 0
 settings = StreamSettings(time_field="t", group_by="b")
 for size in (1, 2, 5, 100) * 4:
     models = []
@@ -43,7 +47,7 @@ for size in (1, 2, 5, 100) * 4:
         values = [orjson.dumps(random_event(random, ["a", "b", "t"])) for _ in range(rows)]
         batch = Batch.of([Message("requests", 0, 0, value=each) for each in values])
         found += len(list(lineup.score(batch, lineup.scanner.scan(batch.values))))
-print(before, variants(), found)
+print(before, loaded_kernels(), found)
 """
 
 
@@ -53,3 +57,30 @@ def test_no_new_rules_and_no_event_make_a_started_scorer_compile_or_load_a_kerne
     before, after, anomalies = map(int, done.stdout.split())
     assert before == after > 0
     assert anomalies > 100
+
+
+def test_running_models_are_replaced_in_turns_and_new_ones_start_together(monkeypatch):
+    monkeypatch.setattr(scorer, "_SWAP_SECONDS", -1)
+    registry, polls = CollectorRegistry(), []
+    control = SimpleNamespace(poll=lambda: polls.pop() if polls else [])
+    handler = scorer.Scorer(StreamSettings(), control, [], None, ScorerMetrics(registry))
+
+    def publish(version, names):
+        document = orjson.dumps(above("ms", 900, version=version))
+        polls.append([Entry("rules", name, document) for name in names])
+
+    def turn(version):
+        handler.prepare()
+        labels = ({"model": name, "version": version} for name in "abcde")
+        return "".join(
+            each["model"]
+            for each in labels
+            if registry.get_sample_value("rulecast_live_rules", each)
+        )
+
+    publish("v1", "abc")
+    assert turn("v1") == "abc"
+    publish("v2", "abc")
+    assert [turn("v2") for _ in range(3)] == ["a", "ab", "abc"]
+    publish("v3", "ade")
+    assert turn("v3") == "ade"
