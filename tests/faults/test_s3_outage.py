@@ -9,6 +9,7 @@ from tests.support.deployment import above
 from tests.support.relay import Relay
 from tests.support.s3 import SECRET_KEY
 from trainer.data import open_data
+from trainer.release.store import MODELS, VersionStore
 
 
 def archived(site):
@@ -74,7 +75,9 @@ def test_a_hang_that_costs_the_archiver_its_partitions_loses_nothing(site, bucke
     assert archived(site) == list(range(300))
 
 
-def test_rollback_works_from_s3_and_an_idle_trainer_asks_it_nothing(site, bucket):
+def test_rollback_works_from_s3_a_pause_works_without_it_and_an_idle_trainer_spares_it(
+    site, bucket
+):
     with Relay(bucket.minio.port) as relay:
         bucket.serve(site, endpoint=relay.endpoint)
         site.create_topics()
@@ -85,9 +88,17 @@ def test_rollback_works_from_s3_and_an_idle_trainer_asks_it_nothing(site, bucket
         assert not list(site.folder.glob("*-versions"))
         assert list_tree(site.settings.versions_folder)
 
+        relay.loses = lambda *_: True
+        assert "cannot reach" in site.run("rules", "pause", check=False).stderr
+        site.run("rules", "pause", RULECAST_STORAGE="for-the-outage")
+        relay.loses = lambda *_: False
+
         site.start("trainer").wait_until("training_runs_total")
         time.sleep(2)  # It checks the store once more after each run.
         relay.requests.clear()
         time.sleep(2)
 
         assert relay.requests == []
+        stored = VersionStore(site.settings.versions_folder).change(MODELS, "default")
+        assert stored.action == "seen on the topic"
+        assert site.models()["default"]["state"] == "paused, pinned"
