@@ -44,7 +44,7 @@ class RowMaker:
         self, layout: Layout, secrets: Secrets, time_field: str | None, topics: Sequence[str] = ()
     ) -> None:
         """`topics`, if given, are all that events can come from."""
-        self._only_topic = topics[0] if len(topics) == 1 else None
+        self._has_one_topic = len(topics) == 1
         self._layout = layout
         self._secrets = secrets
         self._is_short_secret = lru_cache(maxsize=20_000)(secrets.__contains__)
@@ -66,7 +66,7 @@ class RowMaker:
             scan.columns, held, self._unfamiliar(scan), events, self._secrets, self._is_secret
         )
         own = [
-            *_sources(batch, self._only_topic),
+            *_sources(batch, self._has_one_topic),
             _array(self._times_ms(batch, scan.columns), _TIME),
             rest,
         ]
@@ -137,10 +137,14 @@ class RowMaker:
         return arrays, typed.held
 
 
-def _sources(batch: Batch, only_topic: str | None) -> list[pa.Array]:
+def _sources(batch: Batch, has_one_topic: bool) -> list[pa.Array]:
     rows = len(batch)
+    if has_one_topic and rows:
+        topics = pa.repeat(batch.messages[0].topic(), rows)
+    else:
+        topics = pa.array(batch.topics, pa.string())
     return [
-        pa.repeat(only_topic, rows) if only_topic else pa.array(batch.topics, pa.string()),
+        topics,
         _array(np.fromiter(map(Message.partition, batch.messages), np.int32, rows), pa.int32()),
         _array(np.fromiter(map(Message.offset, batch.messages), np.int64, rows), pa.int64()),
         _array(batch.kafka_times_ms, _TIME),
