@@ -115,6 +115,21 @@ def _run(contender: str, command, topic: str, count: int, brokers: str) -> Run:
         return Run(usage.ru_utime + usage.ru_stime, sum(file.stat().st_size for file in files))
 
 
+def _compile_kernels(events: list[bytes]) -> None:
+    """Or the first run would pay for it, and that is the one which is subtracted."""
+    from stream.archive.layout import Layout
+    from stream.archive.rows import RowMaker
+    from stream.files import Folder
+    from stream.kafka.batch import Batch
+    from stream.rules.secrets import DEFAULT_SECRETS
+
+    place = {"topic": "events", "partition": 0, "offset": 0, "timestamp": (1, 0)}
+    with tempfile.TemporaryDirectory() as folder:
+        maker = RowMaker(Layout(Folder(Path(folder)), 1000), DEFAULT_SECRETS, None)
+        for some in (events[:100], events):
+            maker.convert(Batch.of([Message(**place, value=event) for event in some]))
+
+
 def _mean_size(events: list[bytes]) -> float:
     return sum(map(len, events)) / len(events)
 
@@ -127,6 +142,7 @@ def measure(name: str, events: list[bytes], options: argparse.Namespace, brokers
     many = few + int(min(_TOPIC_BYTES / size, _MAX_EVENTS) * options.scale)
     schema = pa.schema(pa.infer_type(list(map(orjson.loads, events))))
     runs = defaultdict(list)
+    _compile_kernels(events)
     with tempfile.TemporaryDirectory() as folder, Deployment(brokers, folder) as site:
         for count in (few, many):
             race.fill(site, f"{site.name}-{count}", events, count)
