@@ -7,7 +7,9 @@ costs. Stored bytes are those of the short topic, since repeats would flatter th
 
 import argparse
 import gc
+import io
 import json
+import math
 import os
 import signal
 import statistics
@@ -16,9 +18,11 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import partial
+from itertools import cycle, islice, product
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import orjson
 import pyarrow as pa
@@ -30,6 +34,8 @@ from stream.archive.parquet import write_parquet
 _FILES = ("apache_access", "wikipedia_edits", "nsl_kdd_test", "github_events", "nginx_plus_status")
 _TOPIC_BYTES, _MAX_EVENTS = 400 << 20, 800_000
 _FILE_SECONDS = 2  # In place of a minute, so that the last file is not long in coming.
+_BATCH_BYTES, _TUNING_BYTES = (256 << 10, 2 << 20), 8 << 20
+_COLLECTOR_THRESHOLD = 50_000  # As Rulecast has it.
 _CONTENDERS = ("rulecast", "plain", "floor")
 
 
@@ -41,9 +47,8 @@ class Run(NamedTuple):
 def plain_loop(job: dict) -> None:
     """Batch consume, orjson and `from_pylist`, with the archive's own Parquet writer.
 
-    It is told the events' schema, which spares it the inference and keeps the fields that a
-    batch's first event lacks. It writes no source columns, looks for no secrets and syncs no file.
-    With no schema it is the floor: it consumes and discards.
+    It writes no source columns, looks for no secrets and syncs no file. With no folder it is the
+    floor: it consumes and discards.
     """
     stopping = []
     signal.signal(signal.SIGTERM, lambda *_: stopping.append(True))
@@ -51,29 +56,57 @@ def plain_loop(job: dict) -> None:
     consumer = Consumer(job["consumer"])
     consumer.subscribe([job["topic"]])
     gc.freeze()
-    gc.set_threshold(50_000)  # As Rulecast does.
+    gc.set_threshold(_COLLECTOR_THRESHOLD)
     tables, held_events, held_since = [], 0, 0.0
     while not stopping:
         if messages := consumer.consume(job["batch"], 0.1):
             if error := next(filter(None, map(Message.error, messages)), None):
                 raise KafkaException(error)
-            if schema:
-                events = list(map(orjson.loads, map(Message.value, messages)))
-                tables.append(pa.Table.from_pylist(events, schema))
+            if job["folder"]:
+                tables.append(_convert(map(Message.value, messages), schema))
             held_since = held_since if held_events else time.monotonic()
             held_events += len(messages)
         is_old = held_events and time.monotonic() - held_since >= _FILE_SECONDS
         if is_old or held_events >= job["file_events"]:
             if tables:
                 with Path(job["folder"], f"{time.time_ns()}.parquet").open("wb") as file:
-                    write_parquet(pa.concat_tables(tables), file)
+                    _write(tables, file)
             consumer.commit()
             tables, held_events = [], 0
     consumer.close()
 
 
-def _command(contender: str, events: list[bytes], schema: pa.Schema, topic: str, site) -> list:
-    from stream.kafka.batch import batch_size
+def _convert(values: Iterable[bytes], schema: pa.Schema | None) -> pa.Table:
+    return pa.Table.from_pylist(list(map(orjson.loads, values)), schema)
+
+
+def _write(tables: list[pa.Table], file: IO[bytes]) -> None:
+    write_parquet(pa.concat_tables(tables, promote_options="permissive"), file)
+
+
+def _tune(events: list[bytes]) -> dict:
+    """The plain loop's quickest batch size on these events, and whether a schema helps it."""
+    known = pa.schema(pa.infer_type(list(map(orjson.loads, events))))
+    size = _mean_size(events)
+    sample = list(islice(cycle(events), int(_TUNING_BYTES / size)))
+
+    def seconds(choice: tuple[int, pa.Schema | None]) -> float:
+        (batch, schema), started = choice, time.process_time()
+        try:
+            starts = range(0, len(sample), batch)
+            _write([_convert(sample[at : at + batch], schema) for at in starts], io.BytesIO())
+        except pa.ArrowException:  # The batches' types clash.
+            return math.inf
+        return time.process_time() - started
+
+    gc.freeze()
+    gc.set_threshold(_COLLECTOR_THRESHOLD)
+    choices = product((int(each / size) for each in _BATCH_BYTES), (known, None))
+    batch, schema = min(choices, key=lambda each: min(seconds(each), seconds(each)))
+    return {"batch": batch, "schema": schema and schema.serialize().to_pybytes().hex()}
+
+
+def _command(contender: str, events: list[bytes], tuning: dict, topic: str, site) -> list:
     from stream.kafka.clients import FETCHING
     from tests.support.deployment import RULECAST
 
@@ -81,13 +114,11 @@ def _command(contender: str, events: list[bytes], schema: pa.Schema, topic: str,
         return [*RULECAST, "run", "archiver", "--config", site.folder / "rulecast.toml"]
     site.archive.mkdir()
     group = {"group.id": f"{site.name}-archiver", "auto.offset.reset": "earliest"}
-    job = {
+    job = tuning | {
         "consumer": site.client | group | FETCHING | {"enable.auto.commit": False},
         "topic": topic,
-        "batch": batch_size(events),
         "file_events": site.settings.archive.max_file_mb * 2**20 / _mean_size(events),
-        "folder": str(site.archive),
-        "schema": contender == "plain" and schema.serialize().to_pybytes().hex(),
+        "folder": contender == "plain" and str(site.archive),
     }
     (site.folder / "job.json").write_text(json.dumps(job))
     return [sys.executable, "-m", "benchmarks.archiver", "--job", site.folder / "job.json"]
@@ -140,15 +171,14 @@ def measure(name: str, events: list[bytes], options: argparse.Namespace, brokers
 
     few, size = len(events), _mean_size(events)
     many = few + int(min(_TOPIC_BYTES / size, _MAX_EVENTS) * options.scale)
-    schema = pa.schema(pa.infer_type(list(map(orjson.loads, events))))
-    runs = defaultdict(list)
+    tuning, runs = _tune(events), defaultdict(list)
     _compile_kernels(events)
     with tempfile.TemporaryDirectory() as folder, Deployment(brokers, folder) as site:
         for count in (few, many):
             race.fill(site, f"{site.name}-{count}", events, count)
         for _ in range(options.rounds):
             for contender in _CONTENDERS if options.floor else _CONTENDERS[:-1]:
-                command = partial(_command, contender, events, schema)
+                command = partial(_command, contender, events, tuning)
                 for count in (few, many):
                     run = _run(contender, command, f"{site.name}-{count}", count, brokers)
                     runs[contender, count].append(run)

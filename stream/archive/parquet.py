@@ -29,12 +29,13 @@ def writer_options(rows: pa.Table) -> dict[str, Any]:
         for name, column in zip(sample.column_names, sample.columns, strict=True)
         for path, values in _leaves(name, column.combine_chunks())
     }
-    rising = [name for name in _RISING if name in leaves]
+    encodings = {path: "PLAIN" for path, values in leaves.items() if values.type == pa.bool_()}
+    encodings |= {name: "DELTA_BINARY_PACKED" for name in _RISING if name in leaves}
     return {
         "compression": "zstd",
-        "column_encoding": dict.fromkeys(rising, "DELTA_BINARY_PACKED"),
+        "column_encoding": encodings,
         "use_dictionary": [
-            path for path, values in leaves.items() if path not in rising and _repeats(values)
+            path for path, values in leaves.items() if path not in encodings and _repeats(values)
         ],
         # Rows lie in order of arrival, so a text's least and greatest value rule out no group.
         "write_statistics": [
