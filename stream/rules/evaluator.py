@@ -124,7 +124,7 @@ class Panel:
             self._program,
             np.empty((self._lines, BLOCK_WORDS), np.int64),
             np.empty((match.MAX_PLANES, BLOCK_WORDS), np.int64),
-            new_buffers(),
+            new_buffers(len(self._program.limits)),
             matches,
             verdicts,
         )

@@ -17,11 +17,11 @@ from numpy.typing import NDArray
 Bytes = NDArray[np.uint8]
 
 BLOCK = 32
+GROUP = 16  # Numbers.
 PADDING = bytes(2 * BLOCK)
 
 _BYTE, _WORD = ir.IntType(8), ir.IntType(64)
 _BLOCK = ir.VectorType(_BYTE, BLOCK)
-_NUMBERS = ir.VectorType(ir.DoubleType(), 64)
 _ZERO_IS_DEFINED = ir.IntType(1)(0)
 
 _Intrinsic = Callable[..., int]
@@ -108,15 +108,21 @@ def _equal_bytes(typing_context: Any, left: Any, left_at: Any, right: Any, right
     return types.int64(left, types.int64, right, types.int64), generate
 
 
-def _bits_above(typing_context: Any, numbers: Any, at: Any, limit: Any) -> Any:
+def _number_comparer(count: int, operator: str) -> _Intrinsic:
+    numbers_type = ir.VectorType(ir.DoubleType(), count)
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         place = address_of(
-            context, builder, signature.args[0], arguments[0], arguments[1], _NUMBERS
+            context, builder, signature.args[0], arguments[0], arguments[1], numbers_type
         )
-        limits = spread(builder, _NUMBERS, arguments[2])
-        return _bits(builder, builder.fcmp_ordered(">", builder.load(place, align=8), limits))
+        numbers, limits = builder.load(place, align=8), spread(builder, numbers_type, arguments[2])
+        return _bits(builder, builder.fcmp_ordered(operator, numbers, limits))
 
-    return types.int64(numbers, types.int64, types.float64), generate
+    def compare(typing_context: Any, numbers: Any, at: Any, limit: Any) -> Any:
+        return types.int64(numbers, types.int64, types.float64), generate
+
+    compiled: _Intrinsic = intrinsic(compare)
+    return compiled
 
 
 def _copy_block(typing_context: Any, source: Any, source_at: Any, target: Any, at: Any) -> Any:
@@ -168,14 +174,14 @@ plain_string_bytes = _reader(
 )
 equal_bytes: _Intrinsic = intrinsic(_equal_bytes)
 
-# Each gives one bit an item, the lowest first: for a block's bytes, and for 64 numbers.
+# Each gives one bit an item, the lowest first: for a block's bytes, for 64 numbers, or for a group.
 bits_equal, bits_from = _comparer("=="), _comparer(">=")
 special_bits = _reader(
     _BLOCK, lambda builder, block: _bits(builder, _special_lanes(builder, block))
 )
 digit_bits = _reader(_BLOCK, _digit_bits)
 continuation_bits = _reader(_BLOCK, _continuation_bits)  # Of UTF-8 sequences.
-bits_above: _Intrinsic = intrinsic(_bits_above)
+bits_above, group_bits_below = _number_comparer(64, ">"), _number_comparer(GROUP, "<")
 
 trailing_zeros = _counter(lambda builder, bits: builder.cttz(bits, _ZERO_IS_DEFINED))
 leading_zeros = _counter(lambda builder, bits: builder.ctlz(bits, _ZERO_IS_DEFINED))

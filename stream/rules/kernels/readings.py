@@ -26,11 +26,13 @@ from stream.rules.kernels.lexicon import MIXER, Lexicon, find, same_bytes
 from stream.rules.kernels.lines import BLOCK_ROWS, line_at, line_of, put_line
 from stream.rules.kernels.memory import (
     BLOCK,
+    GROUP,
     Bytes,
     bits_above,
     bits_equal,
     byte_at,
-    leading_zeros,
+    count_ones,
+    group_bits_below,
     trailing_zeros,
 )
 
@@ -64,10 +66,16 @@ class Buffers(NamedTuple):
     values: NDArray[np.float64]
     spelling: Bytes
     memo: Table
+    index: NDArray[np.float64]
 
 
-def new_buffers() -> Buffers:
-    return Buffers(np.zeros(BLOCK_ROWS), new_scratch(), np.zeros((_MEMO_SIZE, 3), np.int64))
+def new_buffers(tests: int) -> Buffers:
+    return Buffers(
+        np.zeros(BLOCK_ROWS),
+        new_scratch(),
+        np.zeros((_MEMO_SIZE, 3), np.int64),
+        np.empty(2 * (tests + GROUP)),
+    )
 
 
 @step
@@ -100,19 +108,30 @@ def _test_number(values: NDArray[np.float64], rows: int, limit: float, line: Tab
 
 @step
 def _test_limits(
-    values: NDArray[np.float64], rows: int, limits: NDArray[np.float64], lines: Table
+    values: NDArray[np.float64],
+    rows: int,
+    limits: NDArray[np.float64],
+    lines: Table,
+    index: NDArray[np.float64],
 ) -> None:
     if len(limits) <= _FEW_LIMITS:
         for test in range(len(limits)):
             _test_number(values, rows, limits[test], lines[test])
         return
-    last, levels = len(limits) - 1, 64 - leading_zeros(len(limits) - 1)
+    # Each row is put on the line of the highest limit that it passes, and then on all lower ones.
+    # The index holds the limits in whole groups, and then the first of each group.
+    groups = -(-len(limits) // GROUP)
+    firsts = groups * GROUP
+    for at in range(firsts + groups + GROUP):
+        test = at if at < firsts else (at - firsts) * GROUP
+        index[at] = limits[test] if test < len(limits) else np.inf
     for row in range(rows):
-        # A binary search for the highest limit that is passed, a bit at a time and with no branch.
-        value, rank = values[row], 0
-        for level in range(levels - 1, -1, -1):
-            rank = 2 * rank + (value > limits[np.uint64(min(2 * rank + 1 << level, last))])
-        _set(lines[np.uint64(min(rank, last))], row, value > limits[0])
+        value, passed = values[row], 0
+        for at in range(firsts, firsts + groups, GROUP):
+            passed += count_ones(group_bits_below(index, at, value))
+        group = max(passed - 1, 0) * GROUP
+        passed = group + count_ones(group_bits_below(index, group, value))
+        _set(lines[np.uint64(max(passed - 1, 0))], row, passed > 0)
     above = line_of(0)
     for test in range(len(limits) - 1, -1, -1):
         above = above | line_at(lines, test)
@@ -222,7 +241,7 @@ def fill_lines(
     buffers: Buffers,
 ) -> None:
     """For the block that starts at row `first`: each reading's line, and then each test's."""
-    values, scratch, memo = buffers
+    values, scratch, memo, index = buffers
     rows, first_test_line = min(BLOCK_ROWS, cells.kinds.shape[1] - first), len(program.readings)
     for line in range(len(lines)):
         put_line(lines, line, line_of(0))
@@ -242,4 +261,4 @@ def fill_lines(
         _test_number(values, rows, -np.inf, lines[reading])
         first_test, end_test = program.readings[reading, 2], program.readings[reading, 3]
         limits = program.limits[first_test:end_test]
-        _test_limits(values, rows, limits, lines[first_test_line + first_test :])
+        _test_limits(values, rows, limits, lines[first_test_line + first_test :], index)

@@ -53,7 +53,7 @@ def test_a_panel_of_no_documents_gives_no_verdicts():
     assert Panel([]).evaluate(Columns([], 5)) == []
 
 
-@pytest.mark.parametrize("count", [1, 32, 33, 64, 65, 200])
+@pytest.mark.parametrize("count", [1, 32, 33, 64, 65, 256, 257])
 def test_many_limits_on_one_field_each_hold_as_they_would_alone(count):
     chance = random.Random(count)
     limits = chance.sample(range(-150, 150), count)
