@@ -128,7 +128,11 @@ class Archiver:
 
 
 def _by_hour(rows: pa.Table) -> Iterator[tuple[int, pa.Table]]:
-    hours = rows[archive_format.TIME].cast(pa.int64()).to_numpy() // HOUR_MS
+    times_ms = rows[archive_format.TIME].to_numpy().view(np.int64)
+    if len(times_ms) and (hour := int(times_ms.min()) // HOUR_MS) == times_ms.max() // HOUR_MS:
+        yield hour * HOUR_MS, rows
+        return
+    hours = times_ms // HOUR_MS
     if (np.diff(hours) < 0).any():
         order = np.argsort(hours, kind="stable")
         rows, hours = rows.take(order), hours[order]

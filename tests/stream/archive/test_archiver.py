@@ -34,16 +34,16 @@ def test_a_quiet_topic_is_archived_from_its_start_under_its_utc_hours(site):
 
 def test_files_roll_by_size_and_a_stop_writes_what_is_held(site):
     site.configure(archive={"max_file_age": "1h", "max_file_mb": 0.5})
-    site.create_topics().send({"n": n, "padding": "x" * 1000} for n in range(5000))
-    archiver = site.start("archiver").wait_until("events_total", 5000)
-    site.send([{"n": 5000}])
-    archiver.wait_until("events_total", 5001)
+    site.create_topics().send({"n": n, "padding": "x" * 1000} for n in range(12_000))
+    archiver = site.start("archiver").wait_until("events_total", 12_000)
+    site.send([{"n": 12_000}])
+    archiver.wait_until("events_total", 12_001)
     assert archiver.metric("archive_files_total") >= 2
     assert site.lag("archiver") > 0
 
     archiver.stop()
 
-    assert query(site, "count(*), count(DISTINCT n)") == [(5001, 5001)]
+    assert query(site, "count(*), count(DISTINCT n)") == [(12_001, 12_001)]
     assert site.lag("archiver") == 0
 
 
