@@ -21,6 +21,7 @@ GAUGE_MERGES: dict[str, Callable[[Iterable[float]], float]] = {
     "process_open_fds": sum,
 }
 
+_UNREADABLE = "because they are not JSON objects, or are past a limit"
 _BATCH_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 _DELAY_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30, 300, 3600)
 
@@ -71,7 +72,7 @@ class ScorerMetrics(ConsumerMetrics):
     def __init__(self, registry: CollectorRegistry) -> None:
         super().__init__(registry)
         self.dead_letters = self._counter(
-            "dead_letters", "Events set aside because they are not JSON objects.", "cause"
+            "dead_letters", f"Events set aside {_UNREADABLE}.", "cause"
         )
         self.rejected_documents = self._counter(
             "rejected_documents", "Invalid documents found on the control topic."
@@ -118,7 +119,7 @@ class ArchiverMetrics(ConsumerMetrics):
     def __init__(self, registry: CollectorRegistry) -> None:
         super().__init__(registry)
         self.skipped_events = self._counter(
-            "skipped_events", "Events left out because they are not JSON objects.", "cause"
+            "skipped_events", f"Events left out {_UNREADABLE}.", "cause"
         )
         self.rows = self._counter("archive_rows", "Rows written to finished archive files.")
         self.files = self._counter("archive_files", "Archive files finished.")
@@ -136,7 +137,7 @@ class WatcherMetrics(ConsumerMetrics):
     def __init__(self, registry: CollectorRegistry) -> None:
         super().__init__(registry)
         self.skipped_events = self._counter(
-            "skipped_events", "Events left out because they are not JSON objects.", "cause"
+            "skipped_events", f"Events left out {_UNREADABLE}.", "cause"
         )
         self.rejected_documents = self._counter(
             "rejected_documents", "Invalid documents found on the control topic."
