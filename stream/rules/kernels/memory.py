@@ -82,16 +82,23 @@ def _continuation_bits(builder: Any, block: Any) -> Any:
     return _bits(builder, builder.icmp_signed("<", block, _BLOCK(0xC0 - 256)))
 
 
-def _comparer(operator: str) -> _Intrinsic:
+def _comparer(vector: Any, operator: str) -> _Intrinsic:
+    """Compares a vector of bytes or of numbers with one value."""
+    is_text = vector == _BLOCK
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        place = address_of(context, builder, signature.args[0], arguments[0], arguments[1], _BLOCK)
-        bytes_ = spread(builder, _BLOCK, builder.trunc(arguments[2], _BYTE))
-        return _bits(builder, builder.icmp_unsigned(operator, builder.load(place, align=1), bytes_))
+        array, at, value = arguments
+        loaded = builder.load(
+            address_of(context, builder, signature.args[0], array, at, vector), align=1
+        )
+        values = spread(builder, vector, builder.trunc(value, _BYTE) if is_text else value)
+        compare = builder.icmp_unsigned if is_text else builder.fcmp_ordered
+        return _bits(builder, compare(operator, loaded, values))
 
-    def compare(typing_context: Any, text: Any, at: Any, byte: Any) -> Any:
-        return types.int64(text, types.int64, types.int64), generate
+    def compared(typing_context: Any, array: Any, at: Any, value: Any) -> Any:
+        return types.int64(array, types.int64, types.int64 if is_text else types.float64), generate
 
-    compiled: _Intrinsic = intrinsic(compare)
+    compiled: _Intrinsic = intrinsic(compared)
     return compiled
 
 
@@ -106,23 +113,6 @@ def _equal_bytes(typing_context: Any, left: Any, left_at: Any, right: Any, right
         return _first(builder, builder.icmp_signed("!=", *blocks))
 
     return types.int64(left, types.int64, right, types.int64), generate
-
-
-def _number_comparer(count: int, operator: str) -> _Intrinsic:
-    numbers_type = ir.VectorType(ir.DoubleType(), count)
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        place = address_of(
-            context, builder, signature.args[0], arguments[0], arguments[1], numbers_type
-        )
-        numbers, limits = builder.load(place, align=8), spread(builder, numbers_type, arguments[2])
-        return _bits(builder, builder.fcmp_ordered(operator, numbers, limits))
-
-    def compare(typing_context: Any, numbers: Any, at: Any, limit: Any) -> Any:
-        return types.int64(numbers, types.int64, types.float64), generate
-
-    compiled: _Intrinsic = intrinsic(compare)
-    return compiled
 
 
 def _copy_block(typing_context: Any, source: Any, source_at: Any, target: Any, at: Any) -> Any:
@@ -175,13 +165,14 @@ plain_string_bytes = _reader(
 equal_bytes: _Intrinsic = intrinsic(_equal_bytes)
 
 # Each gives one bit an item, the lowest first: for a block's bytes, for 64 numbers, or for a group.
-bits_equal, bits_from = _comparer("=="), _comparer(">=")
+bits_equal, bits_from = _comparer(_BLOCK, "=="), _comparer(_BLOCK, ">=")
 special_bits = _reader(
     _BLOCK, lambda builder, block: _bits(builder, _special_lanes(builder, block))
 )
 digit_bits = _reader(_BLOCK, _digit_bits)
 continuation_bits = _reader(_BLOCK, _continuation_bits)  # Of UTF-8 sequences.
-bits_above, group_bits_below = _number_comparer(64, ">"), _number_comparer(GROUP, "<")
+bits_above = _comparer(ir.VectorType(ir.DoubleType(), 64), ">")
+group_bits_below = _comparer(ir.VectorType(ir.DoubleType(), GROUP), "<")
 
 trailing_zeros = _counter(lambda builder, bits: builder.cttz(bits, _ZERO_IS_DEFINED))
 leading_zeros = _counter(lambda builder, bits: builder.ctlz(bits, _ZERO_IS_DEFINED))

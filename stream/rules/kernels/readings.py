@@ -62,11 +62,20 @@ class Program(NamedTuple):
     points: Table  # Per rule.
 
 
+class _Part(NamedTuple):
+    """One reading of one block's rows."""
+
+    reading: int
+    slot: int
+    first: int
+    rows: int
+
+
 class Buffers(NamedTuple):
     values: NDArray[np.float64]
     spelling: Bytes
     memo: Table
-    index: NDArray[np.float64]
+    ladder: NDArray[np.float64]
 
 
 def new_buffers(tests: int) -> Buffers:
@@ -112,25 +121,25 @@ def _test_limits(
     rows: int,
     limits: NDArray[np.float64],
     lines: Table,
-    index: NDArray[np.float64],
+    ladder: NDArray[np.float64],
 ) -> None:
     if len(limits) <= _FEW_LIMITS:
         for test in range(len(limits)):
             _test_number(values, rows, limits[test], lines[test])
         return
     # Each row is put on the line of the highest limit that it passes, and then on all lower ones.
-    # The index holds the limits in whole groups, and then the first of each group.
+    # The ladder holds the limits in whole groups, and then the first of each group.
     groups = -(-len(limits) // GROUP)
     firsts = groups * GROUP
     for at in range(firsts + groups + GROUP):
         test = at if at < firsts else (at - firsts) * GROUP
-        index[at] = limits[test] if test < len(limits) else np.inf
+        ladder[at] = limits[test] if test < len(limits) else np.inf
     for row in range(rows):
         value, passed = values[row], 0
         for at in range(firsts, firsts + groups, GROUP):
-            passed += count_ones(group_bits_below(index, at, value))
+            passed += count_ones(group_bits_below(ladder, at, value))
         group = max(passed - 1, 0) * GROUP
-        passed = group + count_ones(group_bits_below(index, group, value))
+        passed = group + count_ones(group_bits_below(ladder, group, value))
         _set(lines[np.uint64(max(passed - 1, 0))], row, passed > 0)
     above = line_of(0)
     for test in range(len(limits) - 1, -1, -1):
@@ -162,15 +171,9 @@ def _has_needle(text: Bytes, start: int, size: int, program: Program, way: int, 
 
 @step
 def _search_texts(
-    cells: Cells,
-    slot: int,
-    first: int,
-    rows: int,
-    program: Program,
-    reading: int,
-    lines: Table,
-    scratch: Bytes,
+    cells: Cells, part: _Part, program: Program, lines: Table, scratch: Bytes
 ) -> None:
+    reading, slot, first, rows = part
     way, tests = program.readings[reading, 0], lines[len(program.readings) :]
     for row in range(rows):
         look_ahead(cells, slot, first + row)
@@ -190,17 +193,10 @@ def _class_of(cells: Cells, slot: int, row: int, words: Lexicon, field: int, scr
 
 @step
 def _test_words(
-    cells: Cells,
-    slot: int,
-    first: int,
-    rows: int,
-    program: Program,
-    reading: int,
-    lines: Table,
-    scratch: Bytes,
-    memo: Table,
+    cells: Cells, part: _Part, program: Program, lines: Table, buffers: Buffers
 ) -> None:
     """Booleans repeat, and so do the very spans of a dictionary column: `memo` has their class."""
+    (reading, slot, first, rows), scratch, memo = part, buffers.spelling, buffers.memo
     field, tests = program.readings[reading, 1], lines[len(program.readings) :]
     kinds, spans = cells.kinds[slot, first:], cells.spans[slot, first:]
     readable, classes, furthest = lines[reading], tests[len(program.limits) :], 0
@@ -241,17 +237,17 @@ def fill_lines(
     buffers: Buffers,
 ) -> None:
     """For the block that starts at row `first`: each reading's line, and then each test's."""
-    values, scratch, memo, index = buffers
+    values, scratch, _, ladder = buffers
     rows, first_test_line = min(BLOCK_ROWS, cells.kinds.shape[1] - first), len(program.readings)
     for line in range(len(lines)):
         put_line(lines, line, line_of(0))
     for reading in range(len(program.readings)):
         way, field = program.readings[reading, 0], program.readings[reading, 1]
         if way == READ_WORD:
-            _test_words(cells, slots[field], first, rows, program, reading, lines, scratch, memo)
+            _test_words(cells, _Part(reading, slots[field], first, rows), program, lines, buffers)
             continue
         if way > READ_WORD:
-            _search_texts(cells, slots[field], first, rows, program, reading, lines, scratch)
+            _search_texts(cells, _Part(reading, slots[field], first, rows), program, lines, scratch)
             continue
         if way == READ_TIME:
             for row in range(rows):
@@ -261,4 +257,4 @@ def fill_lines(
         _test_number(values, rows, -np.inf, lines[reading])
         first_test, end_test = program.readings[reading, 2], program.readings[reading, 3]
         limits = program.limits[first_test:end_test]
-        _test_limits(values, rows, limits, lines[first_test_line + first_test :], index)
+        _test_limits(values, rows, limits, lines[first_test_line + first_test :], ladder)
