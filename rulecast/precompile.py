@@ -43,19 +43,22 @@ def _score_and_tally(events: list[bytes]) -> None:
     tally = Tally(SeriesSettings(measure="sum", field="latency_ms", key="status"))
     columns = Scanner(tally.fields).scan(events).columns
     tally.add(columns, np.arange(len(events)))
+    tally.absorb(tally.drain())
     columns.as_lengths("status")
 
 
 def _train(file: Path) -> None:
     from trainer.data import open_data
     from trainer.options import TrainingOptions
-    from trainer.training import measure_agreement, train_model
+    from trainer.teachers.teacher import load_teacher
+    from trainer.training import train_model
 
     for teacher, form in (("forest", "auto"), ("lof", "scorecard")):
         options = TrainingOptions(teacher=teacher, form=form, alert_rate=0.02)
         trained = train_model(open_data(file), options)
         if trained.teacher_file:
-            measure_agreement(trained.teacher_file[1], trained.document, open_data(file))
+            stored = load_teacher(trained.teacher_file[1])
+            stored.score(next(open_data(file).batches(stored.fields)).columns)
 
 
 def main() -> None:

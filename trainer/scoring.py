@@ -2,19 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 
 from stream.clock import now_ms
+from stream.rules.cell_values import CellValues
 from stream.rules.columns import Indexes
 from stream.rules.document import Document
 from stream.rules.evaluator import Evaluator, Verdicts
 from stream.rules.explain import Anomaly, Explainer
 from stream.rules.secrets import DEFAULT_SECRETS, Secrets
 from stream.rules.tables.flags import rows_at_once
+from stream.rules.values import Event
 from trainer.data import NO_TIME, Batch, Source
 from trainer.data.fit import Fit, verbatim_fields
 from trainer.data.needs import Needs
@@ -57,14 +59,18 @@ class Judge:
     def anomalies(self, judged: Judged, rows: Indexes | None = None) -> Iterator[Anomaly]:
         """Explain a batch's flagged rows, or some of them."""
         rows = judged.flagged_rows if rows is None else rows
-        fields = [*self._evaluator.fields, *self.include_fields]
         for first in range(0, len(rows), _EXPLAINED_AT_ONCE):
-            some = rows[first : first + _EXPLAINED_AT_ONCE]
-            taken = judged.batch.take(some)
-            every = np.arange(len(some))
-            events, origins = taken.events(every, fields), taken.origins(every)
-            for row, event, origin in zip(some.tolist(), events, origins, strict=True):
-                yield self._explainer.explain(event, judged.verdicts.matched_rules(row), origin)
+            yield from self._explained(judged, rows[first : first + _EXPLAINED_AT_ONCE])
+
+    def _explained(self, judged: Judged, rows: Indexes) -> Iterator[Anomaly]:
+        batch, fields = judged.batch, [*self._evaluator.fields, *self.include_fields]
+
+        @cache  # Seldom needed, and then far cheaper for all rows at once.
+        def events() -> dict[int, Event]:
+            return dict(zip(rows.tolist(), batch.events(rows, fields), strict=True))
+
+        values = CellValues(batch.columns, lambda row: events()[row])
+        return self._explainer.explain_rows(values, judged.verdicts, rows, batch.origins(rows))
 
     def _verdicts(self, batch: Batch) -> Verdicts:
         times_ms = batch.times_ms if self._evaluator.needs_times else None

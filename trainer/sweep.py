@@ -67,6 +67,7 @@ class Sweep:
 
     scope: Scope
     share: float
+    rows_read: float
     seed: int
     time_field: str | None
     times: TimeReader
@@ -92,18 +93,17 @@ class Sweep:
         return chosen, times_ms >= self.held_out_from_ms
 
     def search(
-        self,
-        features: Sequence[Feature],
-        model: Model,
-        guards: Document,
-        sampled_scores: Floats,
-        total_rows: int,
+        self, features: Sequence[Feature], model: Model, guards: Document, taught_scores: Floats
     ) -> Steps[Swept]:
         # The sample tells how high the top is, so that no part need send rows far below it.
-        top_share = 2 * _TOP_ROWS / (total_rows * self.share * (1 - HELD_OUT_SHARE))
-        rank = min(int(top_share * len(sampled_scores)) + 10, len(sampled_scores))
-        floor = np.nextafter(np.sort(sampled_scores)[-rank], -np.inf)
-        return scanned(_Searching(self, features, model, Evaluator(guards), floor))
+        top_share = 2 * _TOP_ROWS / (self.rows_read * (1 - HELD_OUT_SHARE))
+        rank = min(int(top_share * len(taught_scores)) + 10, len(taught_scores))
+        floor = np.nextafter(np.sort(taught_scores)[-rank], -np.inf)
+        job = _Searching(self, features, model, Evaluator(guards), floor)
+        swept = yield from scanned(job)
+        if len(swept.scores) < min(2 * AMPLE_ANOMALIES, swept.taught):  # The sample misled.
+            swept = yield from scanned(replace(job, floor=-np.inf))
+        return swept
 
     def agreement(self, teacher: Teacher, document: Document) -> Steps[Agreement]:
         period = self.scope.period.within(Period(self.held_out_from_ms or 0))
@@ -164,4 +164,12 @@ def plan_sweep(
         return None
     share = min(AMPLE_ANOMALIES / (rate * window.total_rows), 1.0)
     time_field = window.time_field if window.has_times else None
-    return Sweep(scope, share, seed, time_field, window.times, window.held_out_from_ms)
+    return Sweep(
+        scope,
+        share,
+        share * window.total_rows,
+        seed,
+        time_field,
+        window.times,
+        window.held_out_from_ms,
+    )

@@ -106,7 +106,7 @@ def training_steps(
     if sweep:
         on_stage("Searching the whole window for anomalies")
         sample.pack()
-        swept = yield from sweep.search(features, judge, guards, scores, window.total_rows)
+        swept = yield from sweep.search(features, judge, guards, scores[~held_out])
         cut = swept.cut(rate)
         if swept.tripping:
             tripping = Columns.concatenate(swept.tripping)

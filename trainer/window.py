@@ -78,7 +78,9 @@ def _arrange(
         rows = rows[np.argsort(times_ms[rows], kind="stable")]
         span_ms = last_ms - first_ms - _overlap_ms(scope.incidents, first_ms, last_ms)
         if span_ms and len(rows):
-            held_out_from_ms = int(times_ms[rows[int(len(rows) * (1 - HELD_OUT_SHARE))]])
+            border_ms = int(times_ms[rows[int(len(rows) * (1 - HELD_OUT_SHARE))]])
+            # Where most events share the first time, none would be left to learn from.
+            held_out_from_ms = border_ms if border_ms > first_ms else None
     elif len(rows) and time_field:
         raise InvalidSettings(f"no event has a time in the time field {time_field!r}")
     elif len(rows) and scope.incidents:

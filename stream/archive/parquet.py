@@ -33,6 +33,7 @@ def writer_options(rows: pa.Table) -> dict[str, Any]:
     encodings |= {name: "DELTA_BINARY_PACKED" for name in _RISING if name in leaves}
     return {
         "compression": "zstd",
+        "write_page_checksum": True,  # Or a damaged page could read as other values.
         "column_encoding": encodings,
         "use_dictionary": [
             path for path, values in leaves.items() if path not in encodings and _repeats(values)

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from stream.rules.archive_format import RESERVED
 from stream.rules.columns import Columns, Indexes, Mask
 from stream.rules.explain import Origin
 from stream.rules.tables import ArchiveRows, TableRows
@@ -130,7 +131,8 @@ class Batch:
         place = f"{purpose} {self.file.removeprefix(self.root).lstrip('/')}"
         bits = np.random.PCG64([seed, int.from_bytes(place.encode())])
         first, last = self.row_numbers[[0, -1]].tolist()
-        chances = np.random.Generator(bits.advance(first)).random(last - first + 1)
+        chances = np.empty(last - first + 1)
+        np.random.Generator(bits.advance(first)).random(out=chances)
         return chances if len(chances) == len(self) else chances[self.row_numbers - first]
 
     def in_topics(self, topics: Collection[str] | None) -> Mask:
@@ -144,19 +146,23 @@ class Batch:
         return self.take(rows).content.events(fields)
 
     def origins(self, rows: RowNumbers) -> list[Origin]:
-        taken = self.take(rows)
-        numbers = taken.row_numbers.tolist()
-        if isinstance(taken.content, ArchiveRows):
+        rows = np.asarray(rows, np.int64)
+        numbers = self.row_numbers[rows].tolist()
+        if isinstance(self.content, ArchiveRows):
+            own = self.content.table.select(
+                [n for n in self.content.table.column_names if n in RESERVED]
+            )
+            origins = ArchiveRows(own).take(rows).origins()
             return [
                 origin._replace(source=origin.source | {"file": self.file, "row": number})
-                for origin, number in zip(taken.content.origins(), numbers, strict=True)
+                for origin, number in zip(origins, numbers, strict=True)
             ]
-        times = [NO_TIME] * len(taken) if taken.times_ms is None else taken.times_ms.tolist()
+        times = [NO_TIME] * len(rows) if self.times_ms is None else self.times_ms[rows].tolist()
         # Every pipe has the same name, so there the event itself tells one from another.
         places = (
-            [message.decode() for message in taken.messages()]
+            [message.decode() for message in self.take(rows).messages()]
             if self.is_piped
-            else [os.path.realpath(self.file)] * len(taken)
+            else [os.path.realpath(self.file)] * len(rows)
         )
         return [
             row_origin(self.file, number, place, None if time_ms == NO_TIME else time_ms)

@@ -15,7 +15,7 @@ from stream.rules.tables.rows import Paths
 from trainer.data.files import DataFile, FileGone
 from trainer.data.listing import find_moved
 from trainer.data.needs import Needs
-from trainer.data.packing import packed
+from trainer.packing import packed
 
 MAX_UNPACKED_BYTES = 2**30
 
@@ -87,6 +87,17 @@ def read_parquet(file: DataFile, rows: range, needs: Needs) -> Iterator[Decoded]
         else:
             if rows:
                 raise InvalidData(f"{holder.name}: has fewer rows than it had; it was rewritten")
+
+
+def read_identities(file: DataFile, rows: range) -> pa.Table:
+    """The source events of an archive file's rows."""
+    parts = []
+    for table, _ in read_parquet(file, rows, Needs()):
+        names = [name for name in archive_format.IDENTITY if name in table.schema.names]
+        # The rest may come from the file's successor, whose topics are encoded in another way.
+        topics = table[archive_format.TOPIC].cast(pa.string())
+        parts.append(pa.table(table.select(names)).set_column(0, archive_format.TOPIC, topics))
+    return pa.concat_tables(parts)
 
 
 def _read(file: DataFile, rows: range, needs: Needs) -> Iterator[Decoded]:

@@ -3,8 +3,10 @@
 The division depends only on the files, so every engine gives the same results.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
@@ -12,21 +14,24 @@ import orjson
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from stream.archive.names import is_merged
 from stream.clock import read_time
 from stream.errors import InvalidData
 from stream.rules.archive_format import OFFSET, PARTITION, TIME, TOPIC, is_archive
 from trainer.data.files import DataFile, FileGone
 from trainer.data.listing import find_moved
 from trainer.data.needs import ALWAYS, Period
-from trainer.data.packing import packed
-from trainer.data.parquet import open_parquet, row_groups
-from trainer.data.repeats import Run, runs_of
+from trainer.data.parquet import open_parquet, read_identities, row_groups
+from trainer.data.repeats import Run, overlapping, runs_of
+from trainer.engines.engine import Engine
+from trainer.packing import packed
 
 PART_ROWS = 250_000
 
 _MAX_PARTS = 2000
 _MAX_SPANS_PER_FILE = 64  # Each reads the file's footer again, which grows with the file.
 _ROWS_PER_OPENING = 5000  # What opening a file costs, in rows read.
+_SURVEYED_AT_ONCE_BYTES, _BYTES_PER_OPENING = 64 << 20, 2 << 20
 _TEXT_BYTES_PER_ROW, _COMPRESSED_BYTES_PER_ROW = 100, 15
 _TICKS_PER_MS = {"milliseconds": 1, "microseconds": 10**3, "nanoseconds": 10**6}
 
@@ -37,7 +42,7 @@ class Span:
     rows: range | None = None  # None: all of a file that can be read only from its start.
     period: Period = ALWAYS  # No row's time is outside it.
     may_repeat: bool = False  # Its own rows, or those of `overlaps`.
-    overlaps: tuple["Span", ...] = ()
+    overlaps: tuple[tuple[DataFile, range], ...] = ()
     problem: str | None = None  # Why the file cannot be read.
 
     @property
@@ -60,6 +65,32 @@ class Surveyed(NamedTuple):
     runs: Sequence[Run] = ()
 
 
+def plan_on(
+    engine: Engine,
+    files: Sequence[DataFile],
+    time_field: str | None,
+    period: Period,
+    on_progress: Callable[[], None],
+) -> list[Span]:
+    """`spans_of` the `survey`, with the footers read side by side."""
+
+    def size_of(file: DataFile) -> int:
+        return (file.size or 0) + _BYTES_PER_OPENING
+
+    def heeded(surveyed: Iterable[Surveyed | None]) -> Iterator[Surveyed]:
+        for each in surveyed:
+            on_progress()
+            yield from filter(None, [each])
+
+    least = max(sum(map(size_of, files)) // _MAX_PARTS, _SURVEYED_AT_ONCE_BYTES)
+    packs = list(packed(files, size_of, least))
+    task = partial(survey, time_field=time_field, period=period)
+    if len(packs) <= 1:
+        return list(spans_of(task(files)))
+    with closing(engine.run(task, packs)) as surveyed:
+        return list(spans_of(heeded(surveyed)))
+
+
 def survey(files: Iterable[DataFile], time_field: str | None, period: Period) -> Iterator[Surveyed]:
     """The row groups that can hold events of the period, from each file's footer."""
     for file in files:
@@ -72,7 +103,7 @@ def survey(files: Iterable[DataFile], time_field: str | None, period: Period) ->
 def spans_of(surveyed: Iterable[Surveyed]) -> Iterator[Span]:
     """Neighbouring row groups as one span, and each that may hold repeats as its own."""
     for _, neighbours in groupby(surveyed, lambda each: each.span.file.path.parent):
-        for _, of_file in groupby(_with_overlaps(neighbours), lambda span: span.file.path):
+        for _, of_file in groupby(_with_overlaps(list(neighbours)), lambda span: span.file.path):
             groups = list(of_file)
             rows = sum(len(span.rows or ()) for span in groups)
             least = max(rows // _MAX_SPANS_PER_FILE, PART_ROWS)
@@ -96,13 +127,9 @@ def _survey_file(file: DataFile, time_field: str | None, period: Period) -> list
     except FileGone:
         if (moved := find_moved(file)) is None:
             raise
-    # Its rows keep their name and numbers. Their runs are taken too wide, which is safe.
-    first, found = moved.first_row, []
-    for span, runs in _survey_file(moved.file, time_field, period):
-        if span.rows:
-            own = range(max(span.rows.start - first, 0), min(span.rows.stop - first, moved.rows))
-            found += [Surveyed(Span(file, own, span.period), runs)] * bool(own)
-    return found
+    # Its rows keep their name and their numbers, and are read from where they went.
+    rows = range(moved.rows)
+    return [Surveyed(Span(file, rows), runs_of(read_identities(file, rows)))] if rows else []
 
 
 def _survey_groups(file: DataFile, time_field: str | None, period: Period) -> Iterator[Surveyed]:
@@ -123,9 +150,7 @@ def _plain_column(parquet: pq.ParquetFile, field: str | None) -> int | None:
     schema = parquet.schema_arrow
     if field is None or "." in field or schema.get_field_index(field) < 0:
         return None
-    if schema.field(field).type != pa.int64() and not pa.types.is_timestamp(
-        schema.field(field).type
-    ):
+    if (kind := schema.field(field).type) != pa.int64() and not pa.types.is_timestamp(kind):
         return None
     paths = parquet.reader.column_paths
     return int(paths.index([field]))
@@ -149,21 +174,18 @@ def _period_of(metadata: pq.FileMetaData, group: int, column: int | None) -> Per
     return Period(first_ms, last_ms + 2)  # Fractions of a millisecond may round up.
 
 
-def _with_overlaps(neighbours: Iterable[Surveyed]) -> Iterator[Span]:
+def _with_overlaps(neighbours: Sequence[Surveyed]) -> Iterator[Span]:
     """Covers one hour's folder, since a repeat has the time of its original."""
-    earlier: dict[tuple[str, int], list[tuple[Run, Span]]] = {}
-    for span, runs in neighbours:
-        overlaps: dict[Span, None] = {}
-        for run in runs:
-            others = earlier.setdefault((run.topic, run.partition), [])
-            overlaps |= {
-                holder: None
-                for other, holder in others
-                if other.first_offset <= run.last_offset and run.first_offset <= other.last_offset
-            }
-            others.append((run, span))
-        may_repeat = bool(overlaps) or not all(run.rises for run in runs)
-        yield replace(span, may_repeat=True, overlaps=tuple(overlaps)) if may_repeat else span
+    spans = [each.span for each in neighbours]
+    # The earlier row counts, but a merged file's is the copy: it may be the one that is damaged.
+    ranks = [(is_merged(span.file.path.name), index) for index, span in enumerate(spans)]
+    for index, others in enumerate(overlapping([each.runs for each in neighbours])):
+        before = [spans[other] for other in sorted(others) if ranks[other] < ranks[index]]
+        if before or not all(run.rises for run in neighbours[index].runs):
+            overlaps = tuple((span.file, span.rows) for span in before if span.rows)
+            yield replace(spans[index], may_repeat=True, overlaps=overlaps)
+        else:
+            yield spans[index]
 
 
 def _stretches(groups: Sequence[Span]) -> Iterator[list[Span]]:

@@ -2,7 +2,8 @@
 
 import socket
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,13 +21,15 @@ from trainer.data.delimited import read_csv
 from trainer.data.files import DataFile
 from trainer.data.json_lines import read_json
 from trainer.data.needs import ALWAYS, Needs
-from trainer.data.parquet import read_parquet
+from trainer.data.parquet import read_identities, read_parquet
 from trainer.data.plan import Span, spans_of, survey
 from trainer.data.repeats import first_seen, runs_of
 from trainer.data.skipped import Skipped
 from trainer.data.times import TimeReader
 
 STANDARD_INPUT = "-"
+
+_FILES_ASKED_FOR_ORDER = 50
 
 
 @dataclass(frozen=True)
@@ -82,8 +85,10 @@ class Reader:
         if self._root.is_folder and file.is_pipe:
             raise InvalidData(f"{file.name}: not a regular file")
         if span.rows is not None:
-            earlier = map(_identities, span.overlaps)
-            fresh = first_seen(_identities(span), earlier) if span.may_repeat else None
+            fresh = None
+            if span.may_repeat:
+                others = (read_identities(*each) for each in span.overlaps)
+                fresh = first_seen(read_identities(file, span.rows), others)
             yield from _without_repeats(self._of_parquet(file, span.rows), fresh, span.rows.start)
             return
         with file.reading():
@@ -124,6 +129,17 @@ class Reader:
                 yield from batch.bounded()
 
 
+def primed_times(root: Root, spans: Sequence[Span]) -> TimeReader:
+    """A reader that has learned from the first files whether the day or the month comes first."""
+    times = TimeReader()
+    for span in spans[:_FILES_ASKED_FOR_ORDER] if root.time_field and len(spans) > 1 else ():
+        with suppress(InvalidData):  # The scan itself names it.
+            next(Reader(root, Needs(), Skipped(), times).of_part([span]), None)
+        if not times.wants_order:
+            break
+    return times.blank()
+
+
 def _numbered(name: str, parts: Iterable[Rows]) -> Iterator[Batch]:
     first = 0
     for rows in parts:
@@ -133,17 +149,6 @@ def _numbered(name: str, parts: Iterable[Rows]) -> Iterator[Batch]:
 def _without_repeats(batches: Iterable[Batch], fresh: Mask | None, first: int) -> Iterator[Batch]:
     for batch in batches:
         yield batch if fresh is None else batch.take(fresh[batch.row_numbers - first].nonzero()[0])
-
-
-def _identities(span: Span) -> pa.Table:
-    tables = (each.table for each in read_parquet(span.file, span.rows or range(0), Needs()))
-    # One part may come from the file and the rest from its successor, with other encodings.
-    return pa.concat_tables(map(_plain_identities, tables))
-
-
-def _plain_identities(table: pa.RecordBatch) -> pa.Table:
-    names = [name for name in IDENTITY if name in table.schema.names]
-    return pa.table(table.select(names)).set_column(0, names[0], table[names[0]].cast(pa.string()))
 
 
 def _with_fields(table: pa.RecordBatch, partition: dict[str, str]) -> pa.RecordBatch:

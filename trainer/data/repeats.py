@@ -1,6 +1,6 @@
 """Finding the archived rows that were written again after a crash."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +12,13 @@ from stream.rules.columns import Mask
 
 
 class Run(NamedTuple):
-    """Offsets of one partition that rise from row to row. Only runs that overlap can repeat."""
+    """The offsets that some rows have in one partition. Only runs that overlap can repeat."""
 
     topic: str
     partition: int
     first_offset: int
     last_offset: int
-    rises: bool
+    rises: bool  # From each row to the next.
 
 
 def runs_of(identities: pa.Table) -> list[Run]:
@@ -34,9 +34,27 @@ def runs_of(identities: pa.Table) -> list[Run]:
     runs = []
     for same in np.split(order, np.flatnonzero(np.diff(streams[order])) + 1):
         if len(own := offsets[same]):
-            stream = topics[same[0]].as_py(), int(partitions[same[0]])
-            runs.append(Run(*stream, int(own.min()), int(own.max()), (np.diff(own) > 0).all()))
+            stream = topics[same[0]].as_py() or "", int(partitions[same[0]])
+            rises = bool((np.diff(own) > 0).all())
+            runs.append(Run(*stream, int(own.min()), int(own.max()), rises))
     return runs
+
+
+def overlapping(runs: Sequence[Sequence[Run]]) -> list[set[int]]:
+    """For each group of rows, given by its runs, the other groups that it may share rows with."""
+    found: list[set[int]] = [set() for _ in runs]
+    reaching: list[tuple[Run, int]] = []
+    for run, group in sorted((run, group) for group, own in enumerate(runs) for run in own):
+        reaching = [
+            (other, holder)
+            for other, holder in reaching
+            if other[:2] == run[:2] and other.last_offset >= run.first_offset
+        ]
+        for _, holder in reaching:
+            found[group].add(holder)
+            found[holder].add(group)
+        reaching.append((run, group))
+    return found
 
 
 def first_seen(identities: pa.Table, earlier: Iterable[pa.Table] = ()) -> Mask:

@@ -171,7 +171,9 @@ class Reservoir:
         keys = np.concatenate([chunk.keys for chunk in self._chunks])
         order = np.argsort(keys)
         weights = np.concatenate([chunk.weights for chunk in self._chunks])[order].cumsum()
-        if (fitting := max(min(max_rows, weights.searchsorted(MAX_HELD_BYTES)), 1)) < len(keys):
+        if (fitting := max(min(max_rows, int(weights.searchsorted(MAX_HELD_BYTES))), 1)) < len(
+            keys
+        ):
             self._limit = min(self._limit, float(keys[order[fitting]]))
         for index, chunk in enumerate(self._chunks):  # In place, so that two copies are never held.
             self._chunks[index] = chunk.only(chunk.keys < self._limit)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from functools import cached_property, partial, reduce
 from operator import or_
 from pathlib import Path
@@ -16,9 +17,8 @@ from trainer.data.folding import Folded, Folding, merged
 from trainer.data.jobs import Job, StreamingJob
 from trainer.data.listing import is_folder, list_files, locate
 from trainer.data.needs import ALWAYS, Needs, Period, any_field
-from trainer.data.packing import packed
-from trainer.data.plan import Span, parts_of, spans_of, survey
-from trainer.data.reader import STANDARD_INPUT, Reader, Root
+from trainer.data.plan import Span, parts_of, plan_on, spans_of, survey
+from trainer.data.reader import STANDARD_INPUT, Reader, Root, primed_times
 from trainer.data.skipped import Skipped
 from trainer.data.times import TimeReader
 from trainer.engines.engine import Engine
@@ -26,10 +26,6 @@ from trainer.engines.threads import Threads, read_ahead
 
 _Result = TypeVar("_Result")
 _Output = TypeVar("_Output")
-
-_SURVEYED_AT_ONCE_BYTES = 64 << 20
-_BYTES_PER_OPENING = 2 << 20
-_MAX_SURVEYS = 2000
 
 
 def open_data(
@@ -102,7 +98,8 @@ class Source:
     def head(self) -> Batch | None:
         """The first events, with all their fields. A pipe has them once its reading has begun."""
         if self._head is None and not self.is_stream:
-            first = self._first_batch(Needs(others=[any_field]), TimeReader())
+            needs = Needs(others=[any_field], period=self._period)
+            first = next(self._read_here(needs, self._lazy_spans(), Skipped(), TimeReader()), None)
             self._head = first and first.head()
         return self._head
 
@@ -113,38 +110,47 @@ class Source:
     def scan(self, jobs: Sequence[Job[Any]]) -> list[Any]:
         """Read the data once for all the jobs. Each gives its result, or what it raised."""
         results = [job.start() for job in jobs]
-        for report in self._fold(jobs, None):
-            if report.results:
-                results = list(map(merged, jobs, results, report.results))
+        with self._fold(jobs, None) as reports:
+            for report in reports:
+                if report.results:
+                    results = list(map(merged, jobs, results, report.results))
         return results
 
     def stream(self, job: StreamingJob[_Result, _Output]) -> Generator[_Output, None, _Result]:
         """Yield the job's output in the order of the data, and return its result."""
         result = job.start()
-        for report in self._fold([job], job.drain):
-            if report.output:
-                yield report.output
-            if report.results and isinstance(
-                result := merged(job, result, report.results[0]), Exception
-            ):
-                raise result
+        with self._fold([job], job.drain) as reports:
+            for report in reports:
+                if report.output:
+                    yield report.output
+                if report.results:
+                    result = merged(job, result, report.results[0])
+                if isinstance(result, Exception):
+                    raise result
         return result
 
+    @contextmanager
     def _fold(
         self, jobs: Sequence[Job[Any]], drain: Callable[[Any], Any] | None
-    ) -> Iterator[Folded]:
+    ) -> Iterator[Iterator[Folded]]:
+        """Its threads end with the block. One that was left waiting would hang the exit."""
         needs = reduce(or_, (job.needs for job in jobs))
         needs = needs.during(needs.period.within(self._period))
         periods = {job.needs.period for job in jobs}
         spans = [span for span in self._spans if any(map(span.period.meets, periods))]
         folding, parts = Folding(self._root, needs, jobs, drain), parts_of(spans)
         self._begin()
-        reports: Iterable[Folded | None]
+        self.times = self._primed_times.blank()
         if self._has_files and not self.is_stream and (len(parts) > 1 or not self._is_local):
-            reports = self._engine.run(partial(folding.of_part, self._primed_times), parts)
-        else:
-            batches = self._read_here(needs, spans, self.skipped, self.times)
-            reports = folding.of_batches(batches if self.is_stream else read_ahead(batches))
+            task = partial(folding.of_part, self._primed_times)
+            with closing(self._engine.run(task, parts)) as reports:
+                yield self._heeded(reports)
+            return
+        batches = self._read_here(needs, spans, self.skipped, self.times)
+        with closing(batches if self.is_stream else read_ahead(batches)) as batches:
+            yield self._heeded(folding.of_batches(batches))
+
+    def _heeded(self, reports: Iterable[Folded | None]) -> Iterator[Folded]:
         rows = 0
         for report in reports:
             rows += report.rows if report else 0
@@ -163,7 +169,7 @@ class Source:
 
     def _read_here(
         self, needs: Needs, spans: Iterable[Span], skipped: Skipped, times: TimeReader
-    ) -> Iterator[Batch]:
+    ) -> Generator[Batch, None, None]:
         reader = Reader(self._root, needs, skipped, times)
         if self._has_files:
             batches = reader.of_part(spans)
@@ -174,17 +180,9 @@ class Source:
                 self._head = batch.head()
             yield batch
 
-    def _first_batch(self, needs: Needs, times: TimeReader) -> Batch | None:
-        needs = needs.during(self._period)
-        return next(self._read_here(needs, self._lazy_spans(), Skipped(), times), None)
-
     @cached_property
     def _primed_times(self) -> TimeReader:
-        """Every part learns from the first events whether the day or the month comes first."""
-        times = TimeReader()
-        if self.time_field is not None:
-            self._first_batch(Needs(), times)
-        return times
+        return primed_times(self._root, self._spans)
 
     @property
     def _is_local(self) -> bool:
@@ -199,15 +197,5 @@ class Source:
 
     @cached_property
     def _spans(self) -> list[Span]:
-        def size_of(file: DataFile) -> int:
-            return (file.size or 0) + _BYTES_PER_OPENING
-
-        files = list(self._files())
-        least = max(sum(map(size_of, files)) // _MAX_SURVEYS, _SURVEYED_AT_ONCE_BYTES)
-        packs = list(packed(files, size_of, least))
-        task = partial(survey, time_field=self.time_field, period=self._period)
-        surveyed = []
-        for each in self._engine.run(task, packs) if len(packs) > 1 else task(files):
-            self.on_progress(0)
-            surveyed += filter(None, [each])
-        return list(spans_of(surveyed))
+        files, tell = list(self._files()), partial(self.on_progress, 0)
+        return plan_on(self._engine, files, self.time_field, self._period, tell)

@@ -1,6 +1,7 @@
 """The times of one source, whose other rows can tell what 03/04/2027 means."""
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream.clock import read_time
@@ -18,6 +19,7 @@ class TimeReader:
 
     def __init__(self) -> None:
         self.unreadable = 0
+        self.wants_order = False  # It has met dates like 03/04/2027, and none that shows it.
         self._day_first: bool | None = None
         self._example = ""
 
@@ -33,6 +35,8 @@ class TimeReader:
                 self._day_first = _shown_order(columns, field, dated)
                 if self._day_first is not None:
                     times_ms = read_times(columns, field, day_first=self._day_first)
+            first = _numeric_dates(columns, field, np.flatnonzero(present)[:1])
+            self.wants_order = self._day_first is None and first.null_count < len(first)
         failed = np.flatnonzero(present & (times_ms == NO_TIME))
         if len(failed) and not self.unreadable:
             self._example = _describe(columns, field, failed[0])
@@ -62,10 +66,14 @@ class TimeReader:
 
 def _shown_order(columns: Columns, field: str, rows: Indexes) -> bool | None:
     """Whether the day comes first, if the dates that can be read only one way agree."""
-    texts = columns.take(rows, [field]).strings(0)
-    dates = pc.extract_regex(texts, r"(?:^|\s)(?P<first>\d\d?)[/-](?P<second>\d\d?)[/-]\d\d")
+    dates = _numeric_dates(columns, field, rows)
     first, second = (pc.max(part.cast("int64")).as_py() or 0 for part in dates.flatten())
     return None if (first > 12) == (second > 12) else first > 12
+
+
+def _numeric_dates(columns: Columns, field: str, rows: Indexes) -> pa.StructArray:
+    texts = columns.take(rows, [field]).strings(0)
+    return pc.extract_regex(texts, r"(?:^|\s)(?P<first>\d\d?)[/-](?P<second>\d\d?)[/-]\d\d")
 
 
 def _describe(columns: Columns, field: str, row: int) -> str:

@@ -1,6 +1,6 @@
 """What an engine does, and opening the one that the settings name."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import Protocol, TypeVar
 
@@ -13,10 +13,10 @@ _Result = TypeVar("_Result")
 class Engine(Protocol):
     def run(
         self, task: Callable[[_Item], Iterator[_Result]], items: Sequence[_Item]
-    ) -> Iterator[_Result | None]:
+    ) -> Generator[_Result | None, None, None]:
         """Give what `task` yields for each item, in the items' order.
 
-        None means that the work goes on; it lets the caller show progress, or stop.
+        None means that the work goes on; it lets the caller show progress, or stop by closing it.
         """
 
 

@@ -1,6 +1,7 @@
 """The Spark engine. Executors run the very tasks that the local engine gives its threads."""
 
 import os
+import pickle
 import re
 import shutil
 import sys
@@ -14,6 +15,7 @@ from threading import Thread
 from typing import Any, TypeVar
 
 from stream.errors import InvalidSettings, RulecastError
+from trainer.packing import packed
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -25,7 +27,7 @@ _DEFAULTS = {
     "spark.ui.enabled": "false",  # It would listen on every interface, with no password.
     "spark.ui.showConsoleProgress": "false",
 }
-_TASKS_FETCHED_AT_ONCE = 64
+_FETCHED_AT_ONCE_BYTES = 128 << 20
 _LOOK_SECONDS = 0.25
 _CAUSE = re.compile(r"^(?:Caused by: |: )?(?:[\w$]+\.)*(\w+): (\S.*)$", re.MULTILINE)
 
@@ -51,7 +53,7 @@ class Spark:
 
     def run(
         self, task: Callable[[_Item], Iterator[_Result]], items: Sequence[_Item]
-    ) -> Iterator[_Result | None]:
+    ) -> Generator[_Result | None, None, None]:
         if not items:
             return
         if self._context is None:
@@ -61,13 +63,12 @@ class Spark:
         shared = context.broadcast(self._pyspark.cloudpickle.dumps(task))
         results = context.parallelize(items, len(items)).flatMap(partial(_on_executor, shared))
         try:
-            if len(items) > _TASKS_FETCHED_AT_ONCE:
-                # All run at once, and wait on the executors until the driver has room for them.
-                results.persist(self._pyspark.StorageLevel.DISK_ONLY)
-                yield from self._await(results.count)
-            for first in range(0, len(items), _TASKS_FETCHED_AT_ONCE):
-                tasks = list(range(len(items))[first : first + _TASKS_FETCHED_AT_ONCE])
-                yield from (yield from self._await(partial(context.runJob, results, iter, tasks)))
+            # All run at once, and wait on the executors until the driver has room for them.
+            results.persist(self._pyspark.StorageLevel.DISK_ONLY)
+            sizes = yield from self._await(results.mapPartitions(_total_size).collect)
+            for tasks in packed(range(len(items)), sizes.__getitem__, _FETCHED_AT_ONCE_BYTES):
+                fetched = yield from self._await(partial(context.runJob, results, iter, tasks))
+                yield from map(pickle.loads, fetched)
         finally:
             if self._is_alive():
                 context.cancelJobGroup(self._group)
@@ -141,11 +142,13 @@ class Spark:
         return any(stage and stage.numActiveTasks for stage in stages)
 
 
-def _on_executor(shared: Any, item: Any) -> Iterator[Any]:
-    from pyspark import cloudpickle
+def _on_executor(shared: Any, item: Any) -> Iterator[bytes]:
+    task = pickle.loads(shared.value)
+    return (pickle.dumps(result) for result in task(item) if result is not None)
 
-    task = cloudpickle.loads(shared.value)
-    return (result for result in task(item) if result is not None)
+
+def _total_size(results: Iterator[bytes]) -> list[int]:
+    return [sum(map(len, results))]
 
 
 def _cause(error: BaseException) -> str:

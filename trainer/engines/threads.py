@@ -1,7 +1,7 @@
 """The local engine. Arrow and the kernels release the GIL, so threads fill the cores."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from threading import Condition
 from typing import Generic, TypeVar
@@ -19,7 +19,7 @@ _RESULTS_AHEAD = 16
 class Threads:
     def run(
         self, task: Callable[[_Item], Iterator[_Result]], items: Sequence[_Item]
-    ) -> Iterator[_Result | None]:
+    ) -> Generator[_Result | None, None, None]:
         threads = min(pa.cpu_count(), _MAX_THREADS, len(items))
         started: deque[_Relay[_Result]] = deque()
         with ThreadPoolExecutor(max(threads, 1)) as pool:
@@ -34,7 +34,7 @@ class Threads:
                     relay.abandon()
 
 
-def read_ahead(results: Iterator[_Result]) -> Iterator[_Result]:
+def read_ahead(results: Iterator[_Result]) -> Generator[_Result, None, None]:
     """Make the next result on another thread while the caller uses this one."""
     with ThreadPoolExecutor(1) as pool:
         relay = _Relay(results, pool, 1)

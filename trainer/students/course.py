@@ -34,7 +34,8 @@ class Course:
         self._fitted, self._held_out = self._examples[~held_out], self._examples[held_out]
         # Far-fetched rows teach a sum how its terms add up, but would waste a DNF's few rules.
         self._likely = likely[~held_out[: len(likely)]]
-        self.exam = Judge(self._held_out, self._grid.depth)
+        # Most made-up anomalies are blatant, and on those any two students would tie.
+        self.exam = Judge(self._held_out, self._grid.depth, lifelike=True)
 
     def dnf(self) -> Points:
         """The rules as a scorecard with a threshold of 1."""

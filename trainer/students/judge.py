@@ -14,12 +14,14 @@ _MADE_UP_WORTH = 200
 
 
 class Judge:
-    def __init__(self, examples: Examples, depth: int) -> None:
+    def __init__(self, examples: Examples, depth: int, *, lifelike: bool = False) -> None:
         self.sheet = Sheet(examples.cells, depth)
         self._flagged = examples.flagged
         made_up = examples.stands_for == 0
         worth = min(1, _MADE_UP_WORTH / max(1, int((made_up & self._flagged).sum())))
         self._weights = np.where(made_up, worth, examples.stands_for)
+        if lifelike:
+            self._weights = examples.lifelike_weights()
 
     def f1(self, points: Mapping[Rule, float], threshold: float) -> float:
         flags: Flags = self.sheet.totals(points.items()) >= threshold

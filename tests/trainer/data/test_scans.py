@@ -3,20 +3,26 @@
 import json
 import random
 import shutil
+import threading
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from rulecast import RuleSet
+from stream.archive.upkeep.tidy import Upkeep
 from stream.bands.settings import SeriesSettings
 from stream.clock import HOUR_MS
 from stream.errors import InvalidData
 from stream.rules.document import Condition, parse_document
+from stream.rules.tables import frames
 from tests.support.lake import write_archive
+from trainer import sweep
 from trainer.backtest import Labels, run_backtest, to_json
 from trainer.data import open_data, parquet, plan, reservoir
 from trainer.data.jobs import fitting_groups, run_alone, run_together, scanned
+from trainer.data.listing import list_files
 from trainer.data.needs import Period
 from trainer.data.sample import draw_sample
 from trainer.data.scope import Counting, Scope
@@ -251,11 +257,71 @@ def test_repeats_are_found_across_parts(archive, divided):
         assert sorted(columns.as_numbers("n")) == list(range(9))
 
 
-def test_each_part_learns_from_the_first_whether_days_come_first(tmp_path, divided):
-    (tmp_path / "1.csv").write_text("t,n\n31/03/2027,1\n")
-    (tmp_path / "2.csv").write_text("t,n\n01/04/2027,1\n")
-    for [count] in divided(lambda: open_data(tmp_path, time_field="t").scan([Counting(Scope())])):
-        assert count.last_ms - count.first_ms == 24 * HOUR_MS
+def test_each_part_learns_from_the_first_files_whether_days_come_first(tmp_path, divided):
+    for number, day in enumerate(["01/01", "02/01", "13/01", "01/02"]):
+        (tmp_path / f"{number}.csv").write_text(f"t,n\n{day}/2027,1\n")
+
+    def scan():
+        source = open_data(tmp_path, time_field="t")
+        return source.scan([Counting(Scope())])[0], source.times.problem
+
+    for count, problem in divided(scan):
+        assert (count.last_ms - count.first_ms, problem) == (31 * 24 * HOUR_MS, None)
+
+
+def test_a_failed_scan_leaves_no_thread_waiting(tmp_path, divided, monkeypatch):
+    monkeypatch.setattr(frames, "MAX_BATCH_CELLS", 10)
+    pq.write_table(pa.table({"n": range(9000)}), tmp_path / "e.parquet", row_group_size=3000)
+
+    def fail():
+        source, before = open_data(tmp_path), threading.active_count()
+        source.on_progress = lambda rows: rows and 1 / 0
+        with pytest.raises(ZeroDivisionError) as kept:  # Its traceback keeps every frame alive.
+            source.scan([Counting(Scope(LOGIN))])
+        return threading.active_count() - before, kept
+
+    assert [left for left, _ in divided(fail)] == [0, 0]
+
+
+def test_a_burst_in_the_latest_events_does_not_move_the_cut_of_a_rare_budget():
+    numbers = np.random.default_rng(0).normal(size=200_000)
+    numbers[-30_000:] += 50
+    table = pa.table({"time": 1_800_000_000 + np.arange(200_000), "n": numbers})
+    options = TrainingOptions(alert_rate=0.001, max_rows=5000, form="dnf", guards=False)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sweep, "_TOP_ROWS", 3000)
+        trained = train_model(open_data(table), options)
+    assert 100 < RuleSet(trained.document).flags(table[:160_000]).sum() < 240
+
+
+def tidy(archive):
+    list(Upkeep(archive.folder, lambda *_: None).days())
+
+
+def test_files_that_are_merged_after_their_listing_are_read_once_each(archive, reads, monkeypatch):
+    for number in range(12):
+        archive.write([{"n": number}], first_offset=number)
+    listed = list(list_files(archive.folder, None, None))
+    tidy(archive)
+    monkeypatch.setattr("trainer.data.source.list_files", lambda *_: iter(listed))
+    assert not any(file.path.exists() for file in listed)
+    assert drawn(archive.folder, 1000)[1].as_numbers("n").tolist() == list(range(12))
+    assert len(reads) == 2 * 12  # For their offsets, and for their events.
+
+
+def test_a_changed_byte_is_noticed_and_intact_copies_of_the_rows_count(archive):
+    for first in range(0, 3000, 1000):
+        archive.write([{"n": n / 7} for n in range(first, first + 1000)], first_offset=first)
+    originals = {file: file.read_bytes() for file in archive.folder.rglob("*.parquet")}
+    tidy(archive)
+    [merged] = archive.folder.rglob("*.parquet")
+    chunk, content = pq.read_metadata(merged).row_group(0).column(6), bytearray(merged.read_bytes())
+    content[chunk.data_page_offset + chunk.total_compressed_size - 9] ^= 1
+    for file, written in (originals | {merged: content}).items():
+        file.write_bytes(written)
+    source = open_data(archive.folder)
+    assert sum(map(len, source.batches())) == 3000
+    assert "checksum" in str(source.skipped)
 
 
 def test_work_is_grouped_so_that_it_fits_in_memory():

@@ -41,7 +41,7 @@ from trainer.scoring import Scoring
 
 data, version, properties = sys.argv[1], Path(sys.argv[2]), json.loads(sys.argv[3])
 rules, teacher = load(version / "rules.json").document, (version / "teacher.npz").read_bytes()
-spark._TASKS_FETCHED_AT_ONCE = 1
+spark._FETCHED_AT_ONCE_BYTES = 1
 for name in ("local", "spark"):
     with open_engine(name, properties, 120) as engine:
         backtest = run_backtest(Scoring(rules, open_data(data, engine=engine)), with_spreads=True)
