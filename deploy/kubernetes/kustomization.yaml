@@ -10,4 +10,4 @@ resources:
 images:
   - name: rulecast
     newName: rulecast # Where you pushed the image.
-    newTag: 0.1.0
+    newTag: 0.2.0

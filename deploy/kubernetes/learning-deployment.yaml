@@ -26,7 +26,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: archiver
-          image: rulecast:0.1.0
+          image: rulecast:0.2.0
           args: [run, archiver]
           env:
             - {name: RULECAST_CONFIG, value: /etc/rulecast/rulecast.toml}
@@ -60,7 +60,7 @@ spec:
             - {name: tmp, mountPath: /tmp}
             - {name: data, mountPath: /data}
         - name: trainer
-          image: rulecast:0.1.0
+          image: rulecast:0.2.0
           args: [run, trainer]
           env:
             - {name: RULECAST_CONFIG, value: /etc/rulecast/rulecast.toml}

@@ -22,7 +22,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: scorer
-          image: rulecast:0.1.0
+          image: rulecast:0.2.0
           args: [run, scorer]
           env:
             - {name: RULECAST_CONFIG, value: /etc/rulecast/rulecast.toml}
