@@ -37,6 +37,10 @@ class Run(NamedTuple):
 
 def fill(site: Deployment, topic: str, events: list[bytes], count: int) -> None:
     site.admin.create_topics([NewTopic(topic, PARTITIONS)])[topic].result()
+    append(site, topic, events, count)
+
+
+def append(site: Deployment, topic: str, events: list[bytes], count: int) -> None:
     batching = {"compression.type": "lz4", "linger.ms": 50, "enable.idempotence": True}
     producer = Producer(site.client | batching)
     for number in range(count):

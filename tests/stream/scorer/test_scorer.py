@@ -141,6 +141,23 @@ def test_a_dead_letter_too_large_to_send_is_cut_and_marked(site):
     assert len(site.anomalies()) == 1
 
 
+def test_an_anomaly_too_large_for_the_client_or_the_topic_is_sent_without_its_details(site):
+    site.configure(include_fields=["body"])
+    site.create_topics().publish(above("ms", 900))
+    site.set_topic(site.topic, "max.message.bytes", 10 << 20)
+    site.set_topic(site.anomalies_topic, "max.message.bytes", 50_000)
+    bodies = (b'"%s"' % os.urandom(size).hex().encode() for size in (1 << 20, 100_000, 1))
+    deep = (b"[" * 1023 + body + b"]" * 1023 if len(body) > 9 else body for body in bodies)
+    site.send((b'{"ms":999,"body":%s}' % body for body in deep), partition=0)
+    site.start("scorer", "--from", "earliest")
+    site.drain("scorer")
+
+    found = {each["source"]["offset"]: each for each in site.anomalies()}
+    assert [found[offset].get("cut") for offset in range(3)] == [True, True, None]
+    assert [("fields" in found[offset]) for offset in range(3)] == [False, False, True]
+    assert {each["reason"] for each in found.values()} == {"ms is 999 (above 900)"}
+
+
 def test_events_past_a_limit_are_dead_letters_even_at_the_brokers_own_limit(site):
     site.create_topics().publish(above("ms", 900))
     # As large as a topic takes by default, and so too large for its dead letter's headers to fit.
