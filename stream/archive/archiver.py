@@ -53,7 +53,7 @@ class Archiver:
         self._metrics.held_events.inc(len(batch))
         self._gathered.append(batch)
         self._gathered_events += len(batch)
-        self._gathered_bytes += sum(map(len, batch.values))
+        self._gathered_bytes += int(batch.sizes.sum())
         if self._gathered_events >= _CONVERT_EVENTS or self._gathered_bytes >= _CONVERT_BYTES:
             with self._writing():
                 self._convert()

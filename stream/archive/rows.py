@@ -56,7 +56,7 @@ class RowMaker:
 
     def convert(self, batch: Batch) -> tuple[pa.Table, dict[int, InvalidEvent]]:
         """Give the rows, without columns that would be empty, and the unreadable events."""
-        events, scan = ExactEvents(batch.values), self._scanner.scan(batch.values)
+        events, scan = ExactEvents(batch.values), self._scanner.scan(batch.values, batch.sizes)
         if self._learn_fields(events, self._unfamiliar(scan)):
             self._scanner = Scanner(self._fields())
             scan = self._scanner.scan(batch.values)

@@ -48,6 +48,10 @@ class Batch:
         return len(self.messages)
 
     @cached_property
+    def sizes(self) -> NDArray[np.int64]:
+        return np.fromiter(map(len, self.values), np.int64, len(self))
+
+    @cached_property
     def topics(self) -> list[str]:
         return cast(list[str], list(map(Message.topic, self.messages)))
 

@@ -32,10 +32,11 @@ class Scanner:
         self.fields = tuple(dict.fromkeys(fields))
         self._paths = _path_tree(self.fields)
 
-    def scan(self, messages: Sequence[bytes]) -> Scan:
+    def scan(self, messages: Sequence[bytes], sizes: Indexes | None = None) -> Scan:
         """Never raises for a bad message: it is listed in `rejected`."""
         text = bytearray(b"\0").join([*messages, PADDING])
-        sizes = np.fromiter(map(len, messages), np.int64, len(messages))
+        if sizes is None:
+            sizes = np.fromiter(map(len, messages), np.int64, len(messages))
         return self.scan_joined(text, sizes, messages.__getitem__)
 
     def scan_joined(self, text: bytearray, sizes: Indexes, message: Callable[[int], bytes]) -> Scan:
