@@ -1,0 +1,83 @@
+"""The loop that the archiver is measured against. It runs as a process of its own."""
+
+import gc
+import io
+import json
+import math
+import sys
+import time
+from collections.abc import Iterable
+from itertools import cycle, islice, product
+from pathlib import Path
+from typing import IO
+
+import orjson
+import pyarrow as pa
+from confluent_kafka import Consumer, KafkaException, Message
+
+from stream.archive.parquet import write_parquet
+
+_BATCH_BYTES, _TUNING_BYTES = (256 << 10, 2 << 20), 8 << 20
+_COLLECTOR_THRESHOLD = 50_000  # As Rulecast has it.
+
+
+def plain_loop(job: dict) -> None:
+    """Batch consume, orjson and `from_pylist`, with the archive's own Parquet writer.
+
+    It writes no source columns, looks for no secrets and syncs no file. With no folder it is the
+    floor: it consumes and discards.
+    """
+    schema = job["schema"] and pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(job["schema"])))
+    consumer = Consumer(job["consumer"])
+    consumer.subscribe([job["topic"]])
+    gc.freeze()
+    gc.set_threshold(_COLLECTOR_THRESHOLD)
+    tables, held_events, held_since = [], 0, 0.0
+    while True:
+        if messages := consumer.consume(job["batch"], 0.1):
+            if error := next(filter(None, map(Message.error, messages)), None):
+                raise KafkaException(error)
+            if job["folder"]:
+                tables.append(_convert(map(Message.value, messages), schema))
+            held_since = held_since if held_events else time.monotonic()
+            held_events += len(messages)
+        is_old = held_events and time.monotonic() - held_since >= job["file_seconds"]
+        if is_old or held_events >= job["file_events"]:
+            if tables:
+                with Path(job["folder"], f"{time.time_ns()}.parquet").open("wb") as file:
+                    _write(tables, file)
+            consumer.commit()
+            tables, held_events = [], 0
+
+
+def _convert(values: Iterable[bytes], schema: pa.Schema | None) -> pa.Table:
+    return pa.Table.from_pylist(list(map(orjson.loads, values)), schema)
+
+
+def _write(tables: list[pa.Table], file: IO[bytes]) -> None:
+    write_parquet(pa.concat_tables(tables, promote_options="permissive"), file)
+
+
+def tune(events: list[bytes], size: float) -> dict:
+    """The quickest batch for these events of about `size` bytes, and whether a schema helps it."""
+    known = pa.schema(pa.infer_type(list(map(orjson.loads, events))))
+    sample = list(islice(cycle(events), int(_TUNING_BYTES / size)))
+
+    def seconds(choice: tuple[int, pa.Schema | None]) -> float:
+        (batch, schema), started = choice, time.process_time()
+        try:
+            starts = range(0, len(sample), batch)
+            _write([_convert(sample[at : at + batch], schema) for at in starts], io.BytesIO())
+        except pa.ArrowException:  # The batches' types clash.
+            return math.inf
+        return time.process_time() - started
+
+    gc.freeze()
+    gc.set_threshold(_COLLECTOR_THRESHOLD)
+    choices = product((int(each / size) for each in _BATCH_BYTES), (known, None))
+    batch, schema = min(choices, key=lambda each: min(seconds(each), seconds(each)))
+    return {"batch": batch, "schema": schema and schema.serialize().to_pybytes().hex()}
+
+
+if __name__ == "__main__":
+    plain_loop(json.loads(Path(sys.argv[1]).read_text()))
