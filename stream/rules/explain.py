@@ -100,7 +100,8 @@ class Explainer:
         if document.scorecard:
             score, scored = self._score(matched, document.scorecard.threshold)
             deciding = [*deciding, *scored]
-        rules, findings = [], []
+        rules: list[dict[str, Any]] = []
+        findings = []
         for index in deciding:
             found, conditions = [], []
             for wording in self._wordings.get(index) or self._word(index):
