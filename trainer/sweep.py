@@ -20,12 +20,14 @@ from trainer.data.needs import Needs, Period
 from trainer.data.scope import Scope
 from trainer.features.encoding import Feature, encode
 from trainer.fidelity import Agreement, Comparing
+from trainer.teachers.built_in import BuiltIn
 from trainer.teachers.teacher import Model, Teacher
 from trainer.teachers.trees import Floats
 from trainer.window import HELD_OUT_SHARE, Window
 
 _FEW_ANOMALIES = 150  # A sample with fewer calls for a sweep.
 _TOP_ROWS = 20_000
+_SCREEN_ROWS = 1000  # So many of the highest pass the screen, and so will nearly any like them.
 _MAX_TRIPPING_ROWS = 50_000
 
 
@@ -93,16 +95,25 @@ class Sweep:
         return chosen, times_ms >= self.held_out_from_ms
 
     def search(
-        self, features: Sequence[Feature], model: Model, guards: Document, taught_scores: Floats
+        self,
+        features: Sequence[Feature],
+        model: Model,
+        guards: Document,
+        rows: Floats,
+        scores: Floats,
     ) -> Steps[Swept]:
-        # The sample tells how high the top is, so that no part need send rows far below it.
+        """`rows` and `scores` are the sample's that are not held out."""
+        # They tell how high the top is, so that no part need send rows far below it.
         top_share = 2 * _TOP_ROWS / (self.rows_read * (1 - HELD_OUT_SHARE))
-        rank = min(int(top_share * len(taught_scores)) + 10, len(taught_scores))
-        floor = np.nextafter(np.sort(taught_scores)[-rank], -np.inf)
-        job = _Searching(self, features, model, Evaluator(guards), floor)
+        top = np.argsort(-scores)[: int(top_share * len(scores)) + 10]
+        floor, screened = np.nextafter(scores[top[-1]], -np.inf), model
+        if isinstance(model, BuiltIn):
+            screened = model.screened(rows[np.argsort(-scores)[: max(len(top), _SCREEN_ROWS)]])
+        del rows  # Other models wait for this scan too, and memory must hold all that they keep.
+        job = _Searching(self, features, screened, Evaluator(guards), floor)
         swept = yield from scanned(job)
         if len(swept.scores) < min(2 * AMPLE_ANOMALIES, swept.taught):  # The sample misled.
-            swept = yield from scanned(replace(job, floor=-np.inf))
+            swept = yield from scanned(replace(job, model=model, floor=-np.inf))
         return swept
 
     def agreement(self, teacher: Teacher, document: Document) -> Steps[Agreement]:

@@ -105,8 +105,9 @@ def training_steps(
     cut, swept = Cut.at_rate(scores if given else scores[~held_out], rate), None
     if sweep:
         on_stage("Searching the whole window for anomalies")
+        search = sweep.search(features, judge, guards, sample.rows[~held_out], scores[~held_out])
         sample.pack()
-        swept = yield from sweep.search(features, judge, guards, scores[~held_out])
+        swept = yield from search
         cut = swept.cut(rate)
         if swept.tripping:
             tripping = Columns.concatenate(swept.tripping)
@@ -114,7 +115,9 @@ def training_steps(
 
     on_stage("Learning rules")
     lesson = _lesson(judge, sample.rows[~held_out], scores[~held_out], swept, cut, options.seed)
+    sample.pack()
     student = learn(lesson, options.form, seed=options.seed, previous_form=_form(previous))
+    del lesson, swept
     document = write_document(
         student, features, guards, model=model, topics=topics, where=options.where
     )
@@ -124,7 +127,6 @@ def training_steps(
     tutor = Teacher(tuple(features), judge, cut.score)
     if sweep:
         sample.pack()
-        del lesson, swept
         agreement = yield from sweep.agreement(tutor, document)
     else:
         latest = sample.columns.take(np.flatnonzero(held_out))
@@ -157,8 +159,9 @@ class _Sampled:
         return encode(self.selection.features, self.columns)
 
     def pack(self) -> None:
-        """Before a scan, for which other models wait too, each with a sample of its own."""
-        del self.columns, self.observed, self.rows
+        """Make room: for the student, or for other models that wait for the same scan."""
+        for made in ("columns", "observed", "rows"):
+            vars(self).pop(made, None)
 
 
 def _lesson(

@@ -45,7 +45,7 @@ class Measure(BaseModel, frozen=True):
     def read(self, columns: Columns) -> Floats:
         read = columns.as_numbers if self.reading == "number" else columns.as_lengths
         values = read(self.field)
-        return np.where(np.isnan(values), MISSING, values)
+        return np.fmax(values, MISSING, out=values)  # It passes over NaN.
 
     def conditions(self, bound: Bound, *, lenient: bool) -> list[Written]:
         if bound.at_most == MISSING:
@@ -117,10 +117,10 @@ Feature = Measure | Category
 
 
 def encode(features: Sequence[Feature], columns: Columns) -> Floats:
-    rows = np.empty((columns.rows, len(features)))
-    for index, feature in enumerate(features):
-        rows[:, index] = feature.read(columns)
-    return rows
+    by_feature = np.empty((len(features), columns.rows))
+    for values, feature in zip(by_feature, features, strict=True):
+        values[:] = feature.read(columns)
+    return np.ascontiguousarray(by_feature.T)
 
 
 def _gaps(seen: Observed, readable: int) -> Gaps:

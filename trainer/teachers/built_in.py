@@ -1,12 +1,12 @@
 """The teachers that Rulecast fits itself."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from trainer.features.encoding import Feature
-from trainer.teachers.forest import Forest
+from trainer.teachers.forest import Forest, ScreenedForest
 from trainer.teachers.neighbours import Distance, OutlierFactor
 from trainer.teachers.space import Space
 from trainer.teachers.trees import Floats
@@ -22,7 +22,7 @@ _BLOCK_CELLS = 250_000
 class BuiltIn:
     name: str
     space: Space
-    method: Method
+    method: Method | ScreenedForest
 
     @classmethod
     def fit(cls, name: str, features: Sequence[Feature], rows: Floats, seed: int) -> "BuiltIn":
@@ -33,6 +33,13 @@ class BuiltIn:
     @property
     def is_forest(self) -> bool:
         return isinstance(self.method, Forest)
+
+    def screened(self, unusual_rows: Floats) -> "BuiltIn":
+        """A quicker one, which scores only the rows that may be as unusual as one of these."""
+        if not isinstance(self.method, Forest):
+            return self
+        points = self.space.place(unusual_rows)
+        return replace(self, method=ScreenedForest.passing(self.method, points))
 
     def score(self, rows: Floats) -> Floats:
         return np.concatenate([self.method.score(self.space.place(each)) for each in _blocks(rows)])

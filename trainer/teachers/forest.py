@@ -10,6 +10,7 @@ from trainer.teachers.trees import Floats, Points, Trees, grow_trees, usual_path
 TREES = 300
 ROWS_PER_TREE = 256
 
+_FEW_TREES = 32
 _RARE_SHARE = 0.05
 _NEAREST_FENCE = 0.9  # About two spreads from the median.
 _FENCE_ROWS = 20_000
@@ -40,6 +41,27 @@ class Forest(NamedTuple):
         # Paths stay positive and in order, so scores stay under 1 and do not tie there.
         paths = np.where(paths > 1, paths, 1 / (2 - paths.clip(None, 1)))
         scores: Floats = np.exp2(-paths / self.usual_length)
+        return scores
+
+
+class ScreenedForest(NamedTuple):
+    """For a search among many rows: those that a few trees find plainly ordinary score -inf."""
+
+    forest: Forest
+    few: Forest
+    least: float
+
+    @classmethod
+    def passing(cls, forest: Forest, points: Points) -> "ScreenedForest":
+        """The strictest screen that lets all of these points through."""
+        trees = forest.trees
+        first = trees._replace(roots=trees.roots[:_FEW_TREES], depths=trees.depths[:_FEW_TREES])
+        few = forest._replace(trees=first)
+        return cls(forest, few, float(few.score(points).min()))
+
+    def score(self, points: Points) -> Floats:
+        scores, passed = np.full(len(points), -np.inf), self.few.score(points) >= self.least
+        scores[passed] = self.forest.score(points[passed])
         return scores
 
 

@@ -6,7 +6,7 @@ from sklearn.ensemble import IsolationForest
 
 from stream.errors import InvalidData
 from tests.support.training_data import columns_of, select
-from trainer.features.encoding import encode
+from trainer.features.encoding import Measure, encode
 from trainer.teachers.built_in import METHODS, BuiltIn
 from trainer.teachers.detector import Detector
 from trainer.teachers.teacher import Teacher, load_teacher
@@ -96,3 +96,15 @@ def test_a_damaged_or_pickled_or_later_teacher_is_refused():
     ]:
         with pytest.raises(InvalidData, match=cause):
             load_teacher(damaged)
+
+
+def test_a_screened_forest_scores_few_rows_and_those_at_the_top_as_ever():
+    random = np.random.default_rng(0)
+    rows, later = random.standard_t(5, (20_000, 8)), random.standard_t(5, (100_000, 8))
+    features = [Measure(reading="number", field=f"f{n}", gaps="none", floor=0) for n in range(8)]
+    teacher = BuiltIn.fit("forest", features, rows, seed=0)
+    screened = teacher.screened(rows[np.argsort(-teacher.score(rows))[:300]])
+    scores, quick = teacher.score(later), screened.score(later)
+    top = np.argsort(-scores)[:500]
+    assert quick[top].tolist() == scores[top].tolist()
+    assert np.isfinite(quick).mean() < 0.15
