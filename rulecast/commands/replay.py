@@ -58,7 +58,7 @@ def simulate(
 
     stop = Stop.on_signals()
     from rulecast.connection import Connection
-    from rulecast.demo.traffic import send_traffic
+    from rulecast.demo.simulation import send_traffic
     from rulecast.sending import Sender
 
     connection = Connection(config)

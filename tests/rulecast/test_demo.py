@@ -5,8 +5,9 @@ from types import SimpleNamespace
 
 import orjson
 
-from rulecast.demo import traffic
+from rulecast.demo import simulation, traffic
 from tests.support.deployment import RULECAST, clean_environment
+from tests.support.manual import blocks
 
 
 def demo(folder, *options):
@@ -38,6 +39,9 @@ def test_the_demo_catches_all_that_it_plants_and_leaves_nothing_behind(tmp_path)
     assert re.findall(r"INCIDENT (\w+)", done.stdout) == ["traffic", "failures"]
     assert re.findall(r"RESOLVED (\w+)", done.stdout) == ["traffic", "failures"]
     assert list(tmp_path.iterdir()) == []
+    (shown,) = blocks("README.md", "text")
+    # The demo's figures differ a little from run to run.
+    assert re.sub(r"\d+", "N", shown.strip()) in re.sub(r"\d+", "N", done.stdout)
 
 
 def test_the_demo_learns_from_the_start_of_a_file_and_scores_the_rest(tmp_path):
@@ -63,8 +67,8 @@ def test_simulated_traffic_drops_and_fails_now_and_then(monkeypatch):
     def wait(_):
         clock.seconds += 0.5
 
-    monkeypatch.setattr(traffic, "time", SimpleNamespace(monotonic=lambda: clock.seconds))
+    monkeypatch.setattr(simulation, "time", SimpleNamespace(monotonic=lambda: clock.seconds))
     stop = SimpleNamespace(requested=False, wait=wait)
-    traffic.send_traffic(SimpleNamespace(send=send), 20, 720, stop, lambda _: None)
+    simulation.send_traffic(SimpleNamespace(send=send), 20, 720, stop, lambda _: None)
     assert [40 * at for at, count in requests.items() if count < 400] == [360]
     assert [40 * at for at, count in failures.items() if count > 60] == [600]

@@ -57,7 +57,7 @@ def clean_environment():
 
 class Service:
     def __init__(self, arguments, folder, environment):
-        self.log_file = folder / f"{arguments[1]}-{uuid.uuid4().hex[:6]}.log"
+        self.log_file = folder / f"{arguments[:2][-1]}-{uuid.uuid4().hex[:6]}.log"
         with self.log_file.open("w") as log:
             self.process = subprocess.Popen(
                 [*RULECAST, *arguments], cwd=folder, env=environment, stdout=log, stderr=log

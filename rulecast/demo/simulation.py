@@ -1,0 +1,45 @@
+"""`rulecast simulate`: the shop's traffic in real time, with an incident every two minutes."""
+
+import itertools
+import math
+import time
+from collections.abc import Callable
+
+import orjson
+
+from rulecast.demo.traffic import FAILURE_JUMP, ORDINARY, TRAFFIC_DROP, Shop, Spell
+from rulecast.sending import Sender
+from stream.stopping import Stop
+
+_TICK_SECONDS = 0.05
+_INCIDENT_EVERY_SECONDS = 120
+_INCIDENT_REQUESTS = 12
+_SPELL_SECONDS = 40
+
+
+def send_traffic(
+    sender: Sender, rate: float, seconds: float | None, stop: Stop, tell: Callable[[str], None]
+) -> None:
+    """The first spell comes after six minutes, when ten-second windows have had time for bands."""
+    shop, started, planted = Shop(), time.monotonic(), 0
+    first, second, third, fourth = shop.incidents
+    order: list[str | Spell] = [first, second, TRAFFIC_DROP, third, FAILURE_JUMP, fourth]
+    plan = itertools.cycle(order)
+    spell, owed, before = ORDINARY, 0.0, 0.0
+    limit = math.inf if seconds is None else seconds
+    while not stop.requested and (elapsed := time.monotonic() - started) < limit:
+        if elapsed >= planted * _INCIDENT_EVERY_SECONDS + _SPELL_SECONDS:
+            spell = ORDINARY
+        owed, before = owed + (elapsed - before) * rate * spell.traffic, elapsed
+        requests = [shop.request_during(spell) for _ in range(int(min(owed, rate)))]
+        owed -= len(requests)
+        if elapsed >= (planted + 1) * _INCIDENT_EVERY_SECONDS:
+            planted += 1
+            if isinstance(incident := next(plan), Spell):
+                spell = incident
+                tell(f"Planted {spell.name}, for {_SPELL_SECONDS} s")
+            else:
+                requests += [shop.incidents[incident]() for _ in range(_INCIDENT_REQUESTS)]
+                tell(f"Planted {incident}")
+        sender.send(list(map(orjson.dumps, requests)))
+        stop.wait(_TICK_SECONDS)
