@@ -1,9 +1,7 @@
 """`rulecast bands list`."""
 
-from typing import Any
-
 from rulecast.connection import Connection
-from rulecast.listing import moment, print_rows
+from rulecast.rows import Row, latest_runs, moment, print_rows
 from rulecast.terminal import say
 from stream.bands.document import Bands
 from stream.bands.settings import SeriesSettings
@@ -13,7 +11,7 @@ from stream.control.topic import Entry
 from stream.errors import InvalidSettings
 from stream.rules.reasons import one_line
 from stream.validation import suggestion
-from trainer.release.status import SERIES_STATUS, Status
+from trainer.release.status import SERIES_STATUS
 
 
 def read_board(connection: Connection, wanted: str | None = None) -> tuple[Board, list[Entry]]:
@@ -29,13 +27,11 @@ def read_board(connection: Connection, wanted: str | None = None) -> tuple[Board
 
 def print_series(connection: Connection, *, as_json: bool) -> None:
     board, entries = read_board(connection)
-    runs = {entry.name: entry for entry in entries if entry.kind == SERIES_STATUS}
-    rows = []
-    for name, published in board.items():
-        row = _series_row(name, published, connection.settings.series.get(name))
-        if name in runs and (status := Status.of(runs[name])):
-            row["training"] = status._asdict() | {"at": moment(runs[name].written_ms)}
-        rows.append(row)
+    runs = latest_runs(entries, SERIES_STATUS)
+    rows = [
+        _series_row(name, each, connection.settings.series.get(name)) | {"training": runs.get(name)}
+        for name, each in board.items()
+    ]
     if not rows:
         say("No series is configured or published")
     print_rows(rows, ("series", "state", "k", "keys", "method", "expires", "retrain"), as_json)
@@ -52,7 +48,7 @@ def print_keys(connection: Connection, name: str, *, as_json: bool) -> None:
     print_rows(rows, list(rows[0]) if rows else (), as_json)
 
 
-def _series_row(name: str, published: Published, settings: SeriesSettings | None) -> dict[str, Any]:
+def _series_row(name: str, published: Published, settings: SeriesSettings | None) -> Row:
     documents = published.bands.values()
     expires_ms = min((bands.end_ms for bands in documents), default=None)
     retrain_ms = min((bands.retrain_at_ms for bands in documents), default=None)
@@ -72,11 +68,10 @@ def _series_row(name: str, published: Published, settings: SeriesSettings | None
         "method": ",".join(sorted({str(bands.about.get("method")) for bands in documents})) or None,
         "expires": expires_ms and moment(expires_ms),
         "retrain": retrain_ms and moment(retrain_ms),
-        "training": None,
     }
 
 
-def _key_row(bands: Bands) -> dict[str, Any]:
+def _key_row(bands: Bands) -> Row:
     point = bands.point_at(now_ms())
     return {
         "key": bands.key,

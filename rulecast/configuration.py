@@ -8,12 +8,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from rulecast.commands.options import CONFIG_VARIABLE
 from stream.errors import InvalidSettings
 from stream.settings import Section
-from stream.validation import describe, suggestion
+from stream.validation import suggestion
 from trainer.settings import Settings
 
 DEFAULT_FILE = Path("rulecast.toml")
@@ -44,9 +42,8 @@ def load_settings(file: Path | None = None, environ: Mapping[str, str] = os.envi
             _override(written, variable, environ[variable])
             sources.append(variable)
     try:
-        return Settings.model_validate(written)
-    except ValidationError as error:
-        problem = describe(error, Settings)
+        return Settings.checked(written)
+    except InvalidSettings as problem:
         raise InvalidSettings(f"{problem} (settings from {', '.join(sources)})") from None
 
 

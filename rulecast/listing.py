@@ -1,20 +1,14 @@
 """`rulecast rules list`."""
 
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
-
-import orjson
 
 from rulecast.connection import Connection
+from rulecast.rows import Row, latest_runs, moment, print_rows
 from rulecast.terminal import say
 from rulecast.versions import Versions
-from stream.clock import to_iso
 from stream.control.models import RULES, Model, Models
 from stream.rules.reasons import one_line
-from trainer.release.status import STATUS, Status
-
-_Row = dict[str, Any]
+from trainer.release.status import STATUS
 
 _REPORTS_AT_ONCE = 8  # On S3 each is a wait.
 
@@ -22,12 +16,10 @@ _REPORTS_AT_ONCE = 8  # On S3 each is a wait.
 def print_models(connection: Connection, *, as_json: bool) -> None:
     entries, models = connection.control_entries(), Models()
     models.apply(entries)
-    runs = {entry.name: entry for entry in entries if entry.kind == STATUS}
-    rows = []
+    runs = latest_runs(entries, STATUS)
+    rows: list[Row] = []
     for name in sorted({*models, *runs}):
-        row = _model_row(name, models.get(name, Model()))
-        if name in runs and (status := Status.of(runs[name])):
-            row["training"] = status._asdict() | {"at": moment(runs[name].written_ms)}
+        row = _model_row(name, models.get(name, Model())) | {"training": runs.get(name)}
         if any(row[key] for key in ("version", "shadow", "operator_rules", "invalid", "training")):
             rows.append(row)
     if not rows:
@@ -79,7 +71,7 @@ def print_versions(connection: Connection, name: str, *, as_json: bool) -> None:
     print_rows(rows, list(rows[0]) if rows else (), as_json)
 
 
-def _model_row(name: str, model: Model) -> _Row:
+def _model_row(name: str, model: Model) -> Row:
     live = model.rules
     state = "live" if live and not model.is_off else "off"
     return {
@@ -92,24 +84,4 @@ def _model_row(name: str, model: Model) -> _Row:
         "shadow": model.shadow and model.shadow.version,
         "operator_rules": model.operator and len(model.operator.rules),
         "invalid": model.problems,
-        "training": None,
     }
-
-
-def moment(time_ms: int) -> str:
-    return to_iso(time_ms)[:-5] + "Z"
-
-
-def print_rows(rows: list[_Row], columns: Sequence[str], as_json: bool) -> None:
-    """Plain columns that never wrap or cut, since versions are copied from here."""
-    if as_json or not rows:
-        for row in rows:
-            print(orjson.dumps(row).decode())
-        return
-    shown = [column for column in columns if any(row[column] is not None for row in rows)]
-    lines = [[column.upper().replace("_", " ") for column in shown]]
-    for row in rows:
-        lines.append(["-" if row[key] is None else one_line(str(row[key])) for key in shown])
-    widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
-    for line in lines:
-        print("  ".join(map(str.ljust, line, widths)).rstrip())

@@ -11,6 +11,10 @@ def say(message: str) -> None:
     print(one_line(message), file=sys.stderr, flush=True)
 
 
+def complain(message: str) -> None:
+    say(f"rulecast: {message}")
+
+
 @contextmanager
 def progress(stage: str) -> Iterator[Callable[[str], None]]:
     """Show a spinner on a terminal, and nothing elsewhere. Yields a way to change its text."""

@@ -3,15 +3,12 @@
 from collections.abc import Iterator
 from datetime import timedelta
 
-from pydantic import ValidationError
-
 from rulecast.terminal import progress, say
 from stream.archive.upkeep.tidy import Day, Upkeep
 from stream.clock import DAY_MS, HOUR_MS, now_ms
 from stream.errors import InvalidData, InvalidSettings
 from stream.places import Place, list_folder, to_place
 from stream.settings import ArchiveSettings
-from stream.validation import describe
 from trainer.settings import Settings
 
 _MILLISECOND = timedelta(milliseconds=1)
@@ -39,9 +36,9 @@ def tidy_archive(settings: Settings, keep: str | None, *, dry_run: bool, force: 
 
 def _period(keep: str | None) -> timedelta | None:
     try:
-        return ArchiveSettings.model_validate({"keep": keep}).keep
-    except ValidationError as error:
-        raise InvalidSettings(f"--{describe(error, ArchiveSettings)}") from None
+        return ArchiveSettings.checked({"keep": keep}).keep
+    except InvalidSettings as problem:
+        raise InvalidSettings(f"--{problem}") from None
 
 
 def _refuse_too_short(keep_ms: int, settings: Settings) -> None:

@@ -3,24 +3,17 @@
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
-from pydantic import ValidationError
-
-from stream.errors import InvalidSettings
 from stream.rules.document import DEFAULT_MODEL
 from stream.rules.ruleset import RuleSet
 from stream.rules.secrets import DEFAULT_SECRET_FIELDS, Secrets
-from stream.settings import Section
-from stream.validation import describe
 from trainer.data import Source, open_data
 from trainer.options import TrainingOptions
 from trainer.settings import Settings
 from trainer.training import TooLittleData, Trained, train_model
 
-__all__ = ["TooLittleData", "TrainedRuleSet", "check_options", "reading_problems", "train"]
-
-_Section = TypeVar("_Section", bound=Section)
+__all__ = ["TooLittleData", "TrainedRuleSet", "reading_problems", "train"]
 
 
 class TrainedRuleSet(RuleSet):
@@ -67,10 +60,10 @@ def train(
     is_named = isinstance(teacher, str | os.PathLike)
     if is_named:
         options["teacher"] = os.fspath(teacher)
-    checked = check_options(options)
+    checked = TrainingOptions.checked(options)
     secrets = Secrets([secret_fields] if isinstance(secret_fields, str) else secret_fields)
     fitted = None if is_named else teacher
-    with _checked(Settings, {"engine": engine, "spark": spark or {}}).open_engine() as opened:
+    with Settings.checked({"engine": engine, "spark": spark or {}}).open_engine() as opened:
         source = open_data(data, time_field=time_field, engine=opened)
         try:
             trained = train_model(
@@ -87,14 +80,3 @@ def train(
 def reading_problems(source: Source) -> list[str]:
     problems = source.skipped, source.times.problem, *source.skipped.remarks
     return [str(problem) for problem in problems if problem]
-
-
-def check_options(written: Mapping[str, Any]) -> TrainingOptions:
-    return _checked(TrainingOptions, written)
-
-
-def _checked(kind: type[_Section], written: Mapping[str, Any]) -> _Section:
-    try:
-        return kind.model_validate(written)
-    except ValidationError as error:
-        raise InvalidSettings(describe(error, kind)) from None

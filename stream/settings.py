@@ -5,16 +5,25 @@ import re
 from collections.abc import Mapping
 from datetime import timedelta
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import orjson
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
+from stream.errors import InvalidSettings
 from stream.places import Place, s3_address, to_place
 from stream.rules.document import FieldName
 from stream.rules.secrets import DEFAULT_SECRET_FIELDS, Secrets
 from stream.s3.server import TIMEOUT_SECONDS, Server, checked_endpoint, checked_region
-from stream.validation import shorten
+from stream.validation import describe, shorten
 
 _SECONDS_PER_UNIT = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(ms|s|m|h|d|)")
@@ -102,6 +111,14 @@ class Section(BaseModel):
     """A group of settings: frozen, and refusing keys that it does not know."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
+
+    @classmethod
+    def checked(cls, written: Mapping[str, Any]) -> Self:
+        """Raises `InvalidSettings`."""
+        try:
+            return cls.model_validate(written)
+        except ValidationError as error:
+            raise InvalidSettings(describe(error, cls)) from None
 
 
 class ArchiveSettings(Section):

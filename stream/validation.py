@@ -29,10 +29,10 @@ def shorten(value: object) -> str:
     return _brief.repr(value)
 
 
-def listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str], most: int = _NAMES_LISTED) -> str:
     """Show the first few names."""
-    more = f" and {len(names) - _NAMES_LISTED:,} more" if len(names) > _NAMES_LISTED else ""
-    return ", ".join(map(shorten, names[:_NAMES_LISTED])) + more
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(shorten, names[:most])) + more
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

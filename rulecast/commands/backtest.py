@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from rulecast.commands.options import Config, Data, Model, RulesFile, check_output
-from rulecast.commands.score import TimeField, finish, open_scoring
+from rulecast.commands.options import Config, Data, Model, RulesFile, TimeField, check_output
+from rulecast.scoring import finish, open_scoring
 from rulecast.startup import lean_start
 from rulecast.terminal import progress, say
 from stream.errors import InvalidData, InvalidSettings

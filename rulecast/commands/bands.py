@@ -6,8 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rulecast.commands.options import Config, check_output
-from rulecast.commands.score import TimeField
+from rulecast.commands.options import Config, TimeField, check_output
 from rulecast.terminal import progress, say
 from stream.errors import InvalidSettings
 

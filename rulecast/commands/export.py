@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rulecast.commands.options import Config, Model, RulesFile
-from rulecast.terminal import progress, say
+from rulecast.startup import lean_start
+from rulecast.terminal import complain, progress
 from stream.errors import InvalidSettings
 
 if TYPE_CHECKING:
@@ -81,6 +82,7 @@ def _check_package(package: str, to: Target) -> None:
         raise InvalidSettings(f"--package: {shorten(package)} is no package name in {to.title()}")
 
 
+@lean_start()
 def _sql(
     document: "Document",
     data: str | None,
@@ -93,7 +95,7 @@ def _sql(
     from rulecast.configuration import load_settings
     from stream.rules.export.dialects import DIALECTS
     from stream.rules.export.sql import write_sql
-    from stream.validation import shorten
+    from stream.validation import listed
     from trainer.export_schema import read_table
 
     expires = any(rule.expires for rule in document.rules)
@@ -103,7 +105,6 @@ def _sql(
         table = read_table(data, document, time_field, settings.s3)
     expression = write_sql(document, DIALECTS[engine.value], table, time_field)
     if absent := [field for field in document.fields if not table.may_hold(field)]:
-        names = ", ".join(map(shorten, absent[:_FIELDS_NAMED]))
-        more = f" and {len(absent) - _FIELDS_NAMED:,} more" if len(absent) > _FIELDS_NAMED else ""
-        say(f"rulecast: {data} has no column for {names}{more}; the SQL takes them as missing")
+        names = listed(absent, _FIELDS_NAMED)
+        complain(f"{data} has no column for {names}; the SQL takes them as missing")
     return expression

@@ -32,6 +32,10 @@ Model = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="The model's name, in place of the one in the document."),
 ]
+TimeField = Annotated[
+    str | None,
+    typer.Option(metavar="FIELD", help="Each event's time, in place of the setting time_field."),
+]
 
 
 def check_output(file: Path | None, *inputs: str | Path | None) -> None:

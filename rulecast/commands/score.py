@@ -1,28 +1,20 @@
-"""`rulecast score`, and the opening and closing that `rulecast backtest` shares with it."""
+"""`rulecast score`."""
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
+from typing import TYPE_CHECKING
 
-import typer
-
-from rulecast.commands.options import Config, Data, Model, RulesFile
+from rulecast.commands.options import Config, Data, Model, RulesFile, TimeField
+from rulecast.scoring import finish, open_scoring
 from rulecast.startup import lean_start
-from rulecast.terminal import progress, say
+from rulecast.terminal import complain, progress
 
 if TYPE_CHECKING:
-    from stream.rules.document import Document
     from trainer.scoring import Scoring
-    from trainer.settings import Settings
 
 _EVENTS_BEFORE_WARNING = 10
-
-TimeField = Annotated[
-    str | None,
-    typer.Option(metavar="FIELD", help="Each event's time, in place of the setting time_field."),
-]
 
 
 def score(
@@ -63,34 +55,6 @@ def score(
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-@contextmanager
-def open_scoring(
-    document: "Document", data: str, settings: "Settings", time_field: str | None
-) -> Iterator["Scoring"]:
-    from trainer.data import open_data
-    from trainer.scoring import Scoring
-
-    time_field = time_field or settings.time_field
-    with settings.open_engine() as engine:
-        source = open_data(
-            data, time_field=time_field, on_skip=_tell, s3=settings.s3, engine=engine
-        )
-        yield Scoring(
-            document, source, secrets=settings.secrets, include_fields=settings.include_fields
-        )
-
-
-def finish(scoring: "Scoring", remarks: Sequence[str] = ()) -> None:
-    """Say what was amiss. Exit with 1 if the verdicts do not cover all of the data."""
-    problems = list(scoring.fit.problems())
-    if scoring.source.skipped:
-        problems.append(scoring.source.skipped.totals)
-    for message in (*scoring.fit.remarks(), *remarks, *problems):
-        _tell(message)
-    if problems:
-        raise typer.Exit(1)
-
-
 def _print_anomalies(scoring: "Scoring", show: Callable[[str], None]) -> None:
     found = 0
     may_warn = scoring.source.is_stream  # It may never end, so this cannot wait for its end.
@@ -103,13 +67,9 @@ def _print_anomalies(scoring: "Scoring", show: Callable[[str], None]) -> None:
         if may_warn and scoring.fit.events >= _EVENTS_BEFORE_WARNING:
             may_warn = False
             if message := scoring.fit.no_fields:
-                _tell(f"so far, {message}")
+                complain(f"so far, {message}")
 
 
 def _write(lines: Iterable[bytes]) -> None:
     sys.stdout.buffer.writelines(lines)
     sys.stdout.buffer.flush()
-
-
-def _tell(message: str) -> None:
-    say(f"rulecast: {message}")

@@ -112,7 +112,6 @@ def _split(names: list[str] | None) -> list[str] | None:
 
 def _lay_over(table: "TrainingOptions | None", flags: dict[str, Any]) -> "TrainingOptions":
     """A flag replaces the setting of its name, except that a list adds to it."""
-    from rulecast.training import check_options
     from trainer.options import TrainingOptions
 
     given = {name: value for name, value in flags.items() if value is not None}
@@ -121,4 +120,4 @@ def _lay_over(table: "TrainingOptions | None", flags: dict[str, Any]) -> "Traini
         written |= dict.fromkeys(_BUDGETS)
     for name, value in given.items():
         written[name] = [*written.get(name, ()), *value] if isinstance(value, list) else value
-    return check_options(written)
+    return TrainingOptions.checked(written)

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 from stream.bands.document import Bands, band_digest
 from stream.bands.settings import SeriesSettings
 from stream.bands.state import Band, Incident, Window
-from stream.clock import now_ms, to_iso
+from stream.clock import DAY_MS, HOUR_MS, now_ms, to_iso
 from stream.rules.reasons import one_line
 
-_UNITS = (("d", 86_400_000), ("h", 3_600_000), ("min", 60_000), ("s", 1000))
+_UNITS = (("d", DAY_MS), ("h", HOUR_MS), ("min", 60_000), ("s", 1000))
 
 
 class Finding(NamedTuple):

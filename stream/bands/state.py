@@ -3,12 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self
 
-import orjson
-from pydantic import TypeAdapter, ValidationError
-
 from stream.bands.settings import Measure
 from stream.bands.totals import Totals
-from stream.errors import InvalidDocument
 
 Side = Literal["above", "below", "silent"]
 Status = Literal["unjudged", "inside", Side]
@@ -40,9 +36,8 @@ class Band(NamedTuple):
 class Verdict(NamedTuple):
     status: Status
     band: Band | None = None
-    anomalies: tuple[
-        dict[str, Any], ...
-    ] = ()  # The end of one incident, the start of one, or both.
+    # The end of one incident, the start of one, or both.
+    anomalies: tuple[dict[str, Any], ...] = ()
 
     @property
     def opens_incident(self) -> bool:
@@ -69,19 +64,3 @@ class JudgeState:
     streak_ms: int = 0  # The start of the first of them.
     incident: Incident | None = None
     outside_ms: dict[Side, int] = field(default_factory=dict)  # Each side's latest, in an incident.
-
-    def to_json(self) -> bytes:
-        return orjson.dumps(self)
-
-    @staticmethod
-    def from_json(text: bytes | str) -> "JudgeState":
-        """Raises `InvalidDocument`."""
-        try:
-            return _STATE.validate_json(text)
-        except ValidationError as error:
-            problem = error.errors()[0]
-            place = ".".join(map(str, problem["loc"])) or "text"
-            raise InvalidDocument(f"not a judge's state: {place}: {problem['msg']}") from None
-
-
-_STATE = TypeAdapter(JudgeState)

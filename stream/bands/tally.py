@@ -13,11 +13,11 @@ from stream.jit import kernel, step
 from stream.rules.columns import Columns, Indexes, Mask
 from stream.rules.document import parse_document
 from stream.rules.evaluator import Evaluator
+from stream.rules.kernels.lexicon import MIXER
 from stream.rules.secrets import DEFAULT_SECRETS, Secrets
 
 _LANE, _START, _KEY, _EVENTS, _COUNTED = range(5)
 _FIRST_SLOTS = 1024
-_MIXER = 0x9E3779B97F4A7C15 - 2**64  # Fibonacci hashing's multiplier, as a signed number.
 _NO_NUMBERS = np.empty(0)
 
 _add_exactly = step(add_exactly)
@@ -147,7 +147,7 @@ def _evaluator(settings: SeriesSettings) -> Evaluator | None:
 @step
 def _slot_of(cells: Indexes, lane: int, start_ms: int, key: int) -> int:
     """The slot that holds this cell, or the empty one where it belongs."""
-    mixed = (((start_ms * _MIXER) >> 20) + (lane << 24) + key) * _MIXER
+    mixed = (((start_ms * MIXER) >> 20) + (lane << 24) + key) * MIXER
     slot = (mixed >> 32) & (len(cells) - 1)
     while cells[slot, _EVENTS] and not (
         cells[slot, _START] == start_ms and cells[slot, _KEY] == key and cells[slot, _LANE] == lane

@@ -2,15 +2,15 @@ import tomllib
 
 import pytest
 
-from rulecast.training import check_options
 from stream.errors import InvalidSettings
+from trainer.options import TrainingOptions
 
 NOON_MS = 1_798_804_800_000
 
 
 @pytest.mark.parametrize("written", [0.01, "0.01", "1%", "1 %", "1e-2"])
 def test_an_alert_rate_is_a_share_or_a_percentage(written):
-    assert check_options({"alert_rate": written}).alert_rate == 0.01
+    assert TrainingOptions.checked({"alert_rate": written}).alert_rate == 0.01
 
 
 @pytest.mark.parametrize(
@@ -23,9 +23,9 @@ def test_an_alert_rate_is_a_share_or_a_percentage(written):
     ],
 )
 def test_an_incident_may_be_written_in_several_ways(written):
-    options = check_options(tomllib.loads(f"incidents = {written}"))
+    options = TrainingOptions.checked(tomllib.loads(f"incidents = {written}"))
     assert options.incidents == ((NOON_MS, NOON_MS + 3_600_000),)
-    assert check_options(options.model_dump()) == options
+    assert TrainingOptions.checked(options.model_dump()) == options
 
 
 @pytest.mark.parametrize(
@@ -41,4 +41,4 @@ def test_an_incident_may_be_written_in_several_ways(written):
 )
 def test_a_bad_option_is_named(written, message):
     with pytest.raises(InvalidSettings, match=message):
-        check_options(written)
+        TrainingOptions.checked(written)

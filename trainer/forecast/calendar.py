@@ -8,11 +8,9 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.clock import HOUR_MS, to_datetime
+from stream.clock import DAY_MS, HOUR_MS, to_datetime
 
 Times = NDArray[np.int64]
-
-DAY_MS = 24 * HOUR_MS
 
 _QUARTER_HOUR_MS = HOUR_MS // 4  # Clocks change only on a quarter of an hour.
 _FIRST_DAY = date(1970, 1, 1)

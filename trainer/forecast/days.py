@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from trainer.forecast.calendar import DAY_MS, Calendar, Times
+from stream.clock import DAY_MS
+from trainer.forecast.calendar import Calendar, Times
 from trainer.forecast.robust import Floats, column_medians, median
 
 

@@ -10,9 +10,9 @@ from stream.bands.document import Bands, band_digest
 from stream.bands.noise import with_sampling_noise
 from stream.bands.notices import duration_words
 from stream.bands.settings import FEWEST_WINDOWS, SeriesSettings
-from stream.clock import LATEST_MS, to_datetime, to_iso
+from stream.clock import DAY_MS, LATEST_MS, to_datetime, to_iso
 from stream.errors import RulecastError
-from trainer.forecast.calendar import DAY_MS, Calendar, Times
+from trainer.forecast.calendar import Calendar, Times
 from trainer.forecast.deviation import Errors, learn_deviation
 from trainer.forecast.history import History
 from trainer.forecast.model import (

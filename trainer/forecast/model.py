@@ -3,12 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-import sklearn
-from sklearn.ensemble import ExtraTreesRegressor
 
-from stream.clock import HOUR_MS
+from stream.clock import DAY_MS, HOUR_MS
 from stream.rules.columns import Mask
-from trainer.forecast.calendar import DAY_MS, Calendar, Times
+from trainer.forecast.calendar import Calendar, Times
 from trainer.forecast.days import Days
 from trainer.forecast.robust import Floats, daily_spread, median, wary_spread
 
@@ -137,6 +135,10 @@ def _features(days: Days, times_ms: Times, every_ms: Times, calendar: Calendar) 
 
 
 def _forest(features: Floats, targets: Floats, fitted: Mask, asked: Times, seed: int) -> Floats:
+    # It takes seconds to load, and neither rules nor a short history need it.
+    import sklearn
+    from sklearn.ensemble import ExtraTreesRegressor
+
     rows = np.flatnonzero(fitted)
     is_large = len(rows) > _ROWS_PER_TREE
     forest = ExtraTreesRegressor(

@@ -5,14 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from stream.bands.document import band_name
 from stream.bands.settings import SeriesSettings
 from stream.clock import LATEST_MS, now_ms, read_time
 from stream.errors import InvalidData, InvalidSettings
 from stream.settings import S3Settings
-from stream.validation import describe, shorten, suggestion
+from stream.validation import shorten, suggestion
 from trainer.data import open_data
 from trainer.data.jobs import run_alone
 from trainer.data.needs import Period
@@ -47,7 +45,7 @@ def replay_file(
     source = open_data(path, s3=s3)
     file = read_series(source, time_field, value_field)
     usual = {"measure": "mean", "field": file.value_field, "interval": file.interval}
-    settings = _with_changes(usual, changes)
+    settings = SeriesSettings.checked({**usual, **changes})
     walk = _walk(FILE_SERIES, None, settings, file.history, show)
     return Replay(Path(path).name, settings, [walk], file, source.skipped.remarks)
 
@@ -65,7 +63,7 @@ def replay_events(
     if name not in settings.series:
         hint = suggestion(name, settings.series)
         raise InvalidSettings(f"the settings have no table [series.{name}]{hint}")
-    series = _with_changes(dict(settings.series[name]), changes)
+    series = SeriesSettings.checked({**dict(settings.series[name]), **changes})
     if keys and not series.key:
         raise InvalidSettings(f"series {name} has no key")
     since_ms, until_ms = (_moment(text) for text in period)
@@ -104,13 +102,6 @@ def _walk(
         show(f"Backtesting {band_name(name, key)}: window {row:,} of {len(history):,}")
 
     return walk_forward(name, key, settings, history, tell)
-
-
-def _with_changes(written: Mapping[str, Any], changes: Mapping[str, Any]) -> SeriesSettings:
-    try:
-        return SeriesSettings.model_validate({**written, **changes})
-    except ValidationError as error:
-        raise InvalidSettings(describe(error, SeriesSettings)) from None
 
 
 def _moment(text: str | None) -> int | None:

@@ -10,6 +10,8 @@ from stream.archive.merged import replaced_names
 from stream.archive.names import is_merged
 from stream.rules import archive_format
 
+FOREIGN = "not written by the archiver"
+
 _BATCH_CELLS = 1 << 20
 
 
@@ -38,7 +40,7 @@ class HeldFile:
         self.replaced = replaced_names(parquet.metadata) if is_merged(name) else {}
         number = (parquet.metadata.metadata or {}).get(archive_format.FORMAT_KEY)
         if number is None or not archive_format.is_archive(self.schema.names):
-            raise Unfit(name, "not written by the archiver")
+            raise Unfit(name, FOREIGN)
         if number != str(archive_format.FORMAT).encode():
             raise Unfit(name, "written in a newer archive format; upgrade Rulecast")
 

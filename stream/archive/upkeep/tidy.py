@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stream.archive.hours import span_ms
+from stream.archive.upkeep.held import FOREIGN
 from stream.archive.upkeep.hour import Hour, Sizes, each_at_once, sizes_of, small_groups
 from stream.files import Folder
 from stream.places import Listed, Place, list_folder, list_tree
 from stream.rules.archive_format import DATE, HOUR
-
-_FOREIGN = "not written by the archiver"
 
 
 @dataclass
@@ -104,4 +103,4 @@ class Upkeep:
 
     def _leave_foreign(self, entry: Listed, within: Place) -> None:
         if not any(name.startswith(".") for name in entry.place.parts[len(within.parts) :]):
-            self._leave(entry.place, _FOREIGN)
+            self._leave(entry.place, FOREIGN)

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
+from pydantic import ValidationError
 
 from stream.bands.document import parse_bands
 from stream.bands.judge import Judge
 from stream.bands.settings import SeriesSettings
 from stream.bands.state import JudgeState, Window
 from stream.bands.totals import Totals
-from stream.errors import InvalidDocument
+from stream.watcher.records import Memory
 
 MINUTE = 60_000
 FAILED = [{"field": "status", "operator": ">=", "value": 500}]
@@ -68,14 +69,18 @@ def test_a_shift_too_small_for_one_window_is_caught_after_a_few():
     assert verdicts[3].anomalies[0]["reason"].endswith("has been low for several windows")
 
 
+def remember(state):
+    return Memory(series="traffic", key="", state=state).model_dump_json()
+
+
 def test_a_judge_restored_after_every_window_gives_the_same_verdicts():
     counts = np.random.default_rng(0).choice([0, 500, 900, *[1000] * 8, 1100, 2000], 400).tolist()
-    settings, state, restored = series(persistence=2), JudgeState().to_json(), []
+    settings, stored, restored = series(persistence=2), remember(JudgeState()), []
     bands = bands_for(settings)
     for minute, count in enumerate(counts):
-        judge = Judge(settings, JudgeState.from_json(state))
+        judge = Judge(settings, Memory.model_validate_json(stored).state)
         restored.append(judge.judge(Window.of(minute * MINUTE, Totals(count), "count"), bands))
-        state = judge.state.to_json()
+        stored = remember(judge.state)
 
     def essence(verdicts):
         return [
@@ -87,8 +92,8 @@ def test_a_judge_restored_after_every_window_gives_the_same_verdicts():
 
 
 def test_a_state_of_another_format_is_refused():
-    with pytest.raises(InvalidDocument, match="format"):
-        JudgeState.from_json(b'{"format": 2}')
+    with pytest.raises(ValidationError, match=r"state\.format"):
+        Memory.model_validate_json('{"series": "traffic", "key": "", "state": {"format": 2}}')
 
 
 def test_a_window_that_is_repeated_or_that_no_band_covers_is_unjudged():
