@@ -71,7 +71,7 @@ def health():
     )
     yield listing(
         "Alerts about Rulecast",
-        "Each has a section in docs/monitoring.md.",
+        "Each has a section in docs/runbook.md.",
         f"count by (alertname, severity, job, model, field, series) ({FIRING})",
     )
     yield listing(

@@ -17,7 +17,7 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: No scorer is running, so no event is being checked.
-              runbook: docs/monitoring.md#rulecastnoscorer
+              runbook: docs/runbook.md#rulecastnoscorer
 
   - name: RulecastProcessDown
     interval: 1m

@@ -9,7 +9,7 @@ groups:
         annotations:
           summary: >-
             No scorer is running, so no event is being checked.
-          runbook: docs/monitoring.md#rulecastnoscorer
+          runbook: docs/runbook.md#rulecastnoscorer
 
       - alert: RulecastProcessDown
         expr: up{job=~"rulecast-.+"} == 0
@@ -18,7 +18,7 @@ groups:
         annotations:
           summary: >-
             {{ $labels.job }} at {{ $labels.instance }} does not answer.
-          runbook: docs/monitoring.md#rulecastprocessdown
+          runbook: docs/runbook.md#rulecastprocessdown
 
       - alert: RulecastLoopStalled
         expr: >-
@@ -30,7 +30,7 @@ groups:
           summary: >-
             {{ $labels.job }} at {{ $labels.instance }} has made no progress for
             {{ $value | humanizeDuration }}.
-          runbook: docs/monitoring.md#rulecastloopstalled
+          runbook: docs/runbook.md#rulecastloopstalled
 
       - alert: RulecastNotReading
         # Lag is absent when the broker does not answer.
@@ -42,7 +42,7 @@ groups:
         annotations:
           summary: >-
             {{ $labels.job }} has no partitions, or cannot reach Kafka.
-          runbook: docs/monitoring.md#rulecastnotreading
+          runbook: docs/runbook.md#rulecastnotreading
 
       - alert: RulecastLagGrowing
         expr: job:rulecast_lag_events:sum > 1000 and deriv(job:rulecast_lag_events:sum[10m]) > 0
@@ -51,7 +51,7 @@ groups:
         annotations:
           summary: >-
             {{ $labels.job }} is {{ $value | humanize }} events behind, and falling further back.
-          runbook: docs/monitoring.md#rulecastlaggrowing
+          runbook: docs/runbook.md#rulecastlaggrowing
 
       - alert: RulecastEventsExpired
         expr: sum by (namespace, job) (increase(rulecast_expired_events_total[30m])) > 0
@@ -60,7 +60,7 @@ groups:
         annotations:
           summary: >-
             Kafka deleted about {{ $value | humanize }} events before {{ $labels.job }} read them.
-          runbook: docs/monitoring.md#rulecasteventsexpired
+          runbook: docs/runbook.md#rulecasteventsexpired
 
       - alert: RulecastOutputFailing
         expr: sum by (namespace, job) (rate(rulecast_output_failures_total[2m])) > 0
@@ -69,7 +69,7 @@ groups:
         annotations:
           summary: >-
             {{ $labels.job }} cannot write its output, and has stopped reading.
-          runbook: docs/monitoring.md#rulecastoutputfailing
+          runbook: docs/runbook.md#rulecastoutputfailing
 
       - alert: RulecastDeadLetters
         expr: >-
@@ -80,7 +80,7 @@ groups:
         annotations:
           summary: >-
             {{ $value | humanizePercentage }} of events are unreadable, and go unchecked.
-          runbook: docs/monitoring.md#rulecastdeadletters
+          runbook: docs/runbook.md#rulecastdeadletters
 
       - alert: RulecastArchiverStalled
         expr: >-
@@ -92,7 +92,7 @@ groups:
         annotations:
           summary: >-
             Events are waiting, and no archive file was written for {{ $value | humanizeDuration }}.
-          runbook: docs/monitoring.md#rulecastarchiverstalled
+          runbook: docs/runbook.md#rulecastarchiverstalled
 
   - name: rulecast-rules
     rules:
@@ -103,7 +103,7 @@ groups:
         annotations:
           summary: >-
             The scorer at {{ $labels.instance }} has no rules, and checks nothing.
-          runbook: docs/monitoring.md#rulecastnorules
+          runbook: docs/runbook.md#rulecastnorules
 
       - alert: RulecastModelNotRunning
         # A scorer exports model_paused for every model that it runs, live or in shadow.
@@ -115,7 +115,7 @@ groups:
         annotations:
           summary: >-
             The trainer knows model {{ $labels.model }}, but no scorer runs it.
-          runbook: docs/monitoring.md#rulecastmodelnotrunning
+          runbook: docs/runbook.md#rulecastmodelnotrunning
 
       - alert: RulecastModelPaused
         expr: max by (namespace, model) (rulecast_model_paused) == 1
@@ -124,7 +124,7 @@ groups:
         annotations:
           summary: >-
             Model {{ $labels.model }} is still paused.
-          runbook: docs/monitoring.md#rulecastmodelpaused
+          runbook: docs/runbook.md#rulecastmodelpaused
 
       - alert: RulecastRulesStale
         # Only learned rules age, and not while training keeps arriving at the same ones.
@@ -137,7 +137,7 @@ groups:
         annotations:
           summary: >-
             The rules of model {{ $labels.model }} are {{ $value | humanizeDuration }} old.
-          runbook: docs/monitoring.md#rulecastrulesstale
+          runbook: docs/runbook.md#rulecastrulesstale
 
       - alert: RulecastVersionsDiffer
         expr: >-
@@ -147,7 +147,7 @@ groups:
         annotations:
           summary: >-
             Scorers run {{ $value }} different versions of model {{ $labels.model }}.
-          runbook: docs/monitoring.md#rulecastversionsdiffer
+          runbook: docs/runbook.md#rulecastversionsdiffer
 
       - alert: RulecastInvalidDocument
         expr: max by (namespace, model) (rulecast_model_invalid) == 1
@@ -156,7 +156,7 @@ groups:
         annotations:
           summary: >-
             Scorers refuse the newest document of model {{ $labels.model }}.
-          runbook: docs/monitoring.md#rulecastinvaliddocument
+          runbook: docs/runbook.md#rulecastinvaliddocument
 
       - alert: RulecastAnomalyFlood
         # Rules that state no alert rate are held to 1%.
@@ -169,7 +169,7 @@ groups:
         annotations:
           summary: >-
             Model {{ $labels.model }} flags {{ $value | humanizePercentage }} of its events.
-          runbook: docs/monitoring.md#rulecastanomalyflood
+          runbook: docs/runbook.md#rulecastanomalyflood
 
       - alert: RulecastAnomalySilence
         expr: >-
@@ -182,7 +182,7 @@ groups:
           summary: >-
             Model {{ $labels.model }} flagged nothing in an hour, where about
             {{ $value | humanize }} anomalies were expected.
-          runbook: docs/monitoring.md#rulecastanomalysilence
+          runbook: docs/runbook.md#rulecastanomalysilence
 
       - alert: RulecastNoEvents
         expr: >-
@@ -194,7 +194,7 @@ groups:
         annotations:
           summary: >-
             No event reaches model {{ $labels.model }}.
-          runbook: docs/monitoring.md#rulecastnoevents
+          runbook: docs/runbook.md#rulecastnoevents
 
       - alert: RulecastFieldMissing
         # Measured on presence, so that a field which few events have can vanish too.
@@ -208,7 +208,7 @@ groups:
           summary: >-
             Only {{ $value | humanizePercentage }} of events still have {{ $labels.field }}, which
             model {{ $labels.model }} relies on.
-          runbook: docs/monitoring.md#rulecastfieldmissing
+          runbook: docs/runbook.md#rulecastfieldmissing
 
   - name: rulecast-training
     rules:
@@ -220,7 +220,7 @@ groups:
         annotations:
           summary: >-
             Training of model {{ $labels.model }} keeps failing.
-          runbook: docs/monitoring.md#rulecasttrainingfailing
+          runbook: docs/runbook.md#rulecasttrainingfailing
 
       - alert: RulecastGateHolding
         expr: max by (namespace, model) (rulecast_gate_held{check!="pinned"}) == 1
@@ -229,7 +229,7 @@ groups:
         annotations:
           summary: >-
             The release gate keeps holding back new rules for model {{ $labels.model }}.
-          runbook: docs/monitoring.md#rulecastgateholding
+          runbook: docs/runbook.md#rulecastgateholding
 
       - alert: RulecastFidelityLow
         # The gauge is absent for a moment while the trainer measures again.
@@ -240,7 +240,7 @@ groups:
           summary: >-
             The live rules of model {{ $labels.model }} agree poorly with their teacher (F1
             {{ $value | humanize }}).
-          runbook: docs/monitoring.md#rulecastfidelitylow
+          runbook: docs/runbook.md#rulecastfidelitylow
 
   - name: rulecast-bands
     rules:
@@ -254,7 +254,7 @@ groups:
           summary: >-
             The bands of series {{ $labels.series }} were not renewed, and have
             {{ $value | humanizeDuration }} left.
-          runbook: docs/monitoring.md#rulecastbandsexpiring
+          runbook: docs/runbook.md#rulecastbandsexpiring
 
       - alert: RulecastNoBands
         expr: >-
@@ -264,7 +264,7 @@ groups:
         annotations:
           summary: >-
             Series {{ $labels.series }} has no bands, so it is not being judged.
-          runbook: docs/monitoring.md#rulecastnobands
+          runbook: docs/runbook.md#rulecastnobands
 
       - alert: RulecastWindowsStalled
         expr: >-
@@ -275,7 +275,7 @@ groups:
         annotations:
           summary: >-
             No window of series {{ $labels.series }} has closed for {{ $value | humanizeDuration }}.
-          runbook: docs/monitoring.md#rulecastwindowsstalled
+          runbook: docs/runbook.md#rulecastwindowsstalled
 
       - alert: RulecastBandTrainingFailing
         expr: >-
@@ -285,4 +285,4 @@ groups:
         annotations:
           summary: >-
             Training of the bands of series {{ $labels.series }} keeps failing.
-          runbook: docs/monitoring.md#rulecastbandtrainingfailing
+          runbook: docs/runbook.md#rulecastbandtrainingfailing

@@ -33,11 +33,11 @@ def test_each_alert_has_a_firing_and_a_quiet_case():
 
 
 def test_each_alert_has_a_runbook_section_that_gives_its_severity_and_wait():
-    page = (ROOT / "docs" / "monitoring.md").read_text()
-    sections = re.findall(r"^### (Rulecast\w+)\n\n(\w+), after (\w+)\.", page, re.MULTILINE)
+    page = (ROOT / "docs" / "runbook.md").read_text()
+    sections = re.findall(r"^## (Rulecast\w+)\n\n(\w+), after (\w+)\.", page, re.MULTILINE)
     assert sections == [
         (name, rule["labels"]["severity"].capitalize(), rule["for"])
         for name, rule in ALERTS.items()
     ]
     for name, rule in ALERTS.items():
-        assert rule["annotations"]["runbook"] == f"docs/monitoring.md#{name.lower()}"
+        assert rule["annotations"]["runbook"] == f"docs/runbook.md#{name.lower()}"

@@ -1,28 +1,24 @@
-"""What docs/rules.md and docs/export.md show is true."""
+"""What docs/rules.md and docs/control-topic.md show is true."""
 
 import json
 import re
-from pathlib import Path
 
 import pytest
 
 from stream.rules.document import parse_document
 from stream.rules.values import as_length, as_number, as_text, lookup
 from tests.support.deployment import above
-
-DOCS = Path(__file__).parents[3] / "docs"
-
-
-def examples(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
+from tests.support.manual import ROOT, blocks
 
 
 def test_the_example_documents_are_valid():
-    assert [len(parse_document(each).rules) for each in examples("rules.md", "json")] == [1, 4]
+    assert [len(parse_document(each).rules) for each in blocks("docs/rules.md", "json")] == [1, 4]
 
 
 def test_the_table_of_values():
-    section = (DOCS / "rules.md").read_text("utf-8").partition("## Values")[2].partition("**")[0]
+    section = (
+        (ROOT / "docs/rules.md").read_text("utf-8").partition("## Values")[2].partition("**")[0]
+    )
     rows = [line.split("|")[1:-1] for line in section.splitlines() if line.startswith("| `")]
     assert len(rows) > 5
     for written, *cells in rows:
@@ -36,7 +32,7 @@ def test_the_table_of_values():
 @pytest.mark.timeout(120)  # The example waits for ever for a change that it misses.
 def test_the_example_follows_the_control_topic(site, kafka, caplog):
     names = {}
-    exec(examples("export.md", "python")[0], names)
+    exec(blocks("docs/control-topic.md", "python")[0], names)
     site.create_topics().publish(above("ms", 100))
     site.publish(above("ms", 900))
     updates = names["follow"](kafka, site.control_topic)
