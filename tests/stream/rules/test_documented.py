@@ -16,9 +16,8 @@ def test_the_example_documents_are_valid():
 
 
 def test_the_table_of_values():
-    section = (
-        (ROOT / "docs/rules.md").read_text("utf-8").partition("## Values")[2].partition("**")[0]
-    )
+    page = (ROOT / "docs/rules.md").read_text("utf-8")
+    section = page.partition("## Values")[2].partition("**")[0]
     rows = [line.split("|")[1:-1] for line in section.splitlines() if line.startswith("| `")]
     assert len(rows) > 5
     for written, *cells in rows:

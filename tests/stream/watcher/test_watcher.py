@@ -1,139 +1,16 @@
-"""Watchers on a broker in memory, where a test can choose the very record at which one dies."""
+"""No kill, freeze or odd timestamp changes a window's total, or repeats an incident."""
 
-import json
 import random
 from collections import Counter
 from contextlib import suppress
-from types import SimpleNamespace
 
 import pytest
-from confluent_kafka import Message
-from prometheus_client import CollectorRegistry
 
-from stream.clock import DAY_MS, HOUR_MS, now_ms, read_time
+from stream.clock import DAY_MS, HOUR_MS, now_ms
 from stream.control.topic import Entry
 from stream.kafka.batch import Batch
-from stream.kafka.messages import Partition
-from stream.metrics import WatcherMetrics
-from stream.watcher.ledger import Ledger
-from stream.watcher.probe import Answer
 from stream.watcher.records import Outage
-from stream.watcher.settings import WatcherSettings
-from stream.watcher.watcher import Watcher
-from stream.watcher.writer import Writer
-from tests.support.watching import flat_bands
-
-MINUTE_MS = 60_000
-START_MS = now_ms() // HOUR_MS * HOUR_MS - 3 * HOUR_MS
-FIRST, SECOND = Partition("requests", 0), Partition("requests", 1)
-
-
-class Killed(Exception):
-    pass
-
-
-class Reader:
-    def __init__(self, entries):
-        self._entries, self._at = entries, 0
-
-    def poll(self):
-        fresh, self._at = self._entries[self._at :], len(self._entries)
-        return fresh
-
-    catch_up = poll
-
-
-class World:
-    def __init__(self, **series):
-        own = {"interval": "1m", "grace": "20s", "recovery": 2} | series
-        self.settings = WatcherSettings(series={"traffic": own})
-        self.events = {FIRST: [], SECOND: []}
-        self.committed = {FIRST: 0, SECOND: 0}
-        self.control, self.state, self.anomalies, self.windows = [], [], [], {}
-        self.outages, self.topic_id = (), "first"
-        self.writes, self.fatal_write = 0, None
-
-    def add(self, partition, time_ms, **event):
-        log, value = self.events[partition], json.dumps(event).encode()
-        log.append(Message(*partition, len(log), value=value, timestamp=(1, time_ms)))
-
-    def add_minutes(self, counts, first=0, **event):
-        for minute, count in enumerate(counts, first):
-            for number in range(count):
-                time_ms = START_MS + minute * MINUTE_MS + number * MINUTE_MS // count
-                self.add((FIRST, SECOND)[number % 2], time_ms, **event)
-
-    def publish(self, expected, key=None):
-        self.control.append(flat_bands(self.settings, "traffic", expected, 1, key))
-
-    def send(self, record):
-        self.writes += 1
-        if self.writes == self.fatal_write:
-            raise Killed
-        if record.topic == self.settings.state_topic:
-            self.state.append(Entry(*record.key.decode().split("/", 1), record.value))
-        elif record.topic == self.settings.anomalies_topic:
-            self.anomalies.append(json.loads(record.value))
-        else:
-            row = json.loads(record.value)
-            self.windows[(read_time(row["time"]) - START_MS) // MINUTE_MS, row["key"]] = row
-
-    def flush(self):
-        pass
-
-    def column(self, name, key=None):
-        return [row[name] for (_, each), row in sorted(self.windows.items()) if each == key]
-
-    def answer(self, asked_ms):
-        ends = {partition: len(log) for partition, log in self.events.items()}
-        return Answer(asked_ms, self.topic_id, ends, self.outages)
-
-
-class Member:
-    def __init__(self, world, *partitions):
-        self.world, self.registry = world, CollectorRegistry()
-        self.probe = SimpleNamespace(answer=world.answer(now_ms()))
-        self.offsets = {each: world.committed[each] for each in partitions or world.events}
-        self.watcher = Watcher(
-            world.settings,
-            Reader(world.control),
-            Ledger(Reader(world.state)),
-            Writer(world.settings, world),
-            {"requests": self.probe},
-            WatcherMetrics(self.registry),
-        )
-        self.watcher.take(dict.fromkeys(self.offsets, world.topic_id), self.offsets)
-
-    def read(self, events, only=None):
-        self.watcher.prepare()
-        for partition in only or self.offsets:
-            at = self.offsets[partition]
-            if messages := self.world.events[partition][at : at + events]:
-                self.offsets[partition] += len(messages)
-                self.watcher.handle(Batch.of(messages))
-
-    def lose(self, partitions, uncommitted):
-        """Lose its session and get the partitions back, at an offset that was committed earlier."""
-        self.watcher.release(partitions)
-        self.offsets |= {at: max(self.world.committed[at] - uncommitted, 0) for at in partitions}
-        self.watcher.take(dict.fromkeys(partitions, self.world.topic_id), self.offsets)
-
-    def step(self, events=0, *, asked_ms=None, only=None):
-        """Read some events of each partition, and make a checkpoint."""
-        self.read(events, only)
-        self.probe.answer = self.world.answer(asked_ms or now_ms())
-        self.watcher.turn(self.offsets.get)
-        self.watcher.flush()
-        self.world.committed |= self.offsets
-
-    def read_all(self, events=40):
-        while any(at < len(self.world.events[each]) for each, at in self.offsets.items()):
-            self.step(events)
-        self.step()
-        return self
-
-    def metric(self, name, **labels):
-        return self.registry.get_sample_value(f"rulecast_{name}", {"series": "traffic"} | labels)
+from tests.support.watcher_world import FIRST, MINUTE_MS, SECOND, START_MS, Killed, Member, World
 
 
 def told(world):

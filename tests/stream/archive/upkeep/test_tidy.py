@@ -1,14 +1,6 @@
 """Upkeep, on a disk and on a real S3 server."""
 
-import json
 import shutil
-import signal
-import subprocess
-import sys
-import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
-from itertools import count
 
 import duckdb
 import pyarrow as pa
@@ -16,70 +8,25 @@ import pyarrow.parquet as pq
 import pytest
 
 from stream.archive.merged import replaced_names
-from stream.archive.names import is_merged, merged_name
+from stream.archive.names import merged_name
 from stream.archive.upkeep import hour, merging
 from stream.archive.upkeep.held import HeldFile
-from stream.archive.upkeep.tidy import Upkeep
 from stream.clock import DAY_MS, HOUR_MS
-from stream.files import Folder
 from stream.places import list_tree
 from stream.rules.archive_format import FORMAT_KEY
 from tests.support.archive import Archive
 from tests.support.relay import Relay
+from tests.support.upkeep import (
+    events_in,
+    files_in,
+    fill,
+    parquet,
+    put_beside,
+    stored_numbers,
+    tidy,
+)
 from trainer.data import open_data
 from trainer.data.listing import find_moved, list_files
-
-SHAPES = [{}, {"city": "Köln"}, {"tags": [1, {"a": None}], "id": 2**60}, {"city": 5, "ok": True}]
-
-
-@pytest.fixture(params=["disk", "s3"])
-def archive(request, tmp_path):
-    return Archive(
-        tmp_path if request.param == "disk" else request.getfixturevalue("bucket").address
-    )
-
-
-@pytest.fixture
-def local(tmp_path):
-    return Archive(tmp_path)
-
-
-def fill(archive, files, first=0, **options):
-    """Three events a file, and later files have more columns."""
-    for number in range(first, first + files):
-        events = [{"n": 3 * number + each} | SHAPES[number % 4] for each in range(3)]
-        archive.write(events, 3 * number, **options)
-        time.sleep(0.001)  # Names then sort as they were written.
-
-
-def tidy(folder, **options):
-    left = {}
-    upkeep = Upkeep(folder, lambda place, why: left.update({place.name: why}), **options)
-    return list(upkeep.days()), left
-
-
-def files_in(folder):
-    return [each.place for each in list_tree(folder) if each.place.parent.name.startswith("_hour")]
-
-
-def events_in(folder):
-    source = open_data(folder)
-    events = [json.loads(each) for batch in source.batches() for each in batch.messages()]
-    assert not source.skipped
-    return sorted(events, key=lambda event: event["n"])
-
-
-def parquet(file):
-    return pq.ParquetFile(pa.BufferReader(file.read_bytes()))
-
-
-def stored_numbers(folder):
-    """As a query engine sees them: with any repeats."""
-    return [int(n) for file in files_in(folder) for n in parquet(file).read()["n"].to_pylist()]
-
-
-def put_beside(archive, file, name, content):
-    Folder(archive.folder).add(f"{file.parent.parent.name}/{file.parent.name}/{name}", content)
 
 
 def merge_by_hand(archive, files):
@@ -236,109 +183,6 @@ def test_the_work_of_two_upkeeps_on_the_same_files_leaves_each_row_once(
     assert stored_numbers(local.folder) == list(range(12))
     (merged,) = files_in(local.folder)
     assert replaced_names(parquet(merged).metadata).keys() == {each.name for each in files + both}
-
-
-class Fault(BaseException):
-    pass
-
-
-def test_a_fault_before_or_after_any_step_loses_nothing_and_the_next_run_finishes(
-    archive, monkeypatch
-):
-    monkeypatch.setattr(hour, "_REQUESTS_AT_ONCE", 1)
-    fill(archive, 2)
-    originals = {file: file.read_bytes() for file in files_in(archive.folder)}
-    before, folder = events_in(archive.folder), Folder(archive.folder)
-
-    def failing(step, moments, fatal):
-        def guarded(*arguments):
-            if next(moments) >= fatal:
-                raise Fault
-            result = step(*arguments)
-            if next(moments) >= fatal:
-                raise Fault
-            return result
-
-        return guarded
-
-    for fatal in count():
-        with monkeypatch.context() as patch:
-            moments = count()
-            for owner, name in ((Folder, "add"), (Folder, "delete"), (hour.Hour, "_read")):
-                patch.setattr(owner, name, failing(getattr(owner, name), moments, fatal))
-            try:
-                tidy(archive.folder)
-                break
-            except Fault:
-                pass
-        assert events_in(archive.folder) == before
-        tidy(archive.folder)
-        assert stored_numbers(archive.folder) == list(range(6))
-        (merged,) = files_in(archive.folder)
-        folder.delete("/".join(merged.parts[-3:]))
-        for file, content in originals.items():
-            put_beside(archive, file, file.name, content)
-    assert fatal == 12  # Three reads, a write and two deletions.
-
-
-KILLED_AT = """
-import itertools, os, pathlib, signal, sys
-from stream.archive.upkeep.tidy import Upkeep
-steps = itertools.count()
-def watch(event, _):
-    if event in ("os.link", "os.remove") and next(steps) == int(sys.argv[2]):
-        os.kill(os.getpid(), signal.SIGKILL)
-sys.addaudithook(watch)
-list(Upkeep(pathlib.Path(sys.argv[1]), print).days())
-"""
-
-
-@pytest.mark.parametrize("step", [0, 1, 3])
-def test_sigkill_halfway_loses_nothing_and_the_next_run_finishes(local, step):
-    fill(local, 4)
-    before = events_in(local.folder)
-
-    killed = subprocess.run([sys.executable, "-c", KILLED_AT, local.folder, str(step)])
-
-    assert killed.returncode == -signal.SIGKILL
-    assert any(is_merged(file.name) for file in files_in(local.folder)) == (step > 0)
-    assert events_in(local.folder) == before
-    tidy(local.folder)
-    assert stored_numbers(local.folder) == list(range(12))
-
-
-def test_beside_an_archiver_and_two_upkeeps_a_reader_gets_each_row_once(archive):
-    is_done = threading.Event()
-
-    def keep_tidying():
-        merged = 0
-        while not is_done.wait(0.01):
-            days, left = tidy(archive.folder)
-            assert not left
-            merged += sum(day.made for day in days)
-        return merged
-
-    def keep_reading():
-        seen = 0
-        while not is_done.wait(0.01):
-            numbers = [event["n"] for event in events_in(archive.folder)]
-            assert numbers == list(range(max(len(numbers), seen)))
-            seen = len(numbers)
-        return seen
-
-    with ThreadPoolExecutor() as pool:
-        reader = pool.submit(keep_reading)
-        upkeeps = [pool.submit(keep_tidying) for _ in range(2)]
-        try:
-            fill(archive, 40)
-        finally:
-            is_done.set()
-    assert sum(each.result() for each in upkeeps) > 0
-    assert reader.result() > 0
-    tidy(archive.folder)
-
-    assert len(files_in(archive.folder)) == 1
-    assert [event["n"] for event in events_in(archive.folder)] == list(range(120))
 
 
 def test_only_a_period_deletes_and_only_our_files_of_hours_that_are_wholly_past(archive):
