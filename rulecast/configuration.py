@@ -11,7 +11,7 @@ from typing import Any
 from rulecast.commands.options import CONFIG_VARIABLE
 from stream.errors import InvalidSettings
 from stream.settings import Section
-from stream.validation import suggestion
+from stream.validation import NOT_UTF8, suggestion
 from trainer.settings import Settings
 
 DEFAULT_FILE = Path("rulecast.toml")
@@ -57,7 +57,7 @@ def _read(file: Path) -> dict[str, Any]:
         with file.open(encoding="utf-8-sig") as stream:
             text = stream.read(MAX_FILE_BYTES + 1)
     except UnicodeDecodeError:
-        raise InvalidSettings(f"{file}: not UTF-8 text; save it as UTF-8") from None
+        raise InvalidSettings(f"{file}: {NOT_UTF8}") from None
     if len(text) > MAX_FILE_BYTES:
         raise InvalidSettings(f"{file}: settings may take at most {MAX_FILE_BYTES >> 20} MiB")
     if _DEEP_KEY.search(text):

@@ -8,6 +8,8 @@ from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
+NOT_UTF8 = "not UTF-8 text; save it as UTF-8"
+
 _NAMES_LISTED = 5
 _PLAIN_MESSAGES = {
     "tuple_type": "should be a list",

@@ -13,6 +13,7 @@ from stream.rules.document import MAX_BYTES, Document, parse_document
 from stream.rules.explain import Anomaly, Explainer, Origin
 from stream.rules.secrets import DEFAULT_SECRETS
 from stream.rules.values import Event, parse_event
+from stream.validation import NOT_UTF8
 
 if TYPE_CHECKING:
     from stream.rules.columns import Mask
@@ -100,7 +101,7 @@ def load(path: str | os.PathLike[str], *, model: str | None = None) -> RuleSet:
         with Path(path).open(encoding="utf-8-sig") as file:
             return RuleSet(parse_document(file.read(MAX_BYTES + 1), model))
     except UnicodeDecodeError:
-        raise InvalidDocument(f"{path}: not UTF-8 text; save it as UTF-8") from None
+        raise InvalidDocument(f"{path}: {NOT_UTF8}") from None
     except InvalidDocument as error:
         raise InvalidDocument(f"{path}: {error}") from None
 

@@ -10,12 +10,13 @@ from statistics import mode
 from typing import NamedTuple
 
 from stream.errors import InvalidData
-from stream.validation import shorten
+from stream.validation import NOT_UTF8, shorten
 from trainer.data.files import DataFile
 
 MAX_COLUMNS = 20_000
 # 1.234 and 1.234.567. One more group could be an IP address.
 GROUPED_BY_POINTS = r"^-?[1-9][0-9]{0,2}(\.[0-9]{3}){1,2}$"
+NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 
 _HEAD_BYTES = 2**20
 _HEAD_ROWS = 200
@@ -25,7 +26,6 @@ _WITH_COMMA = re.compile(r"-?[0-9.]+,[0-9]+")
 _WITH_POINT = re.compile(r"-?[0-9]+\.[0-9]+")
 _FIGURE = re.compile(r"\W*\d[\W\dTZ]*(?:[eE][+-]?\d+\s*)?")  # A number or a date.
 _NO_NAME = re.compile(r"-?\d+[.,]\d+|.*\d:\d\d.*")
-_NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 
 
 class Layout(NamedTuple):
@@ -53,7 +53,7 @@ def find_layout(file: DataFile) -> Layout | None:
     try:
         text = codecs.getincrementaldecoder("utf-8-sig")().decode(head)
     except UnicodeDecodeError:
-        raise InvalidData(f"{file.name}: not UTF-8 text; save it as UTF-8") from None
+        raise InvalidData(f"{file.name}: {NOT_UTF8}") from None
     named = _SEP_LINE.match(text)
     delimiter = named[1] if named else _sniff(text[:_SNIFFED_CHARS].replace("\0", ""), file.suffix)
     above = _head_rows(text, delimiter)[bool(named) :]
@@ -147,9 +147,9 @@ def _holds_units(cells: list[str], below: list[_Row]) -> bool:
     whole = [row.cells for row in below if len(row.cells) == len(cells)]
     has_unit = False
     for cell, *others in zip(map(str.strip, cells), *whole, strict=True):
-        if cell.casefold() in _NO_VALUE:
+        if cell.casefold() in NO_VALUE:
             continue
-        filled = [each for each in others if each.strip().casefold() not in _NO_VALUE]
+        filled = [each for each in others if each.strip().casefold() not in NO_VALUE]
         if cell in others:
             return False
         figures = sum(bool(_FIGURE.fullmatch(each)) for each in filled)

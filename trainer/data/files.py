@@ -1,5 +1,6 @@
 """One file of DATA: what it is, and how it is opened."""
 
+import codecs
 import lzma
 import os
 import shutil
@@ -18,10 +19,9 @@ from isal import igzip, isal_zlib
 from stream.errors import InvalidData
 from stream.places import Place, asking, open_native
 from stream.s3.path import S3Path
+from stream.validation import NOT_UTF8
 
 Format = Literal["parquet", "json", "csv"]
-
-BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 _FORMATS: dict[str, Format] = {
     **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
@@ -90,7 +90,7 @@ class DataFile:
         except _READING_ERRORS as error:
             cause = getattr(error, "strerror", None) or " ".join(str(error).split())
             if "invalid UTF8" in cause:
-                cause = "not UTF-8 text; save it as UTF-8"
+                cause = NOT_UTF8
             raise InvalidData(f"{self.name}: cannot be read: {cause}") from None
 
     def open(self, *, natively: bool = False) -> IO[bytes]:
@@ -139,7 +139,7 @@ class DataFile:
         if self.is_pipe:
             return "json"  # It cannot be looked into without using it up.
         with self.open() as stream:
-            head = stream.read(4096).removeprefix(BYTE_ORDER_MARK).lstrip()
+            head = stream.read(4096).removeprefix(codecs.BOM_UTF8).lstrip()
         if head.startswith(b"PAR1"):
             return "parquet"
         if head.startswith(b"{") or not head:

@@ -13,6 +13,7 @@ import numpy as np
 from stream.errors import InvalidData, InvalidEvent
 from stream.rules.columns import Indexes
 from stream.rules.limits import MAX_EVENT_BYTES, check_limits
+from stream.validation import NOT_UTF8
 
 TOO_LONG = b"\0too long"  # Stands in for a line that was not kept.
 
@@ -73,7 +74,7 @@ def split_events(stream: IO[bytes], name: str) -> tuple[str, Iterator[Texts]]:
     if head.startswith(_BINARY_STARTS):
         raise InvalidData(f"{name}: Parquet or compressed data where JSON Lines was expected")
     if not json.detect_encoding(head).startswith("utf-8"):
-        raise InvalidData(f"{name}: not UTF-8 text; save it as UTF-8")
+        raise InvalidData(f"{name}: {NOT_UTF8}")
     head = head.removeprefix(codecs.BOM_UTF8)
     if _DOCUMENT_START.match(head) or (b"\n" not in head.rstrip() and _RUN_TOGETHER.search(head)):
         return "item", _items(chain([head], blocks), name)

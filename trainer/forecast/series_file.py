@@ -13,13 +13,14 @@ from stream.errors import InvalidData
 from stream.rules.columns import Columns
 from stream.validation import shorten, suggestion
 from trainer.data import NO_TIME, Source, TimeReader
+from trainer.data.csv_layout import NO_VALUE
 from trainer.forecast.calendar import Times
 from trainer.forecast.history import History
 from trainer.forecast.robust import Floats
 
 _TIME_NAMES = ("timestamp", "time", "datetime", "date", "ts", "ds")
 _VALUE_NAMES = ("value", "y")
-_NO_VALUE = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none")
+_NO_VALUE = ("-", *NO_VALUE)
 _STEP_BACK_ROWS = 24  # A file that ever goes back further than this is in some other order.
 
 
