@@ -1,6 +1,6 @@
 """Training, backtests and scoring over archives of 1 and 10 million rows by 50 fields.
 
-Each is the command that a user runs, from its start to its exit. It takes about ten minutes.
+Each is the command that a user runs, from its start to its exit. It takes about twelve minutes.
 """
 
 import argparse
@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import rulecast
+from tests.support import spark
 from tests.support.deployment import RULECAST, Deployment
 from tests.support.kafka import any_broker
 from tests.support.lake import SERVICES, write_archive
@@ -73,10 +74,12 @@ def five_models(rate: float, *, apart: bool) -> dict[str, object]:
     }
 
 
-def train(brokers: str, archive: Path, rows: int, job: str, models: dict[str, object]) -> None:
+def train(
+    brokers: str, archive: Path, rows: int, job: str, models: dict[str, object], **settings: object
+) -> None:
     with tempfile.TemporaryDirectory() as folder, Deployment(brokers, folder) as site:
         site.archive.symlink_to(archive)
-        site.configure(models=models, topics=["requests"])
+        site.configure(models=models, topics=["requests"], **settings)
         cost = measure([*RULECAST, "run", "trainer", "--once"], site.folder)
         reports = [json.loads(each.read_text()) for each in site.folder.rglob("report.json")]
         if len(reports) != len(models):
@@ -103,7 +106,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="for the archives, 1 GB; they are kept for a day")
     parser.add_argument("--rows", type=int, nargs="+", default=[1_000_000, 10_000_000])
-    parser.add_argument("--only", choices=["train", "rare", "apply"])
+    parser.add_argument(
+        "--only", choices=["train", "rare", "spark", "apply"], nargs="+", default=[]
+    )
     options = parser.parse_args()
     folder = options.folder.resolve()
     archives = {rows: folder / f"{time.strftime('%F')}-{rows}" for rows in options.rows}
@@ -112,21 +117,27 @@ def main() -> None:
         missing = {rows: path for rows, path in archives.items() if not path.exists()}
         list(pool.map(write_archive, missing.values(), missing))
     print("| Job | Rows | Seconds | CPU seconds | Peak MiB | |\n|---|--:|--:|--:|--:|---|")
-    if options.only in (None, "apply"):
+    jobs = options.only or ["train", "rare", "spark", "apply"]
+    if "apply" in jobs:
         for form in ("scorecard", "dnf"):
             if not (rules := folder / f"{form}.json").exists():
                 smallest = archives[min(archives)]
                 measure([*RULECAST, "train", smallest, "-o", rules, "--form", form], folder)
             for rows, archive in archives.items():
                 apply(rules, archive, rows, f"learned {form}")
+    usual, rare = five_models(1e-3, apart=True), five_models(1e-4, apart=False)
     with any_broker() as brokers:
         for rows, archive in archives.items():
-            if options.only in (None, "train"):
-                job, models = "five models, a service each, at 0.1%", five_models(1e-3, apart=True)
-                train(brokers, archive, rows, job, models)
-            if options.only in (None, "rare"):
-                job, models = "five models of all rows at 0.01%", five_models(1e-4, apart=False)
-                train(brokers, archive, rows, job, models)
+            if "train" in jobs:
+                train(brokers, archive, rows, "five models, a service each, at 0.1%", usual)
+            if "rare" in jobs:
+                train(brokers, archive, rows, "five models of all rows at 0.01%", rare)
+        if "spark" in jobs:
+            os.environ.update(spark.LOOPBACK)
+            with tempfile.TemporaryDirectory() as scratch, spark.Cluster(scratch) as cluster:
+                settings = {"engine": "spark", "spark": cluster.properties}
+                job, rows = "five models, a service each, on Spark", max(archives)
+                train(brokers, archives[rows], rows, job, usual, **settings)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Reading some rows and columns of a Parquet file: anyone's, or our archive's."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import accumulate
@@ -115,8 +116,9 @@ def _read(file: DataFile, rows: range, needs: Needs) -> Iterator[Decoded]:
             yield Decoded(pa.record_batch({"": pa.nulls(min(step, rows.stop - first))}), unread)
         return
     for some in packed(groups, lambda index: len(groups[index]), step):
-        first = groups[some[0]].start
-        for table in parquet.iter_batches(step, some, paths, use_threads=False):
+        first, size = groups[some[0]].start, sum(len(groups[index]) for index in some)
+        even_step = math.ceil(size / math.ceil(size / step))
+        for table in parquet.iter_batches(even_step, some, paths, use_threads=False):
             start, stop = max(rows.start - first, 0), min(rows.stop - first, table.num_rows)
             first += table.num_rows
             if start < stop:

@@ -28,7 +28,7 @@ from trainer.packing import packed
 
 PART_ROWS = 250_000
 
-_MAX_PARTS = 2000
+_ENOUGH_PARTS, _MAX_PARTS = 16, 2000
 _MAX_SPANS_PER_FILE = 64  # Each reads the file's footer again, which grows with the file.
 _ROWS_PER_OPENING = 5000  # What opening a file costs, in rows read.
 _SURVEYED_AT_ONCE_BYTES, _BYTES_PER_OPENING = 64 << 20, 2 << 20
@@ -114,7 +114,9 @@ def spans_of(surveyed: Iterable[Surveyed]) -> Iterator[Span]:
 
 
 def parts_of(spans: Sequence[Span]) -> list[Part]:
-    least = max(sum(span.cost for span in spans) // _MAX_PARTS, PART_ROWS)
+    total = sum(span.cost for span in spans)
+    # Each part has a cost of its own, so they grow once there are enough to keep cores busy.
+    least = max(PART_ROWS, min(total // _ENOUGH_PARTS, 4 * PART_ROWS), total // _MAX_PARTS)
     return list(packed(spans, lambda span: span.cost, least))
 
 

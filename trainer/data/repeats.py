@@ -30,13 +30,18 @@ def runs_of(identities: pa.Table) -> list[Run]:
         for column in (topics.indices, identities[PARTITION], identities[OFFSET])
     )
     streams = (codes << 32) + partitions
-    order = np.argsort(streams, kind="stable")
+    if not len(streams):
+        return []
+    # A partition's rows come in stretches, and all the work on single rows ends here.
+    breaks = (streams[1:] != streams[:-1]) | (offsets[1:] <= offsets[:-1])
+    starts = np.flatnonzero(np.r_[True, breaks])
+    lows, highs = offsets[starts], offsets[np.r_[starts[1:], 0] - 1]
+    order = np.argsort(streams[starts], kind="stable")
     runs = []
-    for same in np.split(order, np.flatnonzero(np.diff(streams[order])) + 1):
-        if len(own := offsets[same]):
-            stream = topics[same[0]].as_py() or "", int(partitions[same[0]])
-            rises = bool((np.diff(own) > 0).all())
-            runs.append(Run(*stream, int(own.min()), int(own.max()), rises))
+    for same in np.split(order, np.flatnonzero(np.diff(streams[starts[order]])) + 1):
+        row, low, high = starts[same[0]], lows[same], highs[same]
+        stream, rises = (topics[row].as_py() or "", int(partitions[row])), low[1:] > high[:-1]
+        runs.append(Run(*stream, int(low.min()), int(high.max()), bool(rises.all())))
     return runs
 
 

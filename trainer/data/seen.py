@@ -41,7 +41,7 @@ class Seen:
         for field in self._compared:
             self._note_dressed(batch, field, in_scope)
         if self.events < _EVENTS_LOOKED_AT or self.events >= self._next_look:
-            self._next_look = 2 * self.events
+            self._next_look = 8 * (self.events + columns.rows)
             self._compare_spellings(columns)
         self.events += columns.rows
         self.in_scope += int(np.count_nonzero(in_scope))
