@@ -1,6 +1,5 @@
 """How long things take with default settings: an anomaly, a publish, a swap and a start."""
 
-import gc
 import sys
 import tempfile
 import threading
@@ -14,6 +13,7 @@ from prometheus_client import CollectorRegistry
 
 from benchmarks.scorer.workloads import synthetic_events, with_rules
 from stream.control.topic import ControlReader, Entry, write_entries
+from stream.kafka.batch import spare_the_collector
 from stream.metrics import ScorerMetrics
 from stream.scorer.scorer import Scorer
 from stream.scorer.service import load_kernels
@@ -86,6 +86,7 @@ def swap_pauses_ms(site: Deployment, documents: list[dict], at_once: int) -> np.
     registry, kernels, pauses = CollectorRegistry(), loaded_kernels(), []
     with closing(ControlReader(clients, cluster)) as control:
         scorer = Scorer(site.settings, control, control.catch_up(), None, ScorerMetrics(registry))
+        spare_the_collector()  # As the consume loop does.
         for number in range(_PUBLISHES):
             last = {"model": documents[at_once - 1]["model"], "version": f"v{number}"}
             publish(documents[:at_once], last["version"])
@@ -138,7 +139,6 @@ def main() -> None:
         )
         for scorer in scorers:
             scorer.stop()
-        gc.set_threshold(50_000)  # As a scorer does.
         swaps = {
             "one of five small models": (workload.documents, 1),
             "one of five 1,200-condition scorecards": (scorecards, 1),

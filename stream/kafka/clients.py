@@ -20,7 +20,7 @@ Properties = dict[str, Any]
 
 PRODUCING = {
     "compression.type": "lz4",
-    "linger.ms": 5,
+    "linger.ms": 2,  # Records come a batch at a time anyway, so waiting gains little.
     "message.timeout.ms": 30_000,
     "partitioner": "murmur2_random",  # As Java's, so that a key has one partition.
     "queue.buffering.max.kbytes": 65_536,

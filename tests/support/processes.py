@@ -16,4 +16,5 @@ def loaded_kernels():
     """How many this process has compiled or read from disk, counting each set of types."""
     from numba.core.dispatcher import Dispatcher
 
+    gc.unfreeze()  # Frozen objects are not listed.
     return sum(len(each.overloads) for each in gc.get_objects() if isinstance(each, Dispatcher))
