@@ -16,7 +16,8 @@ PARTITIONS = 12
 
 _CATEGORIES = {"status": 8, "method": 5, "country": 60, "device": 4, "route": 150}
 _HIDDEN_CAUSES = 6
-_WORDS = [first + second for first in ascii_lowercase for second in ascii_lowercase]
+# Of several lengths, or they would be taken for identifiers.
+_WORDS = [a + b + "s" * (b > "m") for a in ascii_lowercase for b in ascii_lowercase]
 
 
 def write_archive(folder, rows, fields=50, hours=20, file_rows=125_000, seed=0):
