@@ -52,7 +52,7 @@ class Decoder:
             from confluent_kafka.schema_registry import SchemaRegistryClient, avro, json_schema
         except ImportError:
             raise InvalidSettings(
-                "schema_registry needs the 'registry' extra: pip install '.[registry]'"
+                "schema_registry needs: pip install 'rulecast[registry]'"
             ) from None
         # The consume loop does the retrying, and stays in its group meanwhile.
         typed = {
