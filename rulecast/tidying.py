@@ -5,13 +5,11 @@ from datetime import timedelta
 
 from rulecast.terminal import progress, say
 from stream.archive.upkeep.tidy import Day, Upkeep
-from stream.clock import DAY_MS, HOUR_MS, now_ms
+from stream.clock import DAY_MS, HOUR_MS, MILLISECOND, now_ms
 from stream.errors import InvalidData, InvalidSettings
 from stream.places import Place, list_folder, to_place
 from stream.settings import ArchiveSettings
 from trainer.settings import Settings
-
-_MILLISECOND = timedelta(milliseconds=1)
 
 
 def tidy_archive(settings: Settings, keep: str | None, *, dry_run: bool, force: bool) -> None:
@@ -20,10 +18,10 @@ def tidy_archive(settings: Settings, keep: str | None, *, dry_run: bool, force: 
 
     archive, period = settings.archive_folder, _period(keep) or settings.archive.keep
     if period and not force:
-        _refuse_too_short(period // _MILLISECOND, settings)
+        _refuse_too_short(period // MILLISECOND, settings)
     if not list_folder(archive):
         raise InvalidData(f"no archive at {archive.absolute()}; check 'storage' and 'name'")
-    since_ms = now_ms() - period // _MILLISECOND if period else None
+    since_ms = now_ms() - period // MILLISECOND if period else None
     total = Day("In all")
     with progress("Tidying the archive") as show:
         for day in Upkeep(archive, leave, keep_since_ms=since_ms, dry_run=dry_run).days():
@@ -55,7 +53,7 @@ def _needs(settings: Settings) -> Iterator[tuple[int, str]]:
     for name, model in settings.models.items():
         data = to_place(model.data, settings.s3.server).absolute().parts if model.data else archive
         if data[: len(archive)] == archive[: len(data)]:
-            yield model.window // _MILLISECOND, f"window of model {name}"
+            yield model.window // MILLISECOND, f"window of model {name}"
     for name, series in settings.series.items():
         yield series.memory_ms, f"memory of series {name}"
 

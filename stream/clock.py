@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from stream.rules.values import as_number
 
+MILLISECOND = timedelta(milliseconds=1)
 HOUR_MS = 3_600_000
 DAY_MS = 24 * HOUR_MS
 # The last moment that has a four-digit year.
@@ -20,7 +21,6 @@ DIGIT_DATES = ((1970e4, 2100e4), (1970e8, 2100e8), (1970e10, 2100e10))
 MAX_TIME_CHARS = 80
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MILLISECOND = timedelta(milliseconds=1)
 _ISO_ENDINGS = [f".{milliseconds:03}Z" for milliseconds in range(1000)]
 
 _HAS_YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)|^\d\d?(?:/\d\d?/|-[a-zA-Z]{3}-)\d\d\b|\d:\d\d")
@@ -38,11 +38,11 @@ def now_ms() -> int:
 
 def to_ms(moment: datetime) -> int:
     """A time with no zone is taken as UTC."""
-    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MILLISECOND
+    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // MILLISECOND
 
 
 def to_datetime(time_ms: int) -> datetime:
-    return _EPOCH + time_ms * _MILLISECOND
+    return _EPOCH + time_ms * MILLISECOND
 
 
 def to_iso(time_ms: int) -> str:

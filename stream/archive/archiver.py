@@ -89,7 +89,7 @@ class Archiver:
     def _convert(self) -> None:
         if not self._gathered:
             return
-        batch = Batch.join(self._gathered) if self._gathered[1:] else self._gathered[0]
+        batch = Batch.join(self._gathered)
         table, rejected = self._rows.convert(batch)
         self._rejects.note(batch, rejected)
         for hour_ms, rows in _by_hour(table):

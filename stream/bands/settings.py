@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo, available_timezones
 import orjson
 from pydantic import AfterValidator, Field, model_validator
 
+from stream.clock import MILLISECOND
 from stream.errors import InvalidSettings
 from stream.rules.document import Condition, FieldName
 from stream.rules.secrets import Secrets
@@ -24,7 +25,6 @@ Measure = Literal["count", "share", "sum", "mean"]
 Direction = Literal["both", "up", "down"]
 K = Annotated[float, Field(gt=0, le=1000)]
 
-_MILLISECOND = timedelta(milliseconds=1)
 _DAY = timedelta(days=1)
 
 
@@ -87,7 +87,7 @@ class SeriesSettings(Section):
             raise ValueError(
                 f"'history' and 'memory' may hold at most {MAX_WINDOWS:,} intervals; shorten them"
             )
-        if not self.interval_ms <= self.horizon_ms <= 3650 * _DAY // _MILLISECOND:
+        if not self.interval_ms <= self.horizon_ms <= 3650 * _DAY // MILLISECOND:
             raise ValueError("'horizon' should be from one interval to 3650d")
         if self.retrain_ms > self.horizon_ms:
             raise ValueError("'retrain' should not be longer than 'horizon'")
@@ -95,35 +95,35 @@ class SeriesSettings(Section):
 
     @property
     def interval_ms(self) -> int:
-        return self.interval // _MILLISECOND
+        return self.interval // MILLISECOND
 
     @property
     def grace_ms(self) -> int:
-        return self.grace // _MILLISECOND
+        return self.grace // MILLISECOND
 
     @property
     def history_ms(self) -> int:
         """What the forecast and its deviation are learned from."""
         usual = min(max(10 * _DAY, 120 * self.interval), MAX_WINDOWS // 3 * self.interval)
-        return (self.history or usual) // _MILLISECOND
+        return (self.history or usual) // MILLISECOND
 
     @property
     def memory_ms(self) -> int:
         """How far back the series' highest and lowest values are remembered."""
         if self.memory:
-            return self.memory // _MILLISECOND
+            return self.memory // MILLISECOND
         return max(self.history_ms, min(3 * self.history_ms, MAX_WINDOWS * self.interval_ms))
 
     @property
     def horizon_ms(self) -> int:
-        return (self.horizon or max(2 * _DAY, 4 * self.interval)) // _MILLISECOND
+        return (self.horizon or max(2 * _DAY, 4 * self.interval)) // MILLISECOND
 
     @property
     def retrain_ms(self) -> int:
         if self.retrain:
-            return self.retrain // _MILLISECOND
+            return self.retrain // MILLISECOND
         usual = _DAY if self.interval >= timedelta(minutes=10) else _DAY / 2
-        return min(max(usual, self.interval) // _MILLISECOND, self.horizon_ms // 2)
+        return min(max(usual, self.interval) // MILLISECOND, self.horizon_ms // 2)
 
     @property
     def alerts_on_silence(self) -> bool:

@@ -36,9 +36,11 @@ class Batch:
         return cls(messages, cast(list[bytes], values))
 
     @classmethod
-    def join(cls, batches: Iterable["Batch"]) -> Self:
-        whole = cls([], [])
-        for batch in batches:
+    def join(cls, batches: Iterable[Self]) -> Self:
+        parts, whole = list(batches), cls([], [])
+        if len(parts) == 1:
+            return parts[0]
+        for batch in parts:
             whole.undecodable |= {len(whole) + row: why for row, why in batch.undecodable.items()}
             whole.messages += batch.messages
             whole.values += batch.values

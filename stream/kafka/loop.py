@@ -2,9 +2,8 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from typing import Protocol
 
 from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 
@@ -13,6 +12,7 @@ from stream.errors import BrokerError, OutputFailed
 from stream.kafka.batch import BATCH_EVENTS, Batch, batch_size, spare_the_collector
 from stream.kafka.clients import Clients
 from stream.kafka.framing import Decoder
+from stream.kafka.handler import Handler, Keeper
 from stream.kafka.identity import IdentityWatch
 from stream.kafka.lag import LagMeter
 from stream.kafka.messages import Partition, offset_ranges
@@ -25,43 +25,6 @@ log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.01  # On a quiet topic this is the longest that an event waits.
 _LONGEST_RETRY_SECONDS = 10
-
-
-class Handler(Protocol):
-    """What a process does with events. It keeps its outputs until `flush` succeeds."""
-
-    def prepare(self) -> Collection[str]:
-        """Called between batches. Gives the topics that can be handled now."""
-
-    def handle(self, batch: Batch) -> None:
-        """Take a batch. Even if this raises `OutputFailed`, the batch has been taken."""
-
-    def is_due(self, waited_seconds: float) -> bool:
-        """Whether to flush, given how long the oldest uncommitted event has been held, or 0."""
-
-    def flush(self) -> None:
-        """Make every output durable, or raise `OutputFailed`."""
-
-    def discard(self) -> None:
-        """Drop the outputs: their partitions now belong to another process."""
-
-
-class Keeper(Protocol):
-    """What a handler needs besides if it keeps state for each partition."""
-
-    def take(
-        self, topic_ids: Mapping[Partition, str], next_offsets: Mapping[Partition, int]
-    ) -> None:
-        """Newly assigned partitions. `next_offsets` is kept current with what was handled."""
-
-    def release(self, partitions: Collection[Partition]) -> None:
-        """Whatever was not flushed for them will be read again by their next owner."""
-
-    def note_gap(self, partition: Partition) -> None:
-        """Events expired before they were read."""
-
-    def turn(self, reached: Callable[[Partition], int]) -> None:
-        """Called with or without events. No event before `reached` is still to come."""
 
 
 def idle(metrics: ProcessMetrics, stop: Stop, why: str) -> None:

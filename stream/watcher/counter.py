@@ -90,7 +90,7 @@ class Counter:
         """Add up what was gathered. Its partitions must have been taken."""
         if not self._gathered:
             return
-        batch = Batch.join(self._gathered) if self._gathered[1:] else self._gathered[0]
+        batch = Batch.join(self._gathered)
         self._gathered, self._gathered_events = [], 0
         scan = self._scanner.scan(batch.values)
         self._rejects.note(batch, scan.rejected)
