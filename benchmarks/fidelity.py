@@ -13,6 +13,7 @@ from sklearn.ensemble import IsolationForest
 import rulecast
 from benchmarks import datasets
 from benchmarks.datasets import Flags, Split
+from benchmarks.plain_tree import learn_tree
 from stream.rules.document import Document
 from stream.rules.tables import TableRows
 from trainer.data import open_data
@@ -20,7 +21,6 @@ from trainer.features.selection import given_features
 from trainer.fidelity import MIN_ANOMALIES_TO_MEASURE
 from trainer.options import TrainingOptions
 from trainer.students import Lesson
-from trainer.students.tree import learn_tree
 from trainer.teachers.detector import Detector
 from trainer.training import train_model
 from trainer.writing import write_document

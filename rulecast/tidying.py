@@ -9,6 +9,7 @@ from stream.clock import DAY_MS, HOUR_MS, MILLISECOND, now_ms
 from stream.errors import InvalidData, InvalidSettings
 from stream.places import Place, list_folder, to_place
 from stream.settings import ArchiveSettings
+from stream.validation import counted
 from trainer.settings import Settings
 
 
@@ -67,11 +68,7 @@ def _words(day: Day, dry_run: bool) -> str:
     done = []
     if day.replaced:
         into = f"{day.made:,}" if day.made else "earlier ones"
-        done.append(f"{merge} {_files(day.replaced)} into {into}")
+        done.append(f"{merge} {counted(day.replaced, 'file')} into {into}")
     if day.expired:
-        done.append(f"{delete} {_files(day.expired)} of {day.expired_bytes / 1e6:,.1f} MB")
+        done.append(f"{delete} {counted(day.expired, 'file')} of {day.expired_bytes / 1e6:,.1f} MB")
     return f"{day.date}: {', '.join(done)}"
-
-
-def _files(count: int) -> str:
-    return f"{count:,} file{'s' * (count != 1)}"

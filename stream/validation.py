@@ -31,6 +31,10 @@ def shorten(value: object) -> str:
     return _brief.repr(value)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def listed(names: Sequence[str], most: int = _NAMES_LISTED) -> str:
     """Show the first few names."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""

@@ -16,6 +16,7 @@ from stream.control.topic import Entry, write_entries
 from stream.errors import InvalidDocument
 from stream.kafka.clients import Clients
 from stream.metrics import TrainerMetrics
+from stream.validation import counted
 from trainer.data import Source
 from trainer.data.jobs import Steps
 from trainer.forecast import TooLittleHistory, train_bands
@@ -131,7 +132,7 @@ class Banding:
 
 def _brief(documents: list[Bands]) -> str:
     first, keys = documents[0], len(documents)
-    what = "bands" if first.key is None else f"bands for {keys} key{'s' * (keys > 1)}"
+    what = "bands" if first.key is None else f"bands for {counted(keys, 'key')}"
     until = to_iso(min(bands.end_ms for bands in documents))
     note = first.about.get("note") or f"from {first.about['windows']:,} windows"
     return f"Published {what} until {until[:-5]}Z; {note}"

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from stream.clock import DAY_MS
 from stream.errors import InvalidSettings, RulecastError
+from stream.validation import counted
 from trainer.options import DEFAULT_ALERT_RATE, TrainingOptions
 
 MIN_ROWS = 200
@@ -29,7 +30,7 @@ class TooLittleData(RulecastError):
         budget = f" at an alert rate of {percent(self._rate)}" if self._rate else ""
         advice = "; give more, or allow more alerts" if self.rows >= MIN_ROWS else ""
         return (
-            f"too little data: {self.rows:,} event{'' if self.rows == 1 else 's'}{self._scope}, "
+            f"too little data: {counted(self.rows, 'event')}{self._scope}, "
             f"and training{budget} needs {self.needed:,}{advice}"
         )
 

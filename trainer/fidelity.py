@@ -5,7 +5,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from stream.rules.columns import Columns, Mask
+from stream.rules.columns import Columns, Floats, Mask
 from stream.rules.document import Document
 from stream.rules.evaluator import Evaluator
 from trainer.budget import AMPLE_ANOMALIES
@@ -15,7 +15,6 @@ from trainer.data.needs import Needs, Period
 from trainer.data.scope import Counting, Scope
 from trainer.guards import GUARD_PREFIX
 from trainer.teachers.teacher import Teacher
-from trainer.teachers.trees import Floats
 
 MIN_ANOMALIES_TO_MEASURE = 30
 NEAR_CUT = 0.05  # The paper's margin, on a forest's scale of 0 to 1.

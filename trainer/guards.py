@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from stream.rules.columns import Columns
+from stream.rules.columns import Columns, Floats
 from stream.rules.document import Document, parse_document
 from stream.rules.evaluator import Evaluator
 from stream.rules.values import as_text
 from trainer.features import recognition
 from trainer.features.encoding import Feature, Measure, Written
-from trainer.features.observed import Floats, Observed
+from trainer.features.observed import Observed
 from trainer.features.rounding import round_up
 from trainer.students.thresholds import shortest_between
 

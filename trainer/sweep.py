@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from stream.errors import InvalidSettings
-from stream.rules.columns import Columns, Indexes, Mask
+from stream.rules.columns import Columns, Floats, Indexes, Mask
 from stream.rules.document import Document
 from stream.rules.evaluator import Evaluator
 from trainer.budget import AMPLE_ANOMALIES, Cut, rows_needed
@@ -22,7 +22,6 @@ from trainer.features.encoding import Feature, encode
 from trainer.fidelity import Agreement, Comparing
 from trainer.teachers.built_in import BuiltIn
 from trainer.teachers.teacher import Model, Teacher
-from trainer.teachers.trees import Floats
 from trainer.window import HELD_OUT_SHARE, Window
 
 _FEW_ANOMALIES = 150  # A sample with fewer calls for a sweep.

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from stream.errors import InvalidData, InvalidSettings
-from stream.rules.columns import Columns
+from stream.rules.columns import Columns, Floats
 from stream.rules.document import DEFAULT_MODEL, Document
 from stream.rules.secrets import DEFAULT_SECRETS, Secrets
 from stream.validation import shorten
@@ -33,7 +33,6 @@ from trainer.teachers.detector import Detector
 from trainer.teachers.onnx_model import OnnxModel
 from trainer.teachers.stand_in import scorer_of_made_up_rows
 from trainer.teachers.teacher import Model, Teacher
-from trainer.teachers.trees import Floats
 from trainer.training_report import build_about, build_report, group_fields, summarize
 from trainer.window import Window, draw_window
 from trainer.writing import write_document

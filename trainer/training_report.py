@@ -6,6 +6,7 @@ from typing import Any
 from stream.clock import DAY_MS, to_iso
 from stream.rules.document import Document
 from stream.rules.reasons import one_line, plain_number
+from stream.validation import counted
 from trainer.budget import Cut, percent
 from trainer.features.selection import Selection
 from trainer.fidelity import MIN_ANOMALIES_TO_MEASURE, NEAR_CUT, Agreement
@@ -117,8 +118,8 @@ def _events(report: Report) -> str:
 
 def _size(report: Report) -> str:
     form = "a DNF" if report["form"] == "dnf" else "a scorecard"
-    rules, conditions = _count(report["rules"], "rule"), _count(report["conditions"], "condition")
-    return f"{form} of {rules} with {conditions}, and {_count(report['guards'], 'guard')}"
+    rules, conditions = counted(report["rules"], "rule"), counted(report["conditions"], "condition")
+    return f"{form} of {rules} with {conditions}, and {counted(report['guards'], 'guard')}"
 
 
 def _alerts(report: Report) -> list[str]:
@@ -151,7 +152,7 @@ def _fidelity(report: Report) -> list[str]:
     if figures is None:
         return [
             f"unmeasured: the teacher ({report['teacher']}) flagged "
-            f"{_count(anomalies, 'held-out event')}, and it takes {MIN_ANOMALIES_TO_MEASURE}"
+            f"{counted(anomalies, 'held-out event')}, and it takes {MIN_ANOMALIES_TO_MEASURE}"
         ]
     lines = [
         "precision {precision:.2f}, recall {recall:.2f}, F1 {f1:.2f}".format(**figures)
@@ -163,7 +164,3 @@ def _fidelity(report: Report) -> list[str]:
             f"({near['flagging_nothing']:.0%} for flagging nothing)"
         )
     return lines
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from stream.archive.hours import hour_folder
-from stream.archive.layout import TYPES, Layout
+from stream.archive.layout import TYPES, Layout, widened
 from stream.archive.names import new_name
 from stream.archive.parquet import write_parquet
 from stream.archive.rows import OWN_COLUMNS, RowMaker
@@ -102,18 +102,8 @@ class Archiver:
     def _joined(self, tables: list[pa.Table]) -> pa.Table:
         """Every file has every column known so far, so that engines can read them together."""
         types = OWN_COLUMNS | {field: TYPES[name] for field, name in self._layout.columns.items()}
-        longest = max(table.num_rows for table in tables)
-        nulls = {kind: pa.nulls(longest, kind) for kind in TYPES.values()}
         schema = pa.schema(types, {archive_format.FORMAT_KEY: str(archive_format.FORMAT)})
-        widened = []
-        for table in tables:
-            held = dict(zip(table.column_names, table.columns, strict=True))
-            arrays = [
-                held[name] if name in held else nulls[kind][: table.num_rows]
-                for name, kind in types.items()
-            ]
-            widened.append(pa.Table.from_arrays(arrays, schema=schema))
-        return pa.concat_tables(widened)
+        return pa.concat_tables(widened(table, schema) for table in tables)
 
     def _write(self, hour_ms: int, rows: pa.Table) -> None:
         name = self._names.setdefault(hour_ms, f"{hour_folder(hour_ms)}/{new_name(now_ms())}")

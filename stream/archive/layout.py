@@ -7,6 +7,7 @@ archivers that add at once, one wins the number and the other adopts its choice.
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import cache, partial
 from typing import Any
 
 import orjson
@@ -83,6 +84,14 @@ class Layout:
             self.columns |= additions
             self._taken.update(map(_folded, additions))
             self._next_number += 1
+
+
+def widened(rows: pa.Table | pa.RecordBatch, schema: pa.Schema) -> pa.Table | pa.RecordBatch:
+    """The rows with all of the schema's columns, in its order. Those that they lack are null."""
+    held = dict(zip(rows.column_names, rows.columns, strict=True))
+    nulls = cache(partial(pa.nulls, len(rows)))
+    columns = [held[each.name] if each.name in held else nulls(each.type) for each in schema]
+    return type(rows).from_arrays(columns, schema=schema)
 
 
 def _folded(field: str) -> str:

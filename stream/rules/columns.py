@@ -29,6 +29,7 @@ from stream.rules.kernels.memory import PADDING, Bytes
 from stream.rules.values import Event, as_number, lookup
 
 Indexes = NDArray[np.int64]
+Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
 _MAX_TEXT_BYTES = 2**32 - 1

@@ -8,13 +8,14 @@ import orjson
 
 from stream.rules.explain import Anomaly
 from stream.rules.reasons import one_line
+from stream.validation import counted
 from trainer.backtest import summary
 from trainer.backtest.hits import RuleHits
 from trainer.backtest.markup import Child, tag
 from trainer.backtest.plots import spread_plot, timeline_plot
 from trainer.backtest.spreads import SAMPLED_ROWS, Spread
 from trainer.backtest.tally import Backtest
-from trainer.backtest.wording import counted, cut, figure, percent
+from trainer.backtest.wording import cut, figure, percent
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _RULES_IN_VIEW = 12

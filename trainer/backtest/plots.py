@@ -7,10 +7,11 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from stream.clock import DAY_MS, HOUR_MS, LATEST_MS, to_datetime
+from stream.validation import counted
 from trainer.backtest.markup import tag
 from trainer.backtest.spreads import Axis, Spread
 from trainer.backtest.timeline import STEPS, Bars
-from trainer.backtest.wording import counted, cut, moment, percent
+from trainer.backtest.wording import cut, moment, percent
 
 _WIDE, _NARROW, _NARROW_HEIGHT = 1040, 320, 160
 _NAME_HEIGHT = 22

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from stream.rules.columns import Columns
+from stream.rules.columns import Columns, Floats
 from stream.rules.document import COMPARISONS, MEMBERSHIPS, SEARCHES, Condition
 from stream.rules.evaluator import Evaluator
 from trainer.backtest.hits import Hits
@@ -21,8 +20,6 @@ _FIELDS = 12
 _BINS = 30
 _CATEGORIES = 7
 _LIMITS = 3
-
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,11 @@ import orjson
 from stream.clock import DAY_MS, to_iso
 from stream.rules.explain import Anomaly
 from stream.rules.reasons import one_line
+from stream.validation import counted
 from trainer.backtest.hits import RuleHits
 from trainer.backtest.labels import Accuracy
 from trainer.backtest.tally import Backtest
-from trainer.backtest.wording import counted, cut, figure, moment, percent
+from trainer.backtest.wording import cut, figure, moment, percent
 
 FORMAT = 1
 NO_TIMES = "No times were found; name their field with --time-field."

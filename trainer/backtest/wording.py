@@ -18,10 +18,6 @@ def cut(text: str, limit: int) -> str:
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def figure(number: float | None) -> str:
     """Three digits, or more for a whole number."""
     if number is None:

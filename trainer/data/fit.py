@@ -8,7 +8,7 @@ from stream.rules.columns import Mask
 from stream.rules.document import MEMBERSHIPS, SEARCHES, Document
 from stream.rules.secrets import Secrets
 from stream.rules.values import names_any
-from stream.validation import listed, shorten
+from stream.validation import counted, listed, shorten
 from trainer.data.batch import Batch
 from trainer.data.dressed import ADVICE
 from trainer.data.seen import Seen
@@ -102,7 +102,7 @@ class Fit:
         count, first = self.seen.dressed[field]
         example = "" if field in self._secrets else f", such as {shorten(first)},"
         return (
-            f"{field!r} has {count:,} value{'s' * (count > 1)}{example} that no comparison "
+            f"{field!r} has {counted(count, 'value')}{example} that no comparison "
             f"can read; {ADVICE}"
         )
 

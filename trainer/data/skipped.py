@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from stream.validation import counted
+
 _LINES_NAMED = 20
 _FILES_IN_SUMMARY = 3
 _REMARKS_KEPT = 5
@@ -70,7 +72,7 @@ class Skipped:
         lines = "1 line that is not an event" if self.count == 1 else ""
         lines = f"{self.count:,} lines that are not events" if self.count > 1 else lines
         count = len(self.files)
-        files = f"{count:,} file{'s' * (count > 1)} that could not be read" if count else ""
+        files = f"{counted(count, 'file')} that could not be read" if count else ""
         return "skipped " + " and ".join(filter(None, (lines, files)))
 
     def __bool__(self) -> bool:

@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from stream.rules.columns import Columns
+from stream.rules.columns import Columns, Floats
 from stream.rules.reasons import plain_number
 from stream.rules.values import as_text
-from trainer.features.observed import MIN_ROWS_TO_QUOTE, Floats, Observed, Value
+from trainer.features.observed import MIN_ROWS_TO_QUOTE, Observed, Value
 from trainer.features.rounding import round_down
 from trainer.students.lesson import Bound
 

@@ -5,13 +5,11 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from stream.rules.columns import Columns, Indexes, Mask
+from stream.rules.columns import Columns, Floats, Indexes, Mask
 from stream.rules.kernels.cells import ARRAY, FALSE, NUMBER, STRING, TRUE
 from stream.rules.reasons import MAX_QUOTED_CHARS
 
-Floats = NDArray[np.float64]
 Value = str | int | bool
 
 # A value that fewer rows had could point to a person, so no document quotes it.

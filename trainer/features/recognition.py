@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from stream.rules.columns import Indexes
-from trainer.features.observed import MIN_ROWS_TO_QUOTE, Floats, Observed
+from stream.rules.columns import Floats, Indexes
+from trainer.features.observed import MIN_ROWS_TO_QUOTE, Observed
 
 SMALL_SET = 20
 

@@ -8,7 +8,7 @@ import numpy as np
 from stream.errors import InvalidData
 from stream.rules.columns import Columns, Indexes
 from stream.rules.kernels.cells import FALSE, STRING, TRUE
-from stream.validation import shorten
+from stream.validation import counted, shorten
 from trainer.data.dressed import ADVICE, formatted_numbers
 from trainer.features import recognition
 from trainer.features.encoding import MAX_CATEGORY_VALUES, Category, Feature, Measure
@@ -118,7 +118,7 @@ def _formatted_note(seen: Observed) -> str | None:
     count = len(formatted_numbers(texts))
     if 2 * (count + len(seen.numbers)) < seen.count:
         return None
-    values = "1 formatted number" if count == 1 else f"{count:,} formatted numbers"
+    values = counted(count, "formatted number")
     return f"{shorten(seen.field)} has {values}, like 1,234 or $5, that no rule can read; {ADVICE}"
 
 

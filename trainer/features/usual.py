@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from stream.rules.columns import Floats
 from stream.rules.reasons import plain_number
 from trainer.features.encoding import Category, Feature
-from trainer.features.observed import Floats, Observed
+from trainer.features.observed import Observed
 from trainer.features.rounding import round_down, round_up
 
 _USUAL_SHARE = 0.95

@@ -11,10 +11,9 @@ from stream.bands.document import Bands, parse_bands
 from stream.bands.judge import Judge
 from stream.bands.settings import FEWEST_WINDOWS, SeriesSettings
 from stream.bands.state import Window
-from stream.rules.columns import Mask
+from stream.rules.columns import Floats, Mask
 from trainer.forecast.history import History
 from trainer.forecast.learning import TooLittleHistory, learn_bands
-from trainer.forecast.robust import Floats
 
 
 @dataclass

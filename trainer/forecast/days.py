@@ -3,8 +3,9 @@
 import numpy as np
 
 from stream.clock import DAY_MS
+from stream.rules.columns import Floats
 from trainer.forecast.calendar import Calendar, Times
-from trainer.forecast.robust import Floats, column_medians, median
+from trainer.forecast.robust import column_medians, median
 
 
 class Days:

@@ -6,18 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from stream.bands.document import REFERENCE_K, Span
-from stream.rules.columns import Mask
+from stream.rules.columns import Floats, Mask
 from trainer.forecast.calendar import Times
 from trainer.forecast.peaks import count_incidents, highest_peaks, ordinary_reach, running_means
-from trainer.forecast.robust import (
-    Floats,
-    Spread,
-    daily_spread,
-    median,
-    middle_spread,
-    spread,
-    wary_spread,
-)
+from trainer.forecast.robust import Spread, daily_spread, median, middle_spread, spread, wary_spread
 
 SPANS = (1, 4, 16)
 

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream.rules.columns import Mask
+from stream.rules.columns import Floats, Mask
 from trainer.forecast.calendar import Times
-from trainer.forecast.robust import Floats
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,8 @@ from stream.bands.notices import duration_words
 from stream.bands.settings import FEWEST_WINDOWS, SeriesSettings
 from stream.clock import DAY_MS, LATEST_MS, to_datetime, to_iso
 from stream.errors import RulecastError
+from stream.rules.columns import Floats
+from stream.validation import counted
 from trainer.forecast.calendar import Calendar, Times
 from trainer.forecast.deviation import Errors, learn_deviation
 from trainer.forecast.history import History
@@ -22,7 +24,6 @@ from trainer.forecast.model import (
     forest_forecast,
     suits_a_forest,
 )
-from trainer.forecast.robust import Floats
 from trainer.forecast.traffic import learn_lull, usual_traffic
 
 _POINTS = 4000  # Finer windows share points, which keeps a document near 100 kB at most.
@@ -36,7 +37,7 @@ class TooLittleHistory(RulecastError):
 
     def __init__(self, name: str, windows: int) -> None:
         super().__init__(
-            f"series {name} has {windows} whole window{'' if windows == 1 else 's'} with a value, "
+            f"series {name} has {counted(windows, 'whole window')} with a value, "
             f"and bands need {FEWEST_WINDOWS}"
         )
         self.windows = windows

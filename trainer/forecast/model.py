@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from stream.clock import DAY_MS, HOUR_MS
-from stream.rules.columns import Mask
+from stream.rules.columns import Floats, Mask
 from trainer.forecast.calendar import Calendar, Times
 from trainer.forecast.days import Days
-from trainer.forecast.robust import Floats, daily_spread, median, wary_spread
+from trainer.forecast.robust import daily_spread, median, wary_spread
 
 FOREST_DAYS = 2  # With fewer, there is no other day to try a daily cycle on.
 

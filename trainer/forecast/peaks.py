@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trainer.forecast.robust import Floats
+from stream.rules.columns import Floats
 
 _MOST_INCIDENTS = 6
 _INCIDENT_RATIO = 2.5  # A peak this many times the next is an incident, as are all above it.

@@ -10,6 +10,7 @@ import numpy as np
 from stream.bands.settings import FEWEST_WINDOWS
 from stream.clock import to_iso
 from stream.rules.reasons import number_words
+from stream.validation import counted
 from trainer.forecast.model import FOREST_DAYS
 from trainer.forecast.replays import FILE_SERIES, Replay
 
@@ -45,7 +46,7 @@ def summarize(replay: Replay) -> Iterator[str]:
         yield f"… and {len(opened) - _INCIDENTS_SHOWN:,} more"
     windows, judged = sum(len(walk.history) for walk in walks), sum(walk.judged for walk in walks)
     yield (
-        f"{len(opened):,} incident{'' if len(opened) == 1 else 's'} at k = {replay.settings.k:g}; "
+        f"{counted(len(opened), 'incident')} at k = {replay.settings.k:g}; "
         f"{judged:,} of {windows:,} windows judged."
     )
     if not judged:

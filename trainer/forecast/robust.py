@@ -3,12 +3,11 @@
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stream.clock import HOUR_MS
+from stream.rules.columns import Floats
 from trainer.forecast.calendar import Times
 
-Floats = NDArray[np.float64]
 Spread = Callable[[Floats], float]
 
 # Nine in ten normal errors are smaller than 1.645 standard deviations.

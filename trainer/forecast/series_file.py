@@ -10,13 +10,12 @@ from stream.bands.settings import FEWEST_WINDOWS, LONGEST_INTERVAL, MAX_WINDOWS,
 from stream.bands.totals import LARGEST_NUMBER
 from stream.clock import read_time, to_iso
 from stream.errors import InvalidData
-from stream.rules.columns import Columns
+from stream.rules.columns import Columns, Floats
 from stream.validation import shorten, suggestion
 from trainer.data import NO_TIME, Source, TimeReader
 from trainer.data.csv_layout import NO_VALUE
 from trainer.forecast.calendar import Times
 from trainer.forecast.history import History
-from trainer.forecast.robust import Floats
 
 _TIME_NAMES = ("timestamp", "time", "datetime", "date", "ts", "ds")
 _VALUE_NAMES = ("value", "y")

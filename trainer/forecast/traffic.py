@@ -4,10 +4,10 @@ import numpy as np
 
 from stream.bands.document import REFERENCE_K
 from stream.clock import HOUR_MS
+from stream.rules.columns import Floats
 from trainer.forecast.calendar import Calendar, Times
 from trainer.forecast.days import Days
 from trainer.forecast.peaks import ordinary_reach
-from trainer.forecast.robust import Floats
 
 # Where 15 independent events are expected, none is as rare as 5 deviations.
 _FEWEST_MISSED = 15

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from stream.rules.columns import Floats
 from trainer.students import kernels
 from trainer.students.grid import Condition, Rule, rule_of, without
 from trainer.students.kernels import Bits, Pairs
-from trainer.students.lesson import Floats
 from trainer.students.sheet import Sheet, count
 
 _LONGEST_RULE = 6

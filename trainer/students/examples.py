@@ -4,9 +4,10 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from stream.rules.columns import Floats
 from trainer.students.grid import Grid
 from trainer.students.kernels import Cells, Integers
-from trainer.students.lesson import Flags, Floats, Lesson
+from trainer.students.lesson import Flags, Lesson
 from trainer.students.made_up import Breeder, nearness
 
 _CERTAIN = 30

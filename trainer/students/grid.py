@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream.rules.columns import Floats
 from trainer.students.kernels import Cells
-from trainer.students.lesson import Bound, Box, Floats
+from trainer.students.lesson import Bound, Box
 from trainer.students.thresholds import shortest_between
 
 _CELLS_IN_ALL = 2400

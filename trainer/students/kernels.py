@@ -10,7 +10,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from stream.jit import kernel
-from trainer.students.lesson import Floats
+from stream.rules.columns import Floats
 
 Bits = NDArray[np.uint64]
 Cells = NDArray[np.uint8]

@@ -7,8 +7,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from stream.rules.columns import Floats
+
 Form = Literal["dnf", "scorecard"]
-Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
 

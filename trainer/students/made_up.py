@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from stream.rules.columns import Floats
 from trainer.students.kernels import Integers
-from trainer.students.lesson import Floats, Lesson
+from trainer.students.lesson import Lesson
 
 _MOST_PARENTS = 5000
 _NEIGHBOURS = 30

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from stream.rules.columns import Floats
 from trainer.students import kernels
 from trainer.students.examples import sigmoid
 from trainer.students.grid import Rule
-from trainer.students.lesson import Floats
 from trainer.students.sheet import Sheet
 
 _LEAST_STIFFNESS = 0.04

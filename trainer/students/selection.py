@@ -5,8 +5,8 @@ The first term is the constant. All others get positive coefficients.
 
 import numpy as np
 
+from stream.rules.columns import Floats
 from trainer.students.kernels import Integers
-from trainer.students.lesson import Floats
 
 
 class _Elimination:

@@ -5,10 +5,11 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
+from stream.rules.columns import Floats
 from trainer.students import kernels
 from trainer.students.grid import Rule
 from trainer.students.kernels import Bits, Cells, Pairs
-from trainer.students.lesson import Flags, Floats
+from trainer.students.lesson import Flags
 
 
 def pack(flags: Flags) -> Bits:

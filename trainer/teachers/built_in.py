@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from stream.rules.columns import Floats
 from trainer.features.encoding import Feature
 from trainer.teachers.forest import Forest, ScreenedForest
 from trainer.teachers.neighbours import Distance, OutlierFactor
 from trainer.teachers.space import Space
-from trainer.teachers.trees import Floats
 
 Method = Forest | Distance | OutlierFactor
 

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from stream.errors import InvalidSettings
+from stream.rules.columns import Floats
 from stream.validation import shorten
-from trainer.teachers.trees import Floats, copy_trees, usual_path
+from trainer.teachers.trees import copy_trees, usual_path
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 

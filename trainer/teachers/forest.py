@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream.rules.columns import Floats
 from trainer.teachers.space import Space, rarity
-from trainer.teachers.trees import Floats, Points, Trees, grow_trees, usual_path
+from trainer.teachers.trees import Points, Trees, grow_trees, usual_path
 
 TREES = 300
 ROWS_PER_TREE = 256

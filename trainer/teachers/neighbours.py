@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream.jit import kernel
+from stream.rules.columns import Floats
 from trainer.teachers.space import Space
-from trainer.teachers.trees import Floats, Points
+from trainer.teachers.trees import Points
 
 # Samples, the rows in each, and the neighbours that count.
 _DISTANCE_SHAPE = 30, 64, 3

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream.errors import InvalidSettings
-from trainer.teachers.trees import Floats
+from stream.rules.columns import Floats
 
 _INPUT_TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64}
 # skl2onnx gives these names to scikit-learn's scores, which fall with abnormality.

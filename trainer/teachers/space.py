@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from stream.rules.columns import Floats
 from trainer.features.encoding import MISSING, Category, Feature
-from trainer.teachers.trees import Floats, Points
+from trainer.teachers.trees import Points
 
 # A number, in units of its spread, stays nearly linear up to here and is logarithmic beyond.
 _LINEAR_SPREADS = 2.0

@@ -8,9 +8,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from stream.rules.columns import Floats
 from trainer.teachers.detector import Detector
 from trainer.teachers.teacher import Model
-from trainer.teachers.trees import Floats
 
 _PROBED_ROWS = 5000
 _REGRESSED_ROWS = 10_000  # Of the highest-scoring, and as many again from all.

@@ -14,14 +14,13 @@ import orjson
 from pydantic import BaseModel
 
 from stream.errors import InvalidData
-from stream.rules.columns import Columns
+from stream.rules.columns import Columns, Floats
 from trainer.features.encoding import Feature, encode
 from trainer.teachers.built_in import METHODS, BuiltIn
 from trainer.teachers.detector import Detector
 from trainer.teachers.forest import Forest
 from trainer.teachers.onnx_model import OnnxModel
 from trainer.teachers.space import Space
-from trainer.teachers.trees import Floats
 
 FORMAT = 1
 FILE_NAME = "teacher.npz"

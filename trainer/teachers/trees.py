@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream.jit import kernel
+from stream.rules.columns import Floats
 
 Points = NDArray[np.float32]
-Floats = NDArray[np.float64]
 
 _BLOCK_ROWS = 128
 

@@ -7,6 +7,7 @@ from itertools import chain
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from stream.archive.layout import widened
 from stream.archive.merged import Run, record_of
 from stream.archive.names import written
 from stream.archive.parquet import ROW_GROUP_ROWS, writer_options
@@ -24,7 +25,7 @@ def merge(files: Sequence[HeldFile]) -> pa.Buffer:
     )
     schema, (runs, known_rows) = _common_schema(files), _lay_out(files)
     batches = (
-        _widened(batch, schema)
+        widened(batch, schema)
         for file, skipped in zip(files, known_rows, strict=True)
         for batch in _without_first(file.batches(), skipped)
     )
@@ -137,17 +138,6 @@ def _without_first(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.
         if rows < len(batch):
             yield batch.slice(rows)
         rows = max(rows - len(batch), 0)
-
-
-def _widened(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
-    if batch.schema.equals(schema):
-        return batch
-    held = dict(zip(batch.schema.names, batch.columns, strict=True))
-    columns = [
-        held[name] if name in held else pa.nulls(len(batch), kind)
-        for name, kind in zip(schema.names, schema.types, strict=True)
-    ]
-    return pa.RecordBatch.from_arrays(columns, schema=schema)
 
 
 def _row_groups(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> Iterator[pa.Table]:

@@ -10,8 +10,8 @@ from sklearn.metrics import f1_score
 from sklearn.neighbors import KDTree
 from threadpoolctl import threadpool_limits
 
+from benchmarks.plain_tree import learn_tree
 from trainer.students import Bound, Box, Lesson, Student, learn
-from trainer.students.tree import learn_tree
 
 SEEDS = [0, 1, 2]
 FORMS = ["dnf", "scorecard"]
