@@ -33,7 +33,7 @@ _PATIENT = {"session.timeout.ms": 280_000}  # A frozen contender stays in its gr
 
 
 class Contender:
-    """`name` is rulecast, plain or floor."""
+    """`name` is rulecast, plain, arrow or floor."""
 
     def __init__(self, name: str, topic: str, brokers: str, folder: Path, job: dict) -> None:
         self._name, self._topic = name, topic
@@ -79,7 +79,7 @@ class Contender:
             "topic": self._topic,
             "file_events": site.settings.archive.max_file_mb * 2**20 / job["event_bytes"],
             "file_seconds": _FILE_SECONDS,
-            "folder": self._name == "plain" and str(site.archive),
+            "folder": self._name != "floor" and str(site.archive),
         }
 
     def _files(self) -> list[Path]:
@@ -94,15 +94,16 @@ class Contender:
 def measure(title: str, events: list[bytes], options: argparse.Namespace, brokers: str) -> str:
     size = statistics.mean(map(len, events))
     backlog = int(min(_TOPIC_BYTES / size, _MAX_EVENTS) * options.scale)
-    job = tune(events, size) | {"event_bytes": size}
-    costs = {name: [] for name in ("rulecast", "plain", *["floor"] * options.floor)}
+    plain_job, arrow_job = (tune(events, size, reads_json=each) for each in (False, True))
+    costs = {name: [] for name in ("rulecast", "plain", "arrow", *["floor"] * options.floor)}
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         site = stack.enter_context(Deployment(brokers, folder))
         race.fill(site, site.topic, events, sent := len(events))
-        start = partial(Contender, topic=site.topic, brokers=brokers, job=job)
+        start = partial(Contender, topic=site.topic, brokers=brokers)
         contenders = {
-            name: stack.enter_context(closing(start(name, folder=folder / name))) for name in costs
+            name: stack.enter_context(closing(start(name, folder=folder / name, job=job)))
+            for name, job in zip(costs, [plain_job, plain_job, arrow_job, plain_job], strict=False)
         }
         for contender in contenders.values():
             contender.catch_up(sent)
@@ -112,8 +113,13 @@ def measure(title: str, events: list[bytes], options: argparse.Namespace, broker
             sent += backlog
             for name, contender in contenders.items():
                 costs[name].append(contender.catch_up(sent) / backlog * 1e6)
-    ours, plain, *floor = map(statistics.median, costs.values())
-    cells = [title, f"{size:,.0f}", f"{ours:.2f}", f"{plain:.2f}", f"{plain / ours:.1f}x"]
+    ours, plain, arrow, *floor = map(statistics.median, costs.values())
+    cells = [
+        title,
+        f"{size:,.0f}",
+        f"{ours:.2f}",
+        *(f"{each:.2f}, {each / ours:.2f}x" for each in (plain, arrow)),
+    ]
     cells += [f"{round(1e6 / ours, -3):,.0f}", *(f"{each:.0f}" for each in stored)]
     return f"| {' | '.join([*cells, *(f'{each:.2f}' for each in floor)])} |"
 
@@ -129,7 +135,7 @@ def main() -> None:
     workloads = {f"{fields} fields": partial(synthetic_events, fields) for fields in (20, 200)}
     for name in _FILES if options.data else ():
         workloads[name] = partial(file_events, options.data / "events" / f"{name}.jsonl.gz")
-    titles = ["Events", "JSON bytes", "Rulecast, µs", "plain loop, µs", "lead"]
+    titles = ["Events", "JSON bytes", "Rulecast, µs", "plain loop, µs", "Arrow's JSON reader, µs"]
     titles += ["events a second per core", "stored bytes", "plain loop's bytes"]
     titles += ["consume only, µs"] if options.floor else []
     print(f"| {' | '.join(titles)} |\n{'|---' * len(titles)}|")

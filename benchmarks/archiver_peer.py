@@ -1,4 +1,4 @@
-"""The loop that the archiver is measured against. It runs as a process of its own."""
+"""The loops that the archiver is measured against. Each runs as a process of its own."""
 
 import gc
 import io
@@ -13,6 +13,7 @@ from typing import IO
 
 import orjson
 import pyarrow as pa
+import pyarrow.json
 from confluent_kafka import Consumer, KafkaException, Message
 
 from stream.archive.parquet import write_parquet
@@ -22,7 +23,7 @@ _COLLECTOR_THRESHOLD = 50_000  # As Rulecast has it.
 
 
 def plain_loop(job: dict) -> None:
-    """Batch consume, orjson and `from_pylist`, with the archive's own Parquet writer.
+    """Batch consume, `from_pylist` or Arrow's JSON reader, and the archive's own Parquet writer.
 
     It writes no source columns, looks for no secrets and syncs no file. With no folder it is the
     floor: it consumes and discards.
@@ -32,13 +33,14 @@ def plain_loop(job: dict) -> None:
     consumer.subscribe([job["topic"]])
     gc.freeze()
     gc.set_threshold(_COLLECTOR_THRESHOLD)
+    convert = _read_json if job["reads_json"] else _convert
     tables, held_events, held_since = [], 0, 0.0
     while True:
         if messages := consumer.consume(job["batch"], 0.1):
             if error := next(filter(None, map(Message.error, messages)), None):
                 raise KafkaException(error)
             if job["folder"]:
-                tables.append(_convert(map(Message.value, messages), schema))
+                tables.append(convert(map(Message.value, messages), schema))
             held_since = held_since if held_events else time.monotonic()
             held_events += len(messages)
         is_old = held_events and time.monotonic() - held_since >= job["file_seconds"]
@@ -54,12 +56,20 @@ def _convert(values: Iterable[bytes], schema: pa.Schema | None) -> pa.Table:
     return pa.Table.from_pylist(list(map(orjson.loads, values)), schema)
 
 
+def _read_json(values: Iterable[bytes], schema: pa.Schema | None) -> pa.Table:
+    lines = b"\n".join(values)
+    reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1)
+    parsing = pyarrow.json.ParseOptions(explicit_schema=schema)
+    return pyarrow.json.read_json(pa.BufferReader(lines), reading, parsing)
+
+
 def _write(tables: list[pa.Table], file: IO[bytes]) -> None:
     write_parquet(pa.concat_tables(tables, promote_options="permissive"), file)
 
 
-def tune(events: list[bytes], size: float) -> dict:
+def tune(events: list[bytes], size: float, *, reads_json: bool) -> dict:
     """The quickest batch for these events of about `size` bytes, and whether a schema helps it."""
+    convert = _read_json if reads_json else _convert
     known = pa.schema(pa.infer_type(list(map(orjson.loads, events))))
     sample = list(islice(cycle(events), int(_TUNING_BYTES / size)))
 
@@ -67,7 +77,7 @@ def tune(events: list[bytes], size: float) -> dict:
         (batch, schema), started = choice, time.process_time()
         try:
             starts = range(0, len(sample), batch)
-            _write([_convert(sample[at : at + batch], schema) for at in starts], io.BytesIO())
+            _write([convert(sample[at : at + batch], schema) for at in starts], io.BytesIO())
         except pa.ArrowException:  # The batches' types clash.
             return math.inf
         return time.process_time() - started
@@ -76,7 +86,8 @@ def tune(events: list[bytes], size: float) -> dict:
     gc.set_threshold(_COLLECTOR_THRESHOLD)
     choices = product((int(each / size) for each in _BATCH_BYTES), (known, None))
     batch, schema = min(choices, key=lambda each: min(seconds(each), seconds(each)))
-    return {"batch": batch, "schema": schema and schema.serialize().to_pybytes().hex()}
+    written = schema and schema.serialize().to_pybytes().hex()
+    return {"batch": batch, "schema": written, "reads_json": reads_json, "event_bytes": size}
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ def load_settings(file: Path | None = None, environ: Mapping[str, str] = os.envi
     for variable in variables:
         if (
             variable.startswith(_PREFIX)
-            and environ[variable].strip()
+            and _bare(environ[variable])
             and not _is_link(variable, environ)
         ):
             _override(written, variable, environ[variable])

@@ -39,7 +39,6 @@ class Layout:
         self._taken = {_folded(name) for name in archive_format.RESERVED}
         self._next_number = 1
         self._read_additions()
-        self._columns_told = len(self.columns)
 
     def could_add(self, field: str) -> bool:
         return (
@@ -49,8 +48,8 @@ class Layout:
             and _folded(field) not in self._taken
         )
 
-    def add(self, values: Iterable[tuple[str, Any]]) -> bool:
-        """Give columns to these fields, the commonest first. Say whether there are new ones."""
+    def add(self, values: Iterable[tuple[str, Any]]) -> None:
+        """Give columns to these fields, the commonest first."""
         votes: dict[str, Counter[str]] = {}
         for field, value in values:
             if type_name := _type_of(value):
@@ -58,9 +57,6 @@ class Layout:
         while additions := self._choose(votes):
             self._folder.add(self._next_file, orjson.dumps({"columns": additions}))
             self._read_additions()
-        # Since the last call that returned: one that failed halfway may have added some.
-        before, self._columns_told = self._columns_told, len(self.columns)
-        return len(self.columns) > before
 
     def _choose(self, votes: dict[str, Counter[str]]) -> dict[str, str]:
         fields: dict[str, str] = {}

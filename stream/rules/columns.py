@@ -111,23 +111,15 @@ class Columns:
             for slot, field in enumerate(self.fields)
             if (value := lookup(event, field)) is not None
         }
-        self._put_described(list(cells), list(cells.values()))
-
-    def put(self, cells: Sequence[int] | Indexes, values: Sequence[Any]) -> None:
-        """Set cells, numbered `slot * rows + row`, to Python values."""
-        self._put_described(cells, [_describe(value) for value in values])
-
-    def _put_described(
-        self, cells: Sequence[int] | Indexes, described: list[tuple[int, float, bytes]]
-    ) -> None:
+        places, described = list(cells), cells.values()
         if not described:
             return
         kinds, numbers, texts = zip(*described, strict=True)
         sizes = np.fromiter(map(len, texts), np.int64, len(texts))
         ends = sizes.cumsum() + self.add_text(b"".join(texts))
-        self.kinds.reshape(-1)[cells] = kinds
-        self.numbers.reshape(-1)[cells] = numbers
-        self.spans.reshape(-1, 2)[cells] = np.column_stack([ends - sizes, ends])
+        self.kinds.reshape(-1)[places] = kinds
+        self.numbers.reshape(-1)[places] = numbers
+        self.spans.reshape(-1, 2)[places] = np.column_stack([ends - sizes, ends])
 
     def span_texts(self, cells: Indexes) -> pa.LargeStringArray:
         """The text that each of these cells spans."""

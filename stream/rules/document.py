@@ -225,7 +225,8 @@ def _decode(source: bytes | str | Mapping[str, Any]) -> dict[str, Any]:
         written = orjson.loads(raw)
         again = orjson.dumps(written)  # It refuses nesting that could be read but never written.
     except orjson.JSONDecodeError as error:
-        there = error.doc[error.pos : error.pos + 20].partition("\n")[0]
+        # One word or sign, since a file of events given by mistake may hold secrets.
+        there = "".join(re.findall(r"^(?:\w+|\S)", error.doc[error.pos : error.pos + 20]))
         raise InvalidDocument(f"not valid JSON: {error}{there and f', at {there!r}'}") from None
     except (orjson.JSONEncodeError, UnicodeEncodeError) as error:
         cause = str(error).replace("Recursion limit reached", "nested over 254 levels deep")

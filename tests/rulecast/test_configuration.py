@@ -121,3 +121,7 @@ def test_variables_from_an_env_file_lose_its_quotes_and_line_ends(load):
 def test_a_mistake_in_the_file_is_named(load, text, cause):
     with pytest.raises(InvalidSettings, match=cause):
         load(text)
+
+
+def test_an_empty_variable_in_quotes_leaves_the_secret_fields_as_they_are():
+    assert "password" in load_settings(None, {"RULECAST_SECRET_FIELDS": '""'}).secrets

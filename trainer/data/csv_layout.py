@@ -25,6 +25,13 @@ _SEP_LINE = re.compile(r"sep=([,;\t|])[\r\n]")  # Excel's way to name the delimi
 _WITH_COMMA = re.compile(r"-?[0-9.]+,[0-9]+")
 _WITH_POINT = re.compile(r"-?[0-9]+\.[0-9]+")
 _FIGURE = re.compile(r"\W*\d[\W\dTZ]*(?:[eE][+-]?\d+\s*)?")  # A number or a date.
+# A real event is never dropped on a hunch, so a row of units must have one that is known.
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|[%$€£]|°[cf]|[nµum]?s|sec(ond)?s?|min(ute)?s?|h(ours)?|days|bytes|[kmgt]i?b"
+    r"|[km]?g|[kcm]?m|usd|eur|gbp|utc|count|units?|\w+/\w+",
+    re.IGNORECASE,
+)
+_LONG_CELL = re.compile(r'(?<=[,;\t|\n])"(?:[^"]|""){200,}+"')
 _NO_NAME = re.compile(r"-?\d+[.,]\d+|.*\d:\d\d.*")
 
 
@@ -38,6 +45,7 @@ class Layout(NamedTuple):
 
 
 class _Row(NamedTuple):
+    first_line: int
     last_line: int
     cells: list[str]
 
@@ -55,14 +63,16 @@ def find_layout(file: DataFile) -> Layout | None:
     except UnicodeDecodeError:
         raise InvalidData(f"{file.name}: {NOT_UTF8}") from None
     named = _SEP_LINE.match(text)
-    delimiter = named[1] if named else _sniff(text[:_SNIFFED_CHARS].replace("\0", ""), file.suffix)
+    # A long quoted cell would fill the sample, and its own commas would count.
+    sample = _LONG_CELL.sub('"x"', text)[:_SNIFFED_CHARS].replace("\0", "")
+    delimiter = named[1] if named else _sniff(sample, file.suffix)
     above = _head_rows(text, delimiter)[bool(named) :]
     rows = _without_title(above)
     if len(rows) < 2 and len(above) < 2 and len(head) < _HEAD_BYTES:
         return None
     if not rows or not rows[0].cells:
         raise InvalidData(f"{file.name}: no header in the first {_HEAD_BYTES >> 20} MiB")
-    (line, cells), *events = rows
+    (_, line, cells), *events = rows
     is_padded = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
     names = [cell.strip().strip('"' * is_padded) for cell in cells]
     _check_names(f"{file.name}: the header, line {line},", names)
@@ -101,14 +111,15 @@ def _head_rows(text: str, delimiter: str) -> list[_Row]:
     """The first rows that are not empty."""
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
     rows: list[_Row] = []
+    line = 0
     try:
         for cells in reader:
-            if (row := _Row(reader.line_num, cells)).filled:
+            if (row := _Row(line + 1, line := reader.line_num, cells)).filled:
                 rows.append(row)
             if len(rows) == _HEAD_ROWS:
                 break
     except csv.Error:  # A cell longer than the csv module takes, which Arrow can still read.
-        rows.append(_Row(reader.line_num, []))
+        rows.append(_Row(line + 1, reader.line_num, []))
     return rows
 
 
@@ -118,18 +129,22 @@ def _width(rows: list[_Row]) -> int:
 
 def _without_title(rows: list[_Row]) -> list[_Row]:
     """A title fills the first few cells of its row. A spreadsheet pads it with empty ones."""
-    width = _width(rows)
+    cells = _width(rows)
+    # Spreadsheets also save columns that are empty from top to bottom.
+    used = {at for row in rows for at, cell in enumerate(row.cells[:cells]) if cell.strip()}
+    gaps = [following.first_line > row.last_line + 1 for row, following in pairwise(rows)]
     for index, (row, following) in enumerate(pairwise(rows)):
-        stands_apart = following.last_line > row.last_line + 1 and following.filled > row.filled
-        is_short = row.filled * 2 <= width and following.filled >= row.filled
-        is_remark = row.cells[0].startswith("#") and len(row.cells) != width
-        # pandas leaves the name of its index empty.
-        is_title = (is_short or (stands_apart and row.filled < width)) and (
-            row.cells[0] or width > 2
-        )
+        stands_apart = gaps[index] and not all(gaps) and following.filled > row.filled
+        is_short = row.filled * 2 <= len(used) and following.filled >= row.filled
+        is_remark = row.cells[0].startswith("#") and len(row.cells) != cells
+        # pandas leaves the names of its index empty.
+        names_all_but_index = len(row.cells) == cells and all(row.cells[-row.filled :])
+        is_title = (
+            is_short or (stands_apart and row.filled < len(used))
+        ) and not names_all_but_index
         if not (is_title or is_remark):
             return rows[index:]
-    return rows[-1:]
+    return rows[-1:] if len(rows) > 1 and rows[-1].filled > rows[-2].filled else rows
 
 
 def _check_names(header: str, names: list[str]) -> None:
@@ -143,7 +158,7 @@ def _check_names(header: str, names: list[str]) -> None:
 
 
 def _holds_units(cells: list[str], below: list[_Row]) -> bool:
-    """Whether it has words over columns of figures, and at most a dash or "(unit)" elsewhere."""
+    """Whether it has units over columns of figures, and at most a dash or "(unit)" elsewhere."""
     whole = [row.cells for row in below if len(row.cells) == len(cells)]
     has_unit = False
     for cell, *others in zip(map(str.strip, cells), *whole, strict=True):
@@ -154,7 +169,7 @@ def _holds_units(cells: list[str], below: list[_Row]) -> bool:
             return False
         figures = sum(bool(_FIGURE.fullmatch(each)) for each in filled)
         if figures > 0.9 * len(filled) and not _FIGURE.match(cell):
-            has_unit = True
+            has_unit |= bool(_UNIT.fullmatch(cell))
         elif cell != "-" and cell[0] + cell[-1] not in ("()", "[]"):
             return False
     return has_unit

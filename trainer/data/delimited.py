@@ -20,11 +20,10 @@ MAX_ROW_BYTES = 2 * 2**20
 _DECIMAL_COMMA = r"^(-?[0-9]+),([0-9]+(?:[eE][+-]?[0-9]+)?)$"
 _GROUPED_DECIMAL_COMMA = r"^-?[1-9][0-9]{0,2}(\.[0-9]{3})+,[0-9]+$"
 _BOOLEANS = ("TRUE", "FALSE", "True", "False")  # As spreadsheets and pandas write them.
-_TOTALS = re.compile(
-    r"\s*((grand )?totals?|sum|summe|gesamt(ergebnis)?|totale|totaal|somme|合計|合计):?\s*",
-    re.IGNORECASE,
+_TOTALS = (
+    r"(?i)^\s*((grand )?totals?|sum|summe|gesamt(ergebnis)?|totale|totaal|somme|合計|合计):?\s*$"
 )
-_NO_WORD = re.compile(r"[\W\d]*(?:[eE][+-]?\d+)?")
+_AMOUNT = re.compile(r"-|[^\w:]*\d+([.,'\s]\d{3})*([.,]\d+)?([eE][+-]?\d+)?[^\w:]*")
 
 
 def read_csv(
@@ -98,8 +97,16 @@ class _Parser:
                 f"{name}: a quote is never closed or a row is longer than {MAX_ROW_BYTES >> 20} "
                 f"MiB, near row {layout.header_lines + rows + 1:,}"
             ) from None
-        if last_cell.endswith("\n") and layout.delimiter in last_cell.partition("\n")[2]:
+        has_rows = last_cell.endswith("\n") and layout.delimiter in last_cell.partition("\n")[2]
+        if has_rows and not self._ends_in_quote():
             raise InvalidData(f"{name}: a quote is never closed, so the last cell holds whole rows")
+
+    def _ends_in_quote(self) -> bool:
+        end = b""
+        with self._file.open() as stream:
+            while block := stream.read(MAX_ROW_BYTES):
+                end = block.rstrip() or end
+        return end.endswith(b'"') and not end.endswith(b'""')
 
     def _skip(self, row: pyarrow.csv.InvalidRow) -> str:
         if row.number > self._last_named and row.text.strip(f' \t"{self._layout.delimiter}'):
@@ -144,28 +151,29 @@ def _without_fillers(table: pa.RecordBatch, layout: Layout) -> pa.RecordBatch:
 
 
 def _ends_in_label(table: pa.RecordBatch) -> bool:
-    return bool(len(table) and _TOTALS.fullmatch(table[0][-1].as_py() or ""))
+    return bool(len(table) and re.match(_TOTALS, table[0][-1].as_py() or ""))
 
 
 def _without_totals(
     tables: Iterator[pa.RecordBatch], file: DataFile, skipped: Skipped
 ) -> Iterator[pa.RecordBatch]:
-    """Drop a last row that has a label such as "Total" and otherwise only figures."""
-    held = None
+    """Drop a last row that has the only label such as "Total", and otherwise only amounts."""
+    held, labels = None, 0
     for table in filter(len, tables):
         if held is not None:
             yield held
-        held = table[-1:] if _ends_in_totals(table) else None
+        labels += pc.match_substring_regex(table[0], _TOTALS).true_count
+        held = table[-1:] if labels == 1 and _ends_in_totals(table) else None
         yield table if held is None else table[:-1]
     if held is not None:
         skipped.remark(f"{file.name}: the last row is read as totals, not as an event")
 
 
 def _ends_in_totals(table: pa.RecordBatch) -> bool:
-    if not _ends_in_label(table) or pc.equal(table[0], table[0][-1]).true_count > 1:
+    if not _ends_in_label(table):
         return False
     figures = list(filter(None, (column[-1].as_py() for column in table.columns[1:])))
-    return bool(figures) and all(map(_NO_WORD.fullmatch, figures))
+    return bool(figures) and all(map(_AMOUNT.fullmatch, figures))
 
 
 def _plain_cells(cells: pa.Array, layout: Layout, column: int, *, keeps_case: bool) -> pa.Array:

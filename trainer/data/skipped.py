@@ -38,7 +38,9 @@ class Skipped:
 
     def remark(self, message: str) -> None:
         """Tell of something that is no fault."""
-        if len(self.remarks) < _REMARKS_KEPT:
+        if len(self.remarks) == _REMARKS_KEPT:
+            message = "there are more remarks like these on other files"
+        if len(self.remarks) <= _REMARKS_KEPT:
             self.remarks.append(message)
             self._on_skip(message)
 

@@ -166,7 +166,7 @@ def test_a_document_may_reach_each_limit_and_not_pass_it(limit, build, message):
         ('{"or": [{"field": "a"}]}', "the keys here are 'id', 'and', 'expires'"),
         ('{"or": [{"and": [{"field": "a", "operator": "NOT_IN"}]}]}', "did you mean 'not in'"),
         ('{"or": [{"and": [{"field": "a", "operator": "=="}]}]}', "did you mean 'in'"),
-        ('{"é": 1, "or": [True]}', "at 'True]}'"),
+        ('{"é": 1, "or": [True]}', "at 'True'"),
         ('{"or": [], "about": {"a": ' + "[" * 300 + "]" * 300 + "}}", "over 254 levels"),
     ],
     ids=lambda each: each[:20],

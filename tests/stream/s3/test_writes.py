@@ -79,7 +79,7 @@ def test_a_flush_that_arrived_but_seemed_to_fail_is_not_archived_twice(bucket):
         assert [each.place.suffix for each in list_tree(archive.folder)].count(".parquet") == 1
 
 
-def test_columns_that_were_added_just_before_an_outage_are_still_told_of(bucket):
+def test_columns_that_were_added_just_before_an_outage_are_not_added_twice(bucket):
     with Relay(bucket.minio.port) as relay:
         folder = Folder(to_place(bucket.address, lambda: Server.find(relay.endpoint)))
         layout = Layout(folder, 1000)
@@ -88,8 +88,8 @@ def test_columns_that_were_added_just_before_an_outage_are_still_told_of(bucket)
             layout.add([("n", 1)])
         relay.loses = lambda *_: False
 
-        assert layout.add([])
-        assert layout.columns == {"n": "double"}
+        layout.add([("n", "text")])
+        assert layout.columns == Layout(folder, 1000).columns == {"n": "double"}
 
 
 def test_a_write_that_fails_halfway_leaves_nothing(bucket):

@@ -55,11 +55,36 @@ def test_titles_units_and_totals_are_passed_over_and_named(read, text, remark, f
         HEADER + "Total,,,150\n" + ROWS,
         HEADER + "total,,,1\n" + ROWS + "total,,,2\n",
         HEADER + ROWS + ",,only this,\n",
+        HEADER + ",,,timeout\n" + ROWS,
+        HEADER + "-,-,-,-\n" + ROWS,
+        "ms\ninf\n1\n2\n3\n",
+        "shop,ms,time,ip\nShell,1,,\nTotal,99999,2027-01-01 10:00:01,10.0.0.9\n",
+        "user,password,ms,,,,\n" + "u,p,1,,,,\n" * 300,
+        ",,host,ms\n" + "0,1,a,5\n" * 9,
+        ",note,ms\r\r\n" + "0,fine,5\r\r\n" * 9,
     ],
 )
 def test_an_event_that_resembles_them_is_kept(read, text, fields):
     events, skipped = read(text, fields)
     assert (len(events), skipped.remarks) == (text.count("\n") - 1, [])
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "cell"),
+    [
+        (",note,ms", '0,"{}",5', "two\nlines"),
+        ("ms;note", '5;"{}"', "a, b, c\n" * 3000),
+        ("ms,note", '5,"{}"', "Traceback\n  File x, line 3\n"),
+    ],
+)
+def test_cells_of_many_lines_mislead_no_guess(read, header, row, cell):
+    events, skipped = read(f"{header}\n" + f"{row.format(cell)}\n" * 3)
+    assert (events, skipped.remarks) == ([{"ms": "5", "note": cell}] * 3, [])
+
+
+def test_a_label_in_an_earlier_block_makes_the_last_row_an_event(read, monkeypatch):
+    monkeypatch.setattr(delimited, "MAX_ROW_BYTES", 64)
+    assert len(read("op,ms\nsum,1\n" + "avg,2\n" * 50 + "sum,99999\n")[0]) == 52
 
 
 def test_a_file_with_no_header_says_what_was_taken_for_one(read):
