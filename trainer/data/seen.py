@@ -61,8 +61,9 @@ class Seen:
     def _note_dressed(self, batch: Batch, field: str, in_scope: Mask) -> None:
         columns = batch.columns
         slot = columns.slots[field]
-        if not (is_string := columns.kinds[slot] == STRING).any():
+        if columns.kinds[slot].max() < STRING:
             return
+        is_string = columns.kinds[slot] == STRING
         rows = np.flatnonzero(is_string & np.isnan(columns.numbers[slot]) & in_scope)
         if len(rows) and (dressed := dressed_numbers(columns.span_texts(slot * len(batch) + rows))):
             self._count_dressed(field, len(dressed), dressed[0].as_py())

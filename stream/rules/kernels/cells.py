@@ -106,8 +106,11 @@ def convert_strings(cells: Cells, slots: NDArray[np.int64]) -> int:
     kinds, numbers, _, text = cells
     long_numbers = 0
     for slot in slots:
-        for row in range(kinds.shape[1]):
-            if kinds[slot, row] == STRING:
+        has_strings, of_slot = False, kinds[slot]
+        for row in range(len(of_slot)):  # With no branch in it, this loop takes many cells at once.
+            has_strings |= of_slot[row] == STRING
+        for row in range(len(of_slot) * has_strings):
+            if of_slot[row] == STRING:
                 look_ahead(cells, slot, row)
                 start, end = span_of(cells, slot, row)
                 decimals = plain_decimals(text, start, end)
