@@ -25,6 +25,7 @@ from trainer.features.selection import Selection, given_features, select_feature
 from trainer.features.usual import describe_usual
 from trainer.fidelity import Comparison
 from trainer.guards import fit_guards, refit_guards
+from trainer.memory import give_back_memory
 from trainer.options import TEACHERS, TrainingOptions
 from trainer.students import Form, Lesson, learn
 from trainer.sweep import Swept, plan_sweep
@@ -161,6 +162,7 @@ class _Sampled:
         """Make room: for the student, or for other models that wait for the same scan."""
         for made in ("columns", "observed", "rows"):
             vars(self).pop(made, None)
+        give_back_memory()
 
 
 def _lesson(

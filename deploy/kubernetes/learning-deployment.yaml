@@ -66,6 +66,8 @@ spec:
             - {name: RULECAST_CONFIG, value: /etc/rulecast/rulecast.toml}
             - {name: RULECAST_METRICS__HOST, value: 0.0.0.0}
             - {name: RULECAST_METRICS__PORT, value: "9466"}
+            # Scans would take a thread for each of the node's cores, whatever the limit below.
+            - {name: OMP_NUM_THREADS, value: "2"}
           envFrom:
             - secretRef: {name: rulecast, optional: true}
           ports:

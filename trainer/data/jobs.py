@@ -9,6 +9,7 @@ from typing import Any, Protocol, TypeVar
 
 from trainer.data.batch import Batch
 from trainer.data.needs import Needs
+from trainer.memory import give_back_memory
 
 _Key = TypeVar("_Key")
 _Result = TypeVar("_Result")
@@ -65,6 +66,7 @@ def run_together(
     while answers:
         jobs: dict[_Key, Job[Any]] = {}
         for key in list(answers):
+            give_back_memory()
             resume = work[key].throw if isinstance(answers[key], Exception) else work[key].send
             try:
                 jobs[key] = resume(answers.pop(key))
