@@ -90,7 +90,8 @@ def test_compose_reaches_anomalies_and_every_query_tells_the_truth(prometheus_to
     cause_trouble(stack, site, prometheus)
     check_alerts(prometheus)
     stack.running["traffic"].kill()
-    prometheus.wait_for('rulecast_open_incidents{series="traffic"} == 1')
+    # Queries over a range step by a second, and would miss an incident that is any younger.
+    prometheus.wait_for('rulecast_open_incidents{series="traffic"} offset 2s == 1')
     check_counters(stack, site, prometheus)
     check_dashboard(prometheus)
     check_logs_and_exposition(stack, site)

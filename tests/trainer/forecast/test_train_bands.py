@@ -36,7 +36,8 @@ def events(offsets_ms, **fields):
 
 
 def test_the_history_from_an_archive_equals_duckdbs(tmp_path):
-    settings, dice = StreamSettings(storage=tmp_path), np.random.default_rng(0)
+    settings = StreamSettings(storage=tmp_path, topics=["requests", "other"])
+    dice = np.random.default_rng(0)
     archiver = Archiver(settings, ArchiverMetrics(CollectorRegistry()))
     messages = [
         Message(

@@ -144,8 +144,8 @@ def test_foreign_and_damaged_files_are_named_and_left_as_they_are(archive):
 
 def test_a_merge_that_went_wrong_is_never_stored(local, monkeypatch):
     fill(local, 4)
-    before, widened = files_in(local.folder), merging._widened
-    monkeypatch.setattr(merging, "_widened", lambda *given: widened(*given).take([1, 0, 2]))
+    before, widened = files_in(local.folder), merging.widened
+    monkeypatch.setattr(merging, "widened", lambda *given: widened(*given).take([1, 0, 2]))
 
     _, left = tidy(local.folder)
 
