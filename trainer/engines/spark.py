@@ -13,6 +13,7 @@ from functools import partial
 from importlib import metadata
 from threading import Thread
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from stream.errors import InvalidSettings, RulecastError
 from trainer.packing import packed
@@ -20,7 +21,9 @@ from trainer.packing import packed
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
-_OURS = "spark.rulecast.started"  # A context without it is the user's, and outlives us.
+# Any other context is the user's, and outlives us.
+_our_contexts: WeakSet[Any] = WeakSet()
+
 _DEFAULTS = {
     "spark.app.name": "Rulecast",
     "spark.log.level": "FATAL",  # A failure is told in one line.
@@ -45,7 +48,7 @@ class Spark:
         if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
             raise InvalidSettings("the Spark engine needs Java 17 or later; set JAVA_HOME")
         self._pyspark: Any = pyspark
-        self._properties = _DEFAULTS | dict(properties) | {_OURS: "true"}
+        self._properties = _DEFAULTS | dict(properties)
         self._name = f"Spark at {properties.get('spark.master', 'its default master')}"
         self._wait_seconds = wait_seconds
         self._group = f"rulecast-{uuid.uuid4().hex}"
@@ -76,7 +79,7 @@ class Spark:
                 shared.destroy()
 
     def close(self) -> None:
-        if self._context is not None and self._context.getConf().contains(_OURS):
+        if self._context in _our_contexts:
             self._context.stop()
         self._context = None
 
@@ -94,11 +97,12 @@ class Spark:
             )
 
     def _connect(self) -> Any:
-        settings = self._pyspark.SparkConf(loadDefaults=True).setAll(list(self._properties.items()))
-        context = self._pyspark.SparkContext.getOrCreate(settings)
-        if context.getConf().contains(_OURS):
-            usual = os.environ.get("PYSPARK_PYTHON", sys.executable)
-            context.pythonExec = context.getConf().get("spark.pyspark.python", usual)
+        if running := self._pyspark.SparkContext._active_spark_context:
+            return running
+        settings = self._pyspark.SparkConf().setAll(list(self._properties.items()))
+        _our_contexts.add(context := self._pyspark.SparkContext(conf=settings))
+        usual = os.environ.get("PYSPARK_PYTHON", sys.executable)
+        context.pythonExec = context.getConf().get("spark.pyspark.python", usual)
         return context
 
     def _await(self, call: Callable[[], _Result]) -> Generator[None, None, _Result]:

@@ -51,6 +51,13 @@ for name in ("local", "spark"):
             "backtest": json.loads(to_json(backtest)) | {"examples": len(backtest.examples)},
             "anomalies": [json.loads(line)["id"] for some in lines for line in some],
         }))
+
+from pyspark import SparkContext
+own = SparkContext("local[1]")
+own.pythonExec = sys.executable
+with open_engine("spark", {}, 120) as engine:
+    assert [each for each in engine.run(lambda n: [n], [7]) if each] == [7]
+assert own.parallelize([1]).count() == 1, "the user's own context is used, and left running"
 """
 
 
