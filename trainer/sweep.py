@@ -104,10 +104,11 @@ class Sweep:
         """`rows` and `scores` are the sample's that are not held out."""
         # They tell how high the top is, so that no part need send rows far below it.
         top_share = 2 * _TOP_ROWS / (self.rows_read * (1 - HELD_OUT_SHARE))
-        top = np.argsort(-scores)[: int(top_share * len(scores)) + 10]
+        ranked = np.argsort(-scores)
+        top = ranked[: int(top_share * len(scores)) + 10]
         floor, screened = np.nextafter(scores[top[-1]], -np.inf), model
         if isinstance(model, BuiltIn):
-            screened = model.screened(rows[np.argsort(-scores)[: max(len(top), _SCREEN_ROWS)]])
+            screened = model.screened(rows[ranked[: max(len(top), _SCREEN_ROWS)]])
         del rows  # Other models wait for this scan too, and memory must hold all that they keep.
         job = _Searching(self, features, screened, Evaluator(guards), floor)
         swept = yield from scanned(job)

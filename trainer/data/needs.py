@@ -16,6 +16,9 @@ class Period(NamedTuple):
     def meets(self, other: "Period") -> bool:
         return self.since_ms < other.until_ms and other.since_ms < self.until_ms
 
+    def spanning(self, other: "Period") -> "Period":
+        return Period(min(self.since_ms, other.since_ms), max(self.until_ms, other.until_ms))
+
     def within(self, other: "Period") -> "Period":
         return Period(max(self.since_ms, other.since_ms), min(self.until_ms, other.until_ms))
 
@@ -37,14 +40,13 @@ class Needs:
     period: Period = ALWAYS
 
     def __or__(self, other: "Needs") -> "Needs":
-        since, until = zip(self.period, other.period, strict=True)
         return Needs(
             tuple(dict.fromkeys([*self.fields, *other.fields])),
             (*self.soon, *other.soon),
             (*self.also, *other.also),
             (*self.others, *other.others),
             (*self.verbatim, *other.verbatim),
-            Period(min(since), max(until)),
+            self.period.spanning(other.period),
         )
 
     def during(self, period: Period) -> "Needs":

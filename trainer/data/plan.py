@@ -6,7 +6,7 @@ The division depends only on the files, so every engine gives the same results.
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
@@ -205,6 +205,6 @@ def _joined(spans: Sequence[Span]) -> Span:
     first, last = spans[0], spans[-1]
     if first.rows is None or last.rows is None:
         return first
-    since, until = zip(*(span.period for span in spans), strict=True)
-    rows, period = range(first.rows.start, last.rows.stop), Period(min(since), max(until))
+    rows = range(first.rows.start, last.rows.stop)
+    period = reduce(Period.spanning, (span.period for span in spans))
     return replace(first, rows=rows, period=period)
