@@ -52,6 +52,7 @@ class Batch:
     is_piped: bool = False
     times_ms: Indexes | None = None  # The archive's or the time field's; `NO_TIME` for none.
     root: str = ""  # The file or folder that the user named.
+    place: str = ""  # The file's address, which no working folder changes.
     unread: tuple[str, ...] = ()  # Columns of the file that no one wanted.
 
     def __len__(self) -> int:
@@ -162,7 +163,7 @@ class Batch:
         places = (
             [message.decode() for message in self.take(rows).messages()]
             if self.is_piped
-            else [os.path.realpath(self.file)] * len(rows)
+            else [self.place or os.path.realpath(self.file)] * len(rows)
         )
         return [
             row_origin(self.file, number, place, None if time_ms == NO_TIME else time_ms)

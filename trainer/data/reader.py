@@ -1,5 +1,6 @@
 """Reading a part, a table or standard input as batches, whatever the format."""
 
+import os
 import socket
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -55,7 +56,7 @@ class Reader:
         """Raises `InvalidData` for a file that cannot be read, unless it is one of a folder's."""
         for span in part:
             try:
-                yield from self._finished(self._of_span(span))
+                yield from self._finished(self._of_span(span), _place_of(span.file))
             except InvalidData as error:
                 if self._root.local_path and not self._root.local_path.exists():
                     raise StorageError(
@@ -117,10 +118,12 @@ class Reader:
                 for span in spans_of(survey([local], None, ALWAYS)):
                     yield from self._of_span(span)
 
-    def _finished(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+    def _finished(self, batches: Iterable[Batch], place: str = "") -> Iterator[Batch]:
         root, wanted = self._root, tuple(dict.fromkeys(self._needs.fields))
         for batch in batches:
-            batch = replace(batch, wanted=wanted, is_piped=root.is_stream, root=root.name)
+            batch = replace(
+                batch, wanted=wanted, is_piped=root.is_stream, root=root.name, place=place
+            )
             if isinstance(batch.content, ArchiveRows):
                 batch = batch.with_times(batch.content.times_ms())
             elif root.time_field is not None:
@@ -138,6 +141,11 @@ def primed_times(root: Root, spans: Sequence[Span]) -> TimeReader:
         if not times.wants_order:
             break
     return times.blank()
+
+
+def _place_of(file: DataFile) -> str:
+    whole = DataFile(file.path).name
+    return whole if file.is_remote else os.path.realpath(whole)
 
 
 def _numbered(name: str, parts: Iterable[Rows]) -> Iterator[Batch]:

@@ -327,3 +327,13 @@ def test_a_changed_byte_is_noticed_and_intact_copies_of_the_rows_count(archive):
 def test_work_is_grouped_so_that_it_fits_in_memory():
     sizes = {"a": 600 << 20, "b": 300 << 20, "c": 300 << 20, "huge": 5 << 30, "d": 1}
     assert list(fitting_groups(sizes)) == [["a", "b"], ["c"], ["huge"], ["d"]]
+
+
+def test_an_anomalys_id_does_not_depend_on_the_readers_working_folder(tmp_path, monkeypatch):
+    (tmp_path / "e.jsonl").write_text('{"score_2": 9}\n')
+    monkeypatch.chdir(tmp_path)
+    source, ids = open_data("e.jsonl"), []
+    for folder in (tmp_path, tmp_path.parent):  # As on an executor, once the files are listed.
+        monkeypatch.chdir(folder)
+        ids += [json.loads(line)["id"] for some in Scoring(RULES, source).lines() for line in some]
+    assert ids == [ids[0]] * 2
