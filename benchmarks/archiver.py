@@ -22,7 +22,7 @@ import pyarrow.parquet as pq
 from benchmarks.archiver_peer import tune
 from benchmarks.scorer import race
 from benchmarks.scorer.workloads import file_events, synthetic_events
-from stream.kafka.clients import FETCHING
+from rulecast_stream.kafka.clients import FETCHING
 from tests.support.deployment import RULECAST, Deployment
 from tests.support.kafka import any_broker
 

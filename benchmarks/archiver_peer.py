@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.json
 from confluent_kafka import Consumer, KafkaException, Message
 
-from stream.archive.parquet import write_parquet
+from rulecast_stream.archive.encoding import write_parquet
 
 _BATCH_BYTES, _TUNING_BYTES = (256 << 10, 2 << 20), 8 << 20
 _COLLECTOR_THRESHOLD = 50_000  # As Rulecast has it.

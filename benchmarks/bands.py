@@ -23,11 +23,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from sklearn.ensemble import RandomForestRegressor
 
-from rulecast.cli import app
-from stream.bands.settings import SeriesSettings
-from trainer.data import open_data
-from trainer.data.jobs import run_alone
-from trainer.forecast import train_bands
+from rulecast.cli.app import app
+from rulecast_stream.config.series import SeriesSettings
+from rulecast_stream.datasets.scans.jobs import run_alone
+from rulecast_stream.datasets.source import open_data
+from rulecast_trainer.forecast.training import train_bands
 
 HISTORY, HORIZON = pd.Timedelta(days=10), pd.Timedelta(days=2)
 # NAB's standard profile (Lavin and Ahmad, 2015): a hit is worth up to 1 and a miss costs 1.

@@ -23,14 +23,14 @@ import rulecast
 from benchmarks.datasets import print_head, print_row
 from benchmarks.export_targets.engines import Engine, start_engine
 from benchmarks.export_targets.programs import Job, run_jobs
-from stream.rules.document import Document
-from stream.rules.evaluator import Evaluator
-from stream.rules.export.dialects import DIALECTS
-from stream.rules.export.programs import LANGUAGES
-from stream.rules.export.sql import write_sql
-from stream.rules.scanner import Scanner
-from stream.rules.tables.rows import Paths
-from trainer.export_schema import read_table
+from rulecast_stream.columns.arrow.rows import PathFilter
+from rulecast_stream.columns.scanner import Scanner
+from rulecast_stream.export.programs import LANGUAGES
+from rulecast_stream.export.sql.dialects import DIALECTS
+from rulecast_stream.export.sql.expression import write_sql
+from rulecast_stream.export.sql.schema_inference import read_table
+from rulecast_stream.rules.document import Document
+from rulecast_stream.rules.evaluator import Evaluator
 
 FORMS = ("dnf", "scorecard")
 TIMED_SET = "nsl_kdd_train20"
@@ -97,7 +97,7 @@ def _trials(file: Path, kept: Path, scratch: Path) -> Iterator[Trial]:
         document = rulecast.load(rules).document
         columns = Scanner(document.fields).scan(messages).columns
         expected = Evaluator(document).evaluate(columns).flagged.tolist()
-        wanted = Paths(document.fields)
+        wanted = PathFilter(document.fields)
         rows = [
             (_pruned(event, "", wanted) or {}) | {"row_no": n} for n, event in enumerate(decoded)
         ]
@@ -106,7 +106,7 @@ def _trials(file: Path, kept: Path, scratch: Path) -> Iterator[Trial]:
         yield Trial(f"{name} {form}", document, events, table, expected)
 
 
-def _pruned(value: object, prefix: str, wanted: Paths) -> object:
+def _pruned(value: object, prefix: str, wanted: PathFilter) -> object:
     """What the rules read, still nested. Parquet cannot store an empty object."""
     if isinstance(value, list):
         return [orjson.dumps(item).decode() for item in value]

@@ -14,16 +14,16 @@ import rulecast
 from benchmarks import datasets
 from benchmarks.datasets import Flags, Split
 from benchmarks.plain_tree import learn_tree
-from stream.rules.document import Document
-from stream.rules.tables import TableRows
-from trainer.data import open_data
-from trainer.features.selection import given_features
-from trainer.fidelity import MIN_ANOMALIES_TO_MEASURE
-from trainer.options import TrainingOptions
-from trainer.students import Lesson
-from trainer.teachers.detector import Detector
-from trainer.training import train_model
-from trainer.writing import write_document
+from rulecast_stream.columns.arrow.rows import TableRows
+from rulecast_stream.config.training import TrainingOptions
+from rulecast_stream.datasets.source import open_data
+from rulecast_stream.rules.document import Document
+from rulecast_trainer.evaluation.fidelity import MIN_ANOMALIES_TO_MEASURE
+from rulecast_trainer.features.selection import given_features
+from rulecast_trainer.pipeline.document import write_document
+from rulecast_trainer.pipeline.training import train_model
+from rulecast_trainer.students.training_set import TrainingSet
+from rulecast_trainer.teachers.detector import FittedDetector
 
 RATE = 0.01
 TITLES = "tree, depth 5", "tree, unpruned", "`dnf`", "default form", "all defaults"
@@ -65,8 +65,12 @@ def _run(split: Split, seed: int) -> list[Result]:
 
 
 def _papers_tree(split: Split, forest: IsolationForest, depth: int | None, seed: int) -> Document:
-    rows, names, teacher = datasets.matrix(split.train), split.train.column_names, Detector(forest)
-    lesson = Lesson(rows, teacher.score, teacher.score(rows), -forest.offset_)
+    rows, names, teacher = (
+        datasets.matrix(split.train),
+        split.train.column_names,
+        FittedDetector(forest),
+    )
+    lesson = TrainingSet(rows, teacher.score, teacher.score(rows), -forest.offset_)
     columns = TableRows(split.train.combine_chunks().to_batches()[0]).columns(names)
     features = given_features(columns, names, teacher.name).features
     student = learn_tree(lesson, max_depth=depth, seed=seed)

@@ -33,7 +33,9 @@ ARROW_READS = [
     )
 ]
 # Or pyarrow would spend a quarter of a second on loading pandas, and Rulecast would not.
-WITHOUT_PANDAS = "from rulecast.startup import lean_start; (lean := lean_start()).__enter__()\n"
+WITHOUT_PANDAS = (
+    "from rulecast.cli.common.startup import lean_start; (lean := lean_start()).__enter__()\n"
+)
 
 
 class Cost(NamedTuple):

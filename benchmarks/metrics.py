@@ -19,14 +19,14 @@ import prometheus_client
 
 from benchmarks.scorer import race
 from benchmarks.scorer.workloads import Workload, synthetic_events, with_rules
-from stream.control.topic import Entry, write_entries
-from stream.kafka.lag import LagMeter
-from stream.kafka.loop import ConsumeLoop
-from stream.kafka.meter import LoopMeter
-from stream.process.run import Process
-from stream.scorer import lineup, model
-from stream.scorer.service import load_kernels, run_scorer
-from stream.stopping import Stop
+from rulecast_stream.kafka.control.topic import ControlEntry, write_entries
+from rulecast_stream.kafka.lag import LagMonitor
+from rulecast_stream.kafka.loop import ConsumeLoop
+from rulecast_stream.kafka.loop_metrics import LoopMetricsBuffer
+from rulecast_stream.runtime.stop import StopFlag
+from rulecast_stream.services.process import ProcessContext
+from rulecast_stream.services.scorer import active_models, running_model
+from rulecast_stream.services.scorer.service import load_kernels, run_scorer
 from tests.support.deployment import RULECAST, Deployment
 from tests.support.kafka import any_broker
 
@@ -34,16 +34,16 @@ _SCRAPE_EVERY_SECONDS = 15
 _TRICKLE_SECONDS = 10
 _TIMED = {
     "updates": [
-        (LoopMeter, "note"),
-        (LoopMeter, "export"),
-        (lineup.Lineup, "export_counts"),
+        (LoopMetricsBuffer, "note"),
+        (LoopMetricsBuffer, "export"),
+        (active_models.ActiveModels, "export_counts"),
         (prometheus_client.Counter, "inc"),
         (prometheus_client.Gauge, "set_to_current_time"),
         (prometheus_client.Histogram, "observe"),
-        (model.RunningModel, "export_counts"),
+        (running_model.RunningModel, "export_counts"),
     ],
-    "missing fields": [(lineup, "count_missing")],
-    "lag": [(LagMeter, "update")],
+    "missing fields": [(active_models, "count_missing")],
+    "lag": [(LagMonitor, "update")],
 }
 
 
@@ -51,7 +51,7 @@ class Stopwatch:
     """Runs from the end of the first batch until `events` are read, and then stops the scorer."""
 
     def __init__(self, events: int):
-        self.stop = Stop()
+        self.stop = StopFlag()
         self.seconds = Counter()
         self.marks = []  # Events read, CPU time and wall time: at the start and at the end.
         self._events = events
@@ -90,7 +90,9 @@ def measure(workload: Workload, brokers: str, *, backlog: int = 0, rate: int = 0
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         site = stack.enter_context(Deployment(brokers, folder, kafka={}))
         race.fill(site, site.topic, workload.events, backlog)
-        entries = [Entry("rules", each["model"], orjson.dumps(each)) for each in workload.documents]
+        entries = [
+            ControlEntry("rules", each["model"], orjson.dumps(each)) for each in workload.documents
+        ]
         write_entries(site.create_topics().connect()[0], entries)
         if trickle:
             stack.enter_context(_replaying(site, trickle, rate))
@@ -99,7 +101,7 @@ def measure(workload: Workload, brokers: str, *, backlog: int = 0, rate: int = 0
             for owner, name in places:
                 timed = watch.around(part, getattr(owner, name))
                 stack.enter_context(patch.object(owner, name, timed))
-        run_scorer(Process("scorer", site.settings, registry, watch.stop), earliest=True)
+        run_scorer(ProcessContext("scorer", site.settings, registry, watch.stop), earliest=True)
     events, cpu_seconds, elapsed = (end - start for start, end in zip(*watch.marks, strict=True))
     parts = [watch.seconds[part] for part in _TIMED]
     parts.append(_scrape_seconds(registry) * elapsed / _SCRAPE_EVERY_SECONDS)

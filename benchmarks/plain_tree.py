@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
-from trainer.students.lesson import Bound, Box, Lesson, Student
-from trainer.students.thresholds import shortest_between
+from rulecast_trainer.students.thresholds import shortest_between
+from rulecast_trainer.students.training_set import Bound, Box, Student, TrainingSet
 
 _NO_CHILD = -1
 
 
-def learn_tree(lesson: Lesson, *, max_depth: int | None, seed: int) -> Student:
+def learn_tree(lesson: TrainingSet, *, max_depth: int | None, seed: int) -> Student:
     """Fit a tree to the teacher's verdicts and make a rule of each leaf that flags."""
     flagged = lesson.flagged
     if not flagged.any():

@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks.lake import measure
-from stream.clock import HOUR_MS
+from rulecast_stream.core.time import HOUR_MS
 from tests.support.deployment import RULECAST, above
 
 # Files, events in each, and the time between them.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from prometheus_client import CollectorRegistry
 
-from stream import metrics
+from rulecast_stream.runtime import metrics
 
 PAGE = Path(__file__).parents[1] / "docs" / "monitoring.md"
 

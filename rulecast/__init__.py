@@ -3,11 +3,17 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from stream.errors import InvalidData, InvalidDocument, InvalidEvent, InvalidSettings, RulecastError
+from rulecast_stream.core.errors import (
+    InvalidData,
+    InvalidDocument,
+    InvalidEvent,
+    InvalidSettings,
+    RulecastError,
+)
 
 if TYPE_CHECKING:
+    from rulecast.ruleset import RuleSet, load
     from rulecast.training import TooLittleData, train
-    from stream.rules.ruleset import RuleSet, load
 
 __all__ = [
     "InvalidData",
@@ -23,8 +29,8 @@ __all__ = [
 
 # Loaded on first use: `--help` needs no pydantic, and checking events needs no Numba or Arrow.
 _MODULES = {
-    "RuleSet": "stream.rules.ruleset",
-    "load": "stream.rules.ruleset",
+    "RuleSet": "rulecast.ruleset",
+    "load": "rulecast.ruleset",
     "TooLittleData": "rulecast.training",
     "train": "rulecast.training",
 }

@@ -1,4 +1,4 @@
-from rulecast.cli import main
+from rulecast.cli.app import main
 
 if __name__ == "__main__":
     main()

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 import orjson
 
-import stream
-from stream.kernel_cache import portable_processors
+import rulecast_stream
+from rulecast_stream.jit.cache import portable_processors
 
 _EVENTS = 1500
 
@@ -32,15 +32,15 @@ def rehearse() -> None:
 
 
 def _score_and_tally(events: list[bytes]) -> None:
-    from stream.archive.typed import load_kernels as load_archive_kernels
-    from stream.bands.settings import SeriesSettings
-    from stream.bands.tally import Tally
-    from stream.rules.scanner import Scanner
-    from stream.scorer.service import load_kernels
+    from rulecast_stream.archive.writer.typed_columns import load_kernels as load_archive_kernels
+    from rulecast_stream.columns.scanner import Scanner
+    from rulecast_stream.config.series import SeriesSettings
+    from rulecast_stream.services.scorer.service import load_kernels
+    from rulecast_stream.windows.aggregator import WindowAggregator
 
     load_kernels()
     load_archive_kernels()
-    tally = Tally(SeriesSettings(measure="sum", field="latency_ms", key="status"))
+    tally = WindowAggregator(SeriesSettings(measure="sum", field="latency_ms", key="status"))
     columns = Scanner(tally.fields).scan(events).columns
     tally.add(columns, np.arange(len(events)))
     tally.absorb(tally.drain())
@@ -48,10 +48,10 @@ def _score_and_tally(events: list[bytes]) -> None:
 
 
 def _train(file: Path) -> None:
-    from trainer.data import open_data
-    from trainer.options import TrainingOptions
-    from trainer.teachers.teacher import load_teacher
-    from trainer.training import train_model
+    from rulecast_stream.config.training import TrainingOptions
+    from rulecast_stream.datasets.source import open_data
+    from rulecast_trainer.pipeline.training import train_model
+    from rulecast_trainer.teachers.teacher import load_teacher
 
     for teacher, form in (("forest", "auto"), ("lof", "scorecard")):
         options = TrainingOptions(teacher=teacher, form=form, alert_rate=0.02)
@@ -62,7 +62,7 @@ def _train(file: Path) -> None:
 
 
 def main() -> None:
-    installation = Path(stream.__file__).parent
+    installation = Path(rulecast_stream.__file__).parent
     if not os.access(installation, os.W_OK):
         sys.exit(f"rulecast: cannot write to {installation}; run this as the user who installed it")
     family = portable_processors()[0]

@@ -5,13 +5,15 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from stream.rules.document import DEFAULT_MODEL
-from stream.rules.ruleset import RuleSet
-from stream.rules.secrets import DEFAULT_SECRET_FIELDS, Secrets
-from trainer.data import Source, open_data
-from trainer.options import TrainingOptions
-from trainer.settings import Settings
-from trainer.training import TooLittleData, Trained, train_model
+from rulecast.ruleset import RuleSet
+from rulecast_stream.columns.secrets import DEFAULT_SECRET_FIELDS, Secrets
+from rulecast_stream.config.settings import Settings
+from rulecast_stream.config.training import TrainingOptions
+from rulecast_stream.datasets.engines.engine import open_engine
+from rulecast_stream.datasets.source import Source, open_data
+from rulecast_stream.rules.document import DEFAULT_MODEL
+from rulecast_trainer.pipeline.budget import TooLittleData
+from rulecast_trainer.pipeline.training import TrainedModel, train_model
 
 __all__ = ["TooLittleData", "TrainedRuleSet", "reading_problems", "train"]
 
@@ -19,7 +21,7 @@ __all__ = ["TooLittleData", "TrainedRuleSet", "reading_problems", "train"]
 class TrainedRuleSet(RuleSet):
     """Rules fresh from training, which can still say how it went."""
 
-    def __init__(self, trained: Trained) -> None:
+    def __init__(self, trained: TrainedModel) -> None:
         super().__init__(trained.document)
         self.report = trained.report
         self._summary = trained.summary()
@@ -63,7 +65,7 @@ def train(
     checked = TrainingOptions.checked(options)
     secrets = Secrets([secret_fields] if isinstance(secret_fields, str) else secret_fields)
     fitted = None if is_named else teacher
-    with Settings.checked({"engine": engine, "spark": spark or {}}).open_engine() as opened:
+    with open_engine(Settings.checked({"engine": engine, "spark": spark or {}})) as opened:
         source = open_data(data, time_field=time_field, engine=opened)
         try:
             trained = train_model(

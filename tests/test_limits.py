@@ -3,23 +3,24 @@
 import re
 from pathlib import Path
 
-from rulecast import configuration
-from stream.bands import settings as series
-from stream.control.topic import MAX_DOCUMENT_BYTES
-from stream.rules import document, limits, values
-from stream.watcher.settings import MAX_SERIES
-from trainer.data import csv_layout, delimited, parquet, reservoir
-from trainer.features import encoding, selection
+from rulecast_stream.columns import limits, values
+from rulecast_stream.config import loading, series
+from rulecast_stream.config.settings import MAX_SERIES
+from rulecast_stream.datasets import reservoir
+from rulecast_stream.datasets.readers import csv, csv_layout, parquet
+from rulecast_stream.kafka.control.topic import MAX_DOCUMENT_BYTES
+from rulecast_stream.rules import document
+from rulecast_trainer.features import encoding, selection
 
 IN_FORCE = {
     "Size of an event": limits.MAX_EVENT_BYTES,
     "Fields of an event": limits.MAX_EVENT_FIELDS,
     "Fields and array items": limits.MAX_EVENT_VALUES,
     "Levels of nesting in an event": limits.MAX_EVENT_DEPTH,
-    "Size of a CSV row": delimited.MAX_ROW_BYTES,
+    "Size of a CSV row": csv.MAX_ROW_BYTES,
     "Columns": csv_layout.MAX_COLUMNS,
     "Size of a Parquet file": parquet.MAX_UNPACKED_BYTES,
-    "Size of the settings": configuration.MAX_FILE_BYTES,
+    "Size of the settings": loading.MAX_FILE_BYTES,
     "Size of a document": document.MAX_BYTES,
     "Bytes of a document": MAX_DOCUMENT_BYTES,
     "Rules": document.MAX_RULES,

@@ -4,10 +4,11 @@ import re
 
 import pytest
 
-from rulecast.configuration import load_settings
-from stream.settings import Section
+from rulecast_stream.config.loading import load_settings
+from rulecast_stream.config.settings import Settings
+from rulecast_stream.config.training import ModelSettings
+from rulecast_stream.config.types import Section
 from tests.support.manual import ROOT, blocks
-from trainer.settings import ModelSettings, Settings
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 

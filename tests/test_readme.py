@@ -14,7 +14,7 @@ from rulecast.demo.traffic import Shop
 from tests.support.deployment import RULECAST, Service, clean_environment, until
 from tests.support.manual import ROOT, blocks
 
-PACKAGES = ("rulecast", "stream", "trainer")
+PACKAGES = ("rulecast", "stream/rulecast_stream", "trainer/rulecast_trainer")
 
 
 def example(holding):
@@ -28,11 +28,11 @@ def arguments(line):
     return rest
 
 
-def package_files(root):
-    files = (file for package in PACKAGES for file in (root / package).rglob("*"))
+def package_files(packages):
     return {
-        file.relative_to(root)
-        for file in files
+        file.relative_to(package.parent)
+        for package in packages
+        for file in package.rglob("*")
         if file.is_file() and "__pycache__" not in file.parts
     }
 
@@ -60,8 +60,9 @@ def test_each_way_to_install_gives_the_command_and_every_file(clone, tmp_path, l
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = os.environ | offline | {"PATH": path, "PIP_NO_CACHE_DIR": "1", "PIP_COMPILE": "0"}
     subprocess.run(["sh", "-c", line], cwd=clone, env=environment, check=True)
-    assert package_files(tmp_path) == package_files(ROOT)
-    assert "from rulecast.cli import main" in (tmp_path / "bin" / "rulecast").read_text()
+    installed = [each for each in tmp_path.iterdir() if each.name != "bin" and not each.suffix]
+    assert package_files(installed) == package_files(ROOT / name for name in PACKAGES)
+    assert "from rulecast.cli.app import main" in (tmp_path / "bin" / "rulecast").read_text()
 
 
 def test_the_examples_on_a_file_run(tmp_path):
@@ -71,6 +72,8 @@ def test_the_examples_on_a_file_run(tmp_path):
     shop = Shop(0)
     events = b"\n".join(orjson.dumps(shop.request()) for _ in range(1000))
     (tmp_path / "events.jsonl").write_bytes(events)
+    for name in ("stream.py", "trainer.py"):  # A user's own modules must not shadow ours.
+        (tmp_path / name).write_text("raise SystemExit('imported by mistake')")
     outputs = [run(*RULECAST, *arguments(line)) for line in example("rulecast train")]
     assert '"reason"' in outputs[1]
     assert (tmp_path / "report.html").exists()

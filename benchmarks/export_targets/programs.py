@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.export_targets import Unavailable
-from stream.rules.document import Document
-from stream.rules.export.programs import write_program
+from rulecast_stream.export.programs import write_program
+from rulecast_stream.rules.document import Document
 
 # Few enough to stay in the processor's cache, as an event that was just decoded is.
 _TIMED_EVENTS = 200

@@ -12,11 +12,11 @@ from confluent_kafka import OFFSET_END, Consumer, Producer, TopicPartition
 from prometheus_client import CollectorRegistry
 
 from benchmarks.scorer.workloads import synthetic_events, with_rules
-from stream.control.topic import ControlReader, Entry, write_entries
-from stream.kafka.batch import spare_the_collector
-from stream.metrics import ScorerMetrics
-from stream.scorer.scorer import Scorer
-from stream.scorer.service import load_kernels
+from rulecast_stream.kafka.batch import tune_gc
+from rulecast_stream.kafka.control.topic import ControlEntry, ControlReader, write_entries
+from rulecast_stream.runtime.metrics import ScorerMetrics
+from rulecast_stream.services.scorer.handler import Scorer
+from rulecast_stream.services.scorer.service import load_kernels
 from tests.support.deployment import Deployment, until
 from tests.support.kafka import any_broker
 from tests.support.processes import loaded_kernels
@@ -60,7 +60,7 @@ def publish_delays_ms(site: Deployment, scorers: list, document: dict) -> np.nda
     """From starting to write the record until both scorers have said that it is live."""
     clients, delays = site.connect()[0], []
     for number in range(_PUBLISHES):
-        entry = Entry(
+        entry = ControlEntry(
             "rules", document["model"], orjson.dumps(document | {"version": f"v{number}"})
         )
         line, started = f"version v{number} is live", time.monotonic()
@@ -76,7 +76,7 @@ def swap_pauses_ms(site: Deployment, documents: list[dict], at_once: int) -> np.
 
     def publish(some, version):
         entries = (
-            Entry("rules", each["model"], orjson.dumps(each | {"version": version}))
+            ControlEntry("rules", each["model"], orjson.dumps(each | {"version": version}))
             for each in some
         )
         write_entries(clients, entries)
@@ -86,7 +86,7 @@ def swap_pauses_ms(site: Deployment, documents: list[dict], at_once: int) -> np.
     registry, kernels, pauses = CollectorRegistry(), loaded_kernels(), []
     with closing(ControlReader(clients, cluster)) as control:
         scorer = Scorer(site.settings, control, control.catch_up(), None, ScorerMetrics(registry))
-        spare_the_collector()  # As the consume loop does.
+        tune_gc()  # As the consume loop does.
         for number in range(_PUBLISHES):
             last = {"model": documents[at_once - 1]["model"], "version": f"v{number}"}
             publish(documents[:at_once], last["version"])
@@ -110,7 +110,9 @@ def main() -> None:
         tempfile.TemporaryDirectory() as folder,
         Deployment(brokers, folder, kafka={}) as site,
     ):
-        entries = [Entry("rules", each["model"], orjson.dumps(each)) for each in workload.documents]
+        entries = [
+            ControlEntry("rules", each["model"], orjson.dumps(each)) for each in workload.documents
+        ]
         write_entries(site.create_topics().connect()[0], entries)
         site.start("scorer").joined().stop()  # Compiles the kernels, if that is still to do.
         started, first = time.monotonic(), site.start("scorer")

@@ -15,8 +15,8 @@ import orjson
 from confluent_kafka import Consumer, KafkaException, Producer
 
 from benchmarks.scorer.plain_rules import compile_rules
-from stream.rules.document import parse_document
-from stream.rules.explain import Explainer, Origin
+from rulecast_stream.rules.document import parse_document
+from rulecast_stream.rules.explain import Explainer, Origin
 
 _COMMIT_SECONDS = 0.5
 

@@ -16,9 +16,9 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import NewTopic
 
 from benchmarks.scorer.workloads import Workload
-from stream.control.topic import Entry, write_entries
-from stream.kafka.batch import batch_size
-from stream.kafka.clients import FETCHING, PRODUCING
+from rulecast_stream.kafka.batch import batch_size
+from rulecast_stream.kafka.clients import FETCHING, PRODUCING
+from rulecast_stream.kafka.control.topic import ControlEntry, write_entries
 from tests.support.deployment import RULECAST, Deployment
 from tests.support.processes import peak_memory
 
@@ -76,7 +76,9 @@ def run(contender: str, workload: Workload, topic: str, brokers: str, folder: Pa
 
 def _command(contender: str, workload: Workload, topic: str, site: Deployment) -> list:
     if contender == "rulecast":
-        entries = [Entry("rules", each["model"], orjson.dumps(each)) for each in workload.documents]
+        entries = [
+            ControlEntry("rules", each["model"], orjson.dumps(each)) for each in workload.documents
+        ]
         write_entries(site.connect()[0], entries)
         config = site.folder / "rulecast.toml"
         return [*RULECAST, "run", "scorer", "--from", "earliest", "--config", config]

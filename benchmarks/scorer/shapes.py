@@ -12,9 +12,9 @@ from string import ascii_lowercase
 
 import orjson
 
-from stream.rules.document import parse_document
-from stream.rules.evaluator import Evaluator
-from stream.rules.scanner import Scanner
+from rulecast_stream.columns.scanner import Scanner
+from rulecast_stream.rules.document import parse_document
+from rulecast_stream.rules.evaluator import Evaluator
 
 _EVENTS, _ROUNDS = 1000, 5
 _CYRILLIC, _CHINESE = ("".join(map(chr, range(first, first + 32))) for first in (0x430, 0x4E00))

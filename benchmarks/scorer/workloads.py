@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 import orjson
 
-from stream.rules.columns import Columns
-from stream.rules.document import parse_document
-from stream.rules.evaluator import Evaluator
-from stream.rules.scanner import Scanner
-from stream.rules.tables.messages import find_fields
-from stream.rules.values import flatten
+from rulecast_stream.columns.columns import Columns
+from rulecast_stream.columns.field_discovery import find_fields
+from rulecast_stream.columns.scanner import Scanner
+from rulecast_stream.columns.values import flatten
+from rulecast_stream.rules.document import parse_document
+from rulecast_stream.rules.evaluator import Evaluator
 
 MODELS, RULES_PER_MODEL = 5, 16
 FLAGGED_SHARE = 0.01

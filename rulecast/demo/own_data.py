@@ -1,11 +1,11 @@
 """The demo on the user's own file: learn from its first part, and score the rest as it streams."""
 
-from rulecast.demo.show import Show
-from rulecast.demo.stage import staged
-from rulecast.terminal import say
-from stream.errors import InvalidData
-from stream.stopping import Stop
-from trainer.data import open_data
+from rulecast.cli.common.terminal import print_message
+from rulecast.demo.narrator import Narrator
+from rulecast.demo.services import demo_services
+from rulecast_stream.core.errors import InvalidData
+from rulecast_stream.datasets.source import open_data
+from rulecast_stream.runtime.stop import StopFlag
 
 # The embedded broker keeps little, and the demo should end within a minute.
 _MAX_EVENTS, _MAX_BYTES = 50_000, 20 << 20
@@ -20,12 +20,12 @@ _SETTINGS = {
 }
 
 
-def run(data: str, stop: Stop) -> None:
+def run(data: str, stop: StopFlag) -> None:
     events = _first_events(data)
     cut = max(int(len(events) * _HISTORY_SHARE), 1)
     history, live = events[:cut], events[cut:]
-    with staged(_SETTINGS) as stage:
-        show = Show(stage, stop)
+    with demo_services(_SETTINGS) as stage:
+        show = Narrator(stage, stop)
         show.begin(len(history), lambda: stage.sender.send(history))
         show.until("the first rules", show.has_rules)
         show.tell("demo", f"Streaming the next {len(live):,} events", "bold")
@@ -41,7 +41,7 @@ def run(data: str, stop: Stop) -> None:
         show.sum_up("The alert budget was 1%; 'rulecast train' makes rules that you can keep")
 
 
-def _await_retrain(show: Show) -> None:
+def _await_retrain(show: Narrator) -> None:
     """The gate may rightly hold a retrain on real data back."""
     stage, deadline = show.stage, show.seconds + _RETRAIN_PATIENCE_SECONDS
     show.until(
@@ -58,11 +58,11 @@ def _await_retrain(show: Show) -> None:
 def _first_events(data: str) -> list[bytes]:
     events: list[bytes] = []
     size = 0
-    for batch in open_data(data, on_skip=say).batches():
+    for batch in open_data(data, on_skip=print_message).batches():
         for event in batch.messages():
             size += len(event)
             if len(events) == _MAX_EVENTS or size > _MAX_BYTES:
-                say(f"The demo uses the first {len(events):,} events of {data}")
+                print_message(f"The demo uses the first {len(events):,} events of {data}")
                 return events
             events.append(event)
     if not events:

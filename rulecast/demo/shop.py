@@ -6,13 +6,20 @@ from collections.abc import Callable
 
 import orjson
 
-from rulecast.demo.show import Show
-from rulecast.demo.stage import staged
-from rulecast.demo.traffic import FAILURE_JUMP, ORDINARY, TRAFFIC_DROP, Request, Shop, Spell
-from rulecast.sending import Sender
-from stream.clock import HOUR_MS, now_ms, to_iso
-from stream.stopping import Stop
-from stream.watcher.service import load_kernels, run_watcher
+from rulecast.demo.narrator import Narrator
+from rulecast.demo.services import demo_services
+from rulecast.demo.traffic import (
+    FAILURE_JUMP,
+    ORDINARY,
+    TRAFFIC_DROP,
+    Request,
+    SeriesIncident,
+    Shop,
+)
+from rulecast_stream.core.time import HOUR_MS, now_ms, to_iso
+from rulecast_stream.kafka.paced_producer import PacedProducer
+from rulecast_stream.runtime.stop import StopFlag
+from rulecast_stream.services.watcher.service import load_kernels, run_watcher
 
 _HISTORY_EVENTS = 12_000
 _EVENTS_PER_SECOND = 20  # By the shop's clock.
@@ -39,7 +46,7 @@ class _Traffic:
     """The shop has a clock of its own, which began hours ago and stands still while nothing is
     sent. So minutes pass in seconds, and a busy machine makes no event late."""
 
-    def __init__(self, shop: Shop, sender: Sender) -> None:
+    def __init__(self, shop: Shop, sender: PacedProducer) -> None:
         self.clock_ms: float = now_ms() - 6 * HOUR_MS
         self._shop = shop
         self._sender = sender
@@ -47,7 +54,7 @@ class _Traffic:
         self._spell, self._spell_until_ms = ORDINARY, 0.0
         self._flowed_at = 0.0
 
-    def cast(self, spell: Spell) -> None:
+    def cast(self, spell: SeriesIncident) -> None:
         self._spell, self._spell_until_ms = spell, self.clock_ms + _SPELL_MS
 
     def send(self, requests: list[Request], times_ms: list[int] | None = None) -> None:
@@ -74,10 +81,10 @@ class _Traffic:
         self.send(requests, times_ms)
 
 
-def run(stop: Stop) -> None:
+def run(stop: StopFlag) -> None:
     shop = Shop(seed=1)
-    with staged(_SETTINGS) as stage:
-        show, traffic = Show(stage, stop), _Traffic(shop, stage.sender)
+    with demo_services(_SETTINGS) as stage:
+        show, traffic = Narrator(stage, stop), _Traffic(shop, stage.sender)
         show.begin(_HISTORY_EVENTS, traffic.send_history)
         for series in stage.settings.series.values():
             load_kernels(series, stage.settings)
@@ -113,7 +120,7 @@ def run(stop: Stop) -> None:
 
 
 def _plant(
-    show: Show, traffic: _Traffic, name: str, make: Callable[[], Request]
+    show: Narrator, traffic: _Traffic, name: str, make: Callable[[], Request]
 ) -> tuple[str, int]:
     show.wait(0.5)
     show.tell("demo", f"Planting {name}", "bold")
@@ -129,7 +136,7 @@ def _plant(
     return name, len(caught)
 
 
-def _cast(show: Show, traffic: _Traffic, spell: Spell, series: str) -> str:
+def _cast(show: Narrator, traffic: _Traffic, spell: SeriesIncident, series: str) -> str:
     """Wait until the series has an incident, or has been judged to well after the spell."""
     show.tell("demo", f"Planting {spell.name}, which no single request shows", "bold")
     traffic.cast(spell)

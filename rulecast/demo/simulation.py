@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 import orjson
 
-from rulecast.demo.traffic import FAILURE_JUMP, ORDINARY, TRAFFIC_DROP, Shop, Spell
-from rulecast.sending import Sender
-from stream.stopping import Stop
+from rulecast.demo.traffic import FAILURE_JUMP, ORDINARY, TRAFFIC_DROP, SeriesIncident, Shop
+from rulecast_stream.kafka.paced_producer import PacedProducer
+from rulecast_stream.runtime.stop import StopFlag
 
 _TICK_SECONDS = 0.05
 _INCIDENT_EVERY_SECONDS = 120
@@ -18,12 +18,16 @@ _SPELL_SECONDS = 40
 
 
 def send_traffic(
-    sender: Sender, rate: float, seconds: float | None, stop: Stop, tell: Callable[[str], None]
+    sender: PacedProducer,
+    rate: float,
+    seconds: float | None,
+    stop: StopFlag,
+    tell: Callable[[str], None],
 ) -> None:
     """The first spell comes after six minutes, when ten-second windows have had time for bands."""
     shop, started, planted = Shop(), time.monotonic(), 0
     first, second, third, fourth = shop.incidents
-    order: list[str | Spell] = [first, second, TRAFFIC_DROP, third, FAILURE_JUMP, fourth]
+    order: list[str | SeriesIncident] = [first, second, TRAFFIC_DROP, third, FAILURE_JUMP, fourth]
     plan = itertools.cycle(order)
     spell, owed, before = ORDINARY, 0.0, 0.0
     limit = math.inf if seconds is None else seconds
@@ -35,7 +39,7 @@ def send_traffic(
         owed -= len(requests)
         if elapsed >= (planted + 1) * _INCIDENT_EVERY_SECONDS:
             planted += 1
-            if isinstance(incident := next(plan), Spell):
+            if isinstance(incident := next(plan), SeriesIncident):
                 spell = incident
                 tell(f"Planted {spell.name}, for {_SPELL_SECONDS} s")
             else:

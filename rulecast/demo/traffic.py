@@ -4,12 +4,12 @@ import random
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from stream.clock import now_ms, to_iso
+from rulecast_stream.core.time import now_ms, to_iso
 
 Request = dict[str, Any]
 
 
-class Spell(NamedTuple):
+class SeriesIncident(NamedTuple):
     """A while in which every request is ordinary, and their sum may not be."""
 
     name: str
@@ -17,9 +17,9 @@ class Spell(NamedTuple):
     failing: float = 0  # The share that fails, besides the usual one in a hundred.
 
 
-ORDINARY = Spell("ordinary traffic")
-TRAFFIC_DROP = Spell("a traffic drop", traffic=0.3)
-FAILURE_JUMP = Spell("a failure-rate jump", failing=0.15)
+ORDINARY = SeriesIncident("ordinary traffic")
+TRAFFIC_DROP = SeriesIncident("a traffic drop", traffic=0.3)
+FAILURE_JUMP = SeriesIncident("a failure-rate jump", failing=0.15)
 
 
 class _Endpoint(NamedTuple):
@@ -72,7 +72,7 @@ class Shop:
             request["query"] = " ".join(chance.sample(_WORDS, chance.randint(2, 5)))
         return request
 
-    def request_during(self, spell: Spell) -> Request:
+    def request_during(self, spell: SeriesIncident) -> Request:
         fails = self._random.random() < spell.failing
         return self.request() | ({"status": 500} if fails else {})
 

@@ -55,7 +55,9 @@ def test_a_plain_install_with_nowhere_to_keep_kernels_still_scores(image, tmp_pa
     (tmp_path / "many.jsonl").write_bytes(b"\n".join(map(orjson.dumps, events * 100)))
     command = "rulecast", "score", "rules.json", "many.jsonl"
     installed = run(image, tmp_path, *command)
-    (kernels,) = image.installation.glob("lib/*/site-packages/stream/rules/kernels/__pycache__")
+    (kernels,) = image.installation.glob(
+        "lib/*/site-packages/rulecast_stream/rules/kernels/__pycache__"
+    )
     hidden = INSTALLATION / kernels.relative_to(image.installation)
     compiled = run(image, tmp_path, *command, mounts=["--tmpfs", hidden, "--remount-ro", hidden])
     assert "Compiling" not in installed.stderr

@@ -6,11 +6,11 @@ import sys
 
 import pytest
 
-from stream.kernel_cache import portable_processors
+from rulecast_stream.jit.cache import portable_processors
 from tests.deploy.image import ROOT
 
 PROGRAM = """
-from stream.jit import kernel
+from rulecast_stream.jit.decorators import kernel
 
 @kernel
 def twice(number):

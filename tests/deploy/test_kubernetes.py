@@ -7,8 +7,8 @@ import pytest
 import yaml
 from typer.main import get_command
 
-from rulecast.cli import app
-from rulecast.configuration import load_settings
+from rulecast.cli.app import app
+from rulecast_stream.config.loading import load_settings
 from tests.deploy.image import ROOT, stages
 from tests.deploy.stack import RULES
 

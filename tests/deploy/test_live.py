@@ -13,8 +13,8 @@ from string import Template
 import pyarrow.dataset
 import pytest
 
-from stream.control.models import ModelState
-from stream.control.topic import Entry, write_entries
+from rulecast_stream.kafka.control.models import ModelState
+from rulecast_stream.kafka.control.topic import ControlEntry, write_entries
 from tests.deploy.image import ROOT
 from tests.deploy.stack import OURS, Prometheus, Stack, rules_in
 from tests.support.deployment import above, until
@@ -125,9 +125,9 @@ def cause_trouble(stack, site, prometheus):
         "resting": above("status", 0),
         "garbled": {"or": "everything"},
     }
-    entries = [Entry("state", "resting", ModelState().pause(0).to_json())]
+    entries = [ControlEntry("state", "resting", ModelState().pause(0).to_json())]
     entries += [
-        Entry("rules", name, json.dumps(document | {"model": name}).encode())
+        ControlEntry("rules", name, json.dumps(document | {"model": name}).encode())
         for name, document in documents.items()
     ]
     write_entries(site.connect()[0], entries)

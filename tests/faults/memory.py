@@ -9,8 +9,8 @@ import orjson
 
 from benchmarks.scorer.race import fill
 from benchmarks.scorer.workloads import synthetic_events, with_rules
-from rulecast.sending import Sender
-from stream.control.topic import Entry, write_entries
+from rulecast_stream.kafka.control.topic import ControlEntry, write_entries
+from rulecast_stream.kafka.paced_producer import PacedProducer
 from tests.support.deployment import Deployment
 
 EVENTS_PER_SECOND = 1000
@@ -35,7 +35,10 @@ def soak(brokers, folder, seconds):
     workload = with_rules(synthetic_events(20))
     with Deployment(brokers, folder, archive={"max_file_age": "5s"}) as site:
         clients = site.create_topics().connect()[0]
-        sender, services = Sender(clients, site.topic), {role: site.start(role) for role in ROLES}
+        sender, services = (
+            PacedProducer(clients, site.topic),
+            {role: site.start(role) for role in ROLES},
+        )
         for service in services.values():
             service.joined()
         samples, started = {role: [] for role in ROLES}, time.monotonic()
@@ -43,7 +46,7 @@ def soak(brokers, folder, seconds):
             document = workload.documents[second % len(workload.documents)]
             rules = [rule | {"id": f"{rule['id']}-{second}"} for rule in document["or"]]
             swapped = orjson.dumps(document | {"or": rules, "version": f"v{second}"})
-            write_entries(clients, [Entry("rules", document["model"], swapped)])
+            write_entries(clients, [ControlEntry("rules", document["model"], swapped)])
             first = second * EVENTS_PER_SECOND % len(workload.events)
             sender.send(workload.events[first : first + EVENTS_PER_SECOND])
             for role, service in services.items():
@@ -66,7 +69,8 @@ def backlog(brokers, folder):
         with Deployment(brokers, folder, archive={"max_file_mb": 16, "max_file_age": "5s"}) as site:
             fill(site, site.topic, workload.events, count)
             entries = [
-                Entry("rules", each["model"], orjson.dumps(each)) for each in workload.documents
+                ControlEntry("rules", each["model"], orjson.dumps(each))
+                for each in workload.documents
             ]
             write_entries(site.create_topics().connect()[0], entries)
             services = {"scorer": site.start("scorer", "--from", "earliest")}

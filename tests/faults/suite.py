@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import duckdb
 from confluent_kafka import Producer, TopicPartition
 
-from stream.control.topic import MAX_DOCUMENT_BYTES
+from rulecast_stream.kafka.control.topic import MAX_DOCUMENT_BYTES
 from tests.support.deployment import above, until
 
 ANOMALOUS_EVERY = 50

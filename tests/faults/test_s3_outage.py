@@ -4,12 +4,12 @@ import json
 import time
 
 from rulecast.demo.traffic import Shop
-from stream.places import list_tree
+from rulecast_stream.datasets.source import open_data
+from rulecast_stream.storage.locations import list_tree
+from rulecast_trainer.release.store import MODELS, VersionStore
 from tests.support.deployment import above
 from tests.support.relay import Relay
 from tests.support.s3 import SECRET_KEY
-from trainer.data import open_data
-from trainer.release.store import MODELS, VersionStore
 
 
 def archived(site):

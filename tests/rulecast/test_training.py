@@ -15,10 +15,10 @@ from sklearn.svm import OneClassSVM
 
 import rulecast
 from benchmarks.datasets import f1
+from rulecast_stream.config.training import TrainingOptions
+from rulecast_stream.datasets.source import open_data
+from rulecast_trainer.pipeline.training import train_model
 from tests.support.agreement import agreement_on
-from trainer.data import open_data
-from trainer.options import TrainingOptions
-from trainer.training import train_model
 
 RATE = 0.05
 random = np.random.default_rng(0)
@@ -105,5 +105,5 @@ def test_every_kind_of_data_gives_the_same_rules(tmp_path):
 
 
 def test_importing_rulecast_does_not_load_training():
-    program = "import sys, rulecast; sys.exit('trainer' in sys.modules or 'numba' in sys.modules)"
+    program = "import sys, rulecast; sys.exit(bool({'rulecast_trainer', 'numba'} & {*sys.modules}))"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0

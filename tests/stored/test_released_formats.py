@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from stream.bands.document import parse_bands
-from stream.control.models import Models
-from stream.places import to_place
+from rulecast_stream.datasets.source import open_data
+from rulecast_stream.detectors.bands.document import parse_bands
+from rulecast_stream.kafka.control.models import PublishedModels
+from rulecast_stream.storage.locations import to_location
+from rulecast_trainer.evaluation.file_scoring import FileScoring
+from rulecast_trainer.release.store import MODELS, VersionStore
 from tests.support.agreement import agreement_on
-from trainer.data import open_data
-from trainer.release.store import MODELS, VersionStore
-from trainer.scoring import Scoring
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("format-*")), ids=lambda path: path.name)
@@ -23,7 +23,7 @@ def frozen(request):
 def sample(request, frozen):
     if request.param == "disk":
         return frozen
-    return to_place(request.getfixturevalue("bucket").upload(frozen, "copied"))
+    return to_location(request.getfixturevalue("bucket").upload(frozen, "copied"))
 
 
 def test_the_archive_gives_every_event(sample):
@@ -35,7 +35,7 @@ def test_the_archive_gives_every_event(sample):
 
 def test_the_version_store_gives_the_same_state_verdicts_ids_and_teacher(sample):
     store, archive = VersionStore(sample / "rulecast-versions"), sample / "rulecast-archive"
-    models = Models()
+    models = PublishedModels()
     models.apply(store.change(MODELS, "default").entries.values())
     model, (version,) = models["default"], store.versions("default")
     assert (model.problems, model.state.paused, model.state.pinned) == ({}, True, True)
@@ -43,7 +43,7 @@ def test_the_version_store_gives_the_same_state_verdicts_ids_and_teacher(sample)
     assert model.rules == store.document("default", version)
     assert store.report("default", version)["rows"] == 600
 
-    scoring = Scoring(model.rules, open_data(archive))
+    scoring = FileScoring(model.rules, open_data(archive))
     ids = sorted(each["id"] for judged in scoring.batches() for each in scoring.anomalies(judged))
     assert ids == json.loads((sample / "expected.json").read_bytes())["anomaly_ids"]
     _, teacher = store.teacher_file("default", version)

@@ -5,10 +5,10 @@ import json
 from confluent_kafka import Message
 from prometheus_client import CollectorRegistry
 
-from stream.archive.archiver import Archiver
-from stream.kafka.batch import Batch
-from stream.metrics import ArchiverMetrics
-from stream.settings import StreamSettings
+from rulecast_stream.config.settings import Settings
+from rulecast_stream.kafka.batch import MessageBatch
+from rulecast_stream.runtime.metrics import ArchiverMetrics
+from rulecast_stream.services.archiver.handler import Archiver
 
 
 class Archive:
@@ -17,7 +17,7 @@ class Archive:
     start_ms = 1_800_000_000_000
 
     def __init__(self, storage, **settings):
-        settings = StreamSettings(storage=storage, **settings)
+        settings = Settings(storage=storage, **settings)
         self.folder = settings.archive_folder
         self.archiver = Archiver(settings, ArchiverMetrics(CollectorRegistry()))
 
@@ -32,5 +32,5 @@ class Archive:
             )
             for offset, event in enumerate(events, first_offset)
         ]
-        self.archiver.handle(Batch.of(messages))
+        self.archiver.handle(MessageBatch.of(messages))
         self.archiver.flush()

@@ -23,9 +23,9 @@ from confluent_kafka.admin import (
 )
 from prometheus_client.parser import text_string_to_metric_families
 
-from rulecast.configuration import load_settings
-from stream.kafka.clients import Clients
-from stream.kafka.topics import Cluster
+from rulecast_stream.config.loading import load_settings
+from rulecast_stream.kafka.clients import Clients
+from rulecast_stream.kafka.cluster import Cluster
 
 RULECAST = [sys.executable, "-m", "rulecast"]
 PATIENCE_SECONDS = 120

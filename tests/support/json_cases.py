@@ -160,10 +160,17 @@ class Writer:
 
 def check_batch(seed, size=40):
     """Gives how many messages were valid, and how many of those the kernel decided alone."""
-    from stream.errors import InvalidEvent
-    from stream.rules.cell_values import CellValues
-    from stream.rules.scanner import Scanner
-    from stream.rules.values import as_length, as_number, as_text, flatten, lookup, parse_event
+    from rulecast_stream.columns.cell_values import CellValues
+    from rulecast_stream.columns.scanner import Scanner
+    from rulecast_stream.columns.values import (
+        as_length,
+        as_number,
+        as_text,
+        flatten,
+        lookup,
+        parse_event,
+    )
+    from rulecast_stream.core.errors import InvalidEvent
 
     writer = Writer(seed)
     messages = [writer.message() for _ in range(size)]
@@ -208,9 +215,9 @@ def reads_are_checked():
     """Whether a wide read past the text's end raises, both in the scanner and in a cell."""
     import numpy as np
 
-    from stream.rules.columns import Columns
-    from stream.rules.kernels.cells import STRING
-    from stream.rules.scanner import Scanner
+    from rulecast_stream.columns.columns import Columns
+    from rulecast_stream.columns.kernels.cells import STRING
+    from rulecast_stream.columns.scanner import Scanner
 
     def raises(read):
         try:

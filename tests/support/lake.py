@@ -5,11 +5,11 @@ from string import ascii_lowercase
 import numpy as np
 import pyarrow as pa
 
-from stream.archive.hours import hour_folder
-from stream.archive.parquet import write_parquet
-from stream.archive.rows import OWN_COLUMNS
-from stream.clock import HOUR_MS, now_ms
-from stream.rules.archive_format import FORMAT, FORMAT_KEY
+from rulecast_stream.archive.encoding import write_parquet
+from rulecast_stream.archive.folders import hour_folder
+from rulecast_stream.archive.format import FORMAT, FORMAT_KEY
+from rulecast_stream.archive.writer.rows import OWN_COLUMNS
+from rulecast_stream.core.time import HOUR_MS, now_ms
 
 SERVICES = ["login", "search", "checkout", "media", "admin"]
 PARTITIONS = 12

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream.rules.document import COMPARISONS, Document, parse_document
-from stream.rules.evaluator import Evaluator
-from stream.rules.scanner import Scanner
+from rulecast_stream.columns.scanner import Scanner
+from rulecast_stream.rules.document import COMPARISONS, Document, parse_document
+from rulecast_stream.rules.evaluator import Evaluator
 
 SCHEMA_FOLDER = Path(__file__).parents[2] / "schema"
 

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from stream.places import list_tree
-from stream.s3.path import S3Path
-from stream.s3.server import Server, client
+from rulecast_stream.storage.locations import list_tree
+from rulecast_stream.storage.s3.path import S3Path
+from rulecast_stream.storage.s3.server import S3Server, client
 from tests.support.deployment import until
 from tests.support.kafka import free_port
 
@@ -120,7 +120,7 @@ class Bucket:
 
     def __init__(self, minio, region="us-east-1"):
         self.minio, self.variables = minio, variables_for(minio.endpoint)
-        self.root = S3Path(Server(minio.endpoint, region), f"test-{uuid.uuid4().hex[:8]}")
+        self.root = S3Path(S3Server(minio.endpoint, region), f"test-{uuid.uuid4().hex[:8]}")
         self.address, self.client = str(self.root), client(self.root.server)
         self.client.create_bucket(Bucket=self.root.bucket)
 

@@ -5,9 +5,9 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from stream.bands.settings import SeriesSettings
-from stream.clock import to_ms
-from trainer.forecast.history import History
+from rulecast_stream.config.series import SeriesSettings
+from rulecast_stream.core.time import to_ms
+from rulecast_trainer.forecast.history import History
 
 DAY = 288  # Windows of five minutes.
 INTERVAL_MS = 300_000

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from stream.rules.columns import Columns
-from trainer.features.observed import Observed
-from trainer.features.selection import select_features
+from rulecast_stream.columns.columns import Columns
+from rulecast_trainer.features.field_sample import FieldSample
+from rulecast_trainer.features.selection import select_features
 
 
 def columns_of(**fields):
@@ -15,7 +15,7 @@ def columns_of(**fields):
 
 
 def observe(columns):
-    return {field: Observed(columns, field) for field in columns.fields}
+    return {field: FieldSample(columns, field) for field in columns.fields}
 
 
 def select(columns, *, include=(), has_times=True):

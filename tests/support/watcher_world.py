@@ -6,16 +6,17 @@ from types import SimpleNamespace
 from confluent_kafka import Message
 from prometheus_client import CollectorRegistry
 
-from stream.clock import HOUR_MS, now_ms, read_time
-from stream.control.topic import Entry
-from stream.kafka.batch import Batch
-from stream.kafka.messages import Partition
-from stream.metrics import WatcherMetrics
-from stream.watcher.ledger import Ledger
-from stream.watcher.probe import Answer
-from stream.watcher.settings import WatcherSettings
-from stream.watcher.watcher import Watcher
-from stream.watcher.writer import Writer
+from rulecast_stream.columns.time_formats import read_time
+from rulecast_stream.config.settings import Settings
+from rulecast_stream.core.time import HOUR_MS, now_ms
+from rulecast_stream.kafka.batch import MessageBatch
+from rulecast_stream.kafka.control.topic import ControlEntry
+from rulecast_stream.kafka.messages import Partition
+from rulecast_stream.runtime.metrics import WatcherMetrics
+from rulecast_stream.services.watcher.end_offsets import EndOffsets
+from rulecast_stream.services.watcher.handler import Watcher
+from rulecast_stream.services.watcher.staged_writer import StagedWriter
+from rulecast_stream.services.watcher.state_store import StateStore
 from tests.support.watching import flat_bands
 
 MINUTE_MS = 60_000
@@ -41,7 +42,7 @@ class Reader:
 class World:
     def __init__(self, **series):
         own = {"interval": "1m", "grace": "20s", "recovery": 2} | series
-        self.settings = WatcherSettings(series={"traffic": own})
+        self.settings = Settings(series={"traffic": own})
         self.events = {FIRST: [], SECOND: []}
         self.committed = {FIRST: 0, SECOND: 0}
         self.control, self.state, self.anomalies, self.windows = [], [], [], {}
@@ -66,7 +67,7 @@ class World:
         if self.writes == self.fatal_write:
             raise Killed
         if record.topic == self.settings.state_topic:
-            self.state.append(Entry(*record.key.decode().split("/", 1), record.value))
+            self.state.append(ControlEntry(*record.key.decode().split("/", 1), record.value))
         elif record.topic == self.settings.anomalies_topic:
             self.anomalies.append(json.loads(record.value))
         else:
@@ -81,7 +82,7 @@ class World:
 
     def answer(self, asked_ms):
         ends = {partition: len(log) for partition, log in self.events.items()}
-        return Answer(asked_ms, self.topic_id, ends, self.outages)
+        return EndOffsets(asked_ms, self.topic_id, ends, self.outages)
 
 
 class Member:
@@ -92,8 +93,8 @@ class Member:
         self.watcher = Watcher(
             world.settings,
             Reader(world.control),
-            Ledger(Reader(world.state)),
-            Writer(world.settings, world),
+            StateStore(Reader(world.state)),
+            StagedWriter(world.settings, world),
             {"requests": self.probe},
             WatcherMetrics(self.registry),
         )
@@ -105,7 +106,7 @@ class Member:
             at = self.offsets[partition]
             if messages := self.world.events[partition][at : at + events]:
                 self.offsets[partition] += len(messages)
-                self.watcher.handle(Batch.of(messages))
+                self.watcher.handle(MessageBatch.of(messages))
 
     def lose(self, partitions, uncommitted):
         """Lose its session and get the partitions back, at an offset that was committed earlier."""

@@ -7,10 +7,11 @@ from contextlib import contextmanager
 
 from confluent_kafka import Producer
 
-from stream.bands.document import parse_bands
-from stream.clock import DAY_MS, now_ms, read_time
-from stream.control.series import BANDS
-from stream.control.topic import Entry, write_entries
+from rulecast_stream.columns.time_formats import read_time
+from rulecast_stream.core.time import DAY_MS, now_ms
+from rulecast_stream.detectors.bands.document import parse_bands
+from rulecast_stream.kafka.control.series import BANDS
+from rulecast_stream.kafka.control.topic import ControlEntry, write_entries
 from tests.support.deployment import until
 
 FAILED = [{"field": "status", "operator": ">=", "value": 500}]
@@ -35,7 +36,7 @@ def flat_bands(settings, name, expected, deviation, key=None, *, traffic=None, a
             "spans": [span],
         }
     )
-    return Entry(BANDS, bands.name, bands.to_json())
+    return ControlEntry(BANDS, bands.name, bands.to_json())
 
 
 def publish_bands(site, *forecast, **options):

@@ -1,8 +1,8 @@
 from confluent_kafka import TIMESTAMP_CREATE_TIME, Message
 
-from stream.clock import LATEST_MS, now_ms
-from stream.kafka.batch import Batch
-from stream.rules.scanner import Scanner
+from rulecast_stream.columns.scanner import Scanner
+from rulecast_stream.core.time import LATEST_MS, now_ms
+from rulecast_stream.kafka.batch import MessageBatch
 
 
 def test_a_time_is_the_fields_or_else_kafkas_or_else_now():
@@ -12,7 +12,7 @@ def test_a_time_is_the_fields_or_else_kafkas_or_else_now():
         (b"{}", -1),
         (b"{}", LATEST_MS + 1),
     ]
-    batch = Batch.of(
+    batch = MessageBatch.of(
         [Message(value=raw, timestamp=(TIMESTAMP_CREATE_TIME, at)) for raw, at in events]
     )
     before = now_ms()

@@ -2,9 +2,9 @@
 
 import pytest
 
-from stream.rules.export.python import compile_check
-from stream.rules.ruleset import RuleSet
-from stream.rules.values import parse_event
+from rulecast.ruleset import RuleSet
+from rulecast_stream.columns.values import parse_event
+from rulecast_stream.export.python import compile_check
 from tests.support.rule_cases import conformance_cases, scorers_ids
 
 pytestmark = pytest.mark.parametrize("case", conformance_cases(), ids=lambda case: case.name)

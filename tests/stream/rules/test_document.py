@@ -4,9 +4,9 @@ import json
 import jsonschema
 import pytest
 
-from stream.errors import InvalidDocument
-from stream.rules import document as limits
-from stream.rules.document import parse_document
+from rulecast_stream.core.errors import InvalidDocument
+from rulecast_stream.rules import document as limits
+from rulecast_stream.rules.document import parse_document
 from tests.support.rule_cases import SCHEMA_FOLDER, conformance_cases
 
 SCHEMA = json.loads((SCHEMA_FOLDER / "rules.schema.json").read_bytes())

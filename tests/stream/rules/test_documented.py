@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from stream.rules.document import parse_document
-from stream.rules.values import as_length, as_number, as_text, lookup
+from rulecast_stream.columns.values import as_length, as_number, as_text, lookup
+from rulecast_stream.rules.document import parse_document
 from tests.support.deployment import above
 from tests.support.manual import ROOT, blocks
 

@@ -4,12 +4,12 @@ import numpy as np
 import orjson
 import pytest
 
-from stream.rules.cell_values import CellValues
-from stream.rules.document import parse_document
-from stream.rules.evaluator import Evaluator
-from stream.rules.explain import Explainer, Origin
-from stream.rules.scanner import Scanner
-from stream.rules.values import parse_event
+from rulecast_stream.columns.cell_values import CellValues
+from rulecast_stream.columns.scanner import Scanner
+from rulecast_stream.columns.values import parse_event
+from rulecast_stream.rules.document import parse_document
+from rulecast_stream.rules.evaluator import Evaluator
+from rulecast_stream.rules.explain import Explainer, Origin
 from tests.support.deployment import above
 from tests.support.rule_cases import random_document, random_event
 

@@ -1,7 +1,7 @@
 import pytest
 
-from stream.rules.document import Condition
-from stream.rules.reasons import Wording, sentence
+from rulecast_stream.rules.document import Condition
+from rulecast_stream.rules.reasons import ConditionFormatter, sentence
 
 LATENCY = {"present": 1, "range": [10, 480], "median": 90}
 METHODS = {"present": 1, "values": ["GET", "POST", "HEAD"], "shares": [0.7, 0.29, 0.008]}
@@ -11,7 +11,7 @@ COUNTRIES = {"present": 0.5, "values": list("abcdef"), "shares": [0.04] * 6, "ot
 def find(field, operator, limit, value, usual=None, *, secret=False, **more):
     written = {"field": field, "operator": operator} | more
     condition = Condition(**written | ({} if limit is None else {"value": limit}))
-    return Wording(condition, usual, secret=secret).find(value)
+    return ConditionFormatter(condition, usual, secret=secret).find(value)
 
 
 @pytest.mark.parametrize(

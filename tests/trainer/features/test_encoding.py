@@ -4,19 +4,21 @@ import math
 import numpy as np
 import pytest
 
-from stream.rules.document import parse_document
-from stream.rules.evaluator import Evaluator
+from rulecast_stream.rules.document import parse_document
+from rulecast_stream.rules.evaluator import Evaluator
+from rulecast_trainer.features.encoding import CategoricalFeature, NumericFeature
+from rulecast_trainer.features.field_sample import FieldSample
+from rulecast_trainer.students.training_set import Bound
 from tests.support.training_data import columns_of
-from trainer.features.encoding import Category, Measure
-from trainer.features.observed import Observed
-from trainer.students import Bound
 
 COMMON = ["GET"] * 90 + ["POST"] * 40 + ["HEAD"] * 20
 
 
 def feature_of(values, reading):
-    seen = Observed(columns_of(f=values), "f")
-    return Category.of(seen) if reading == "category" else Measure.of(seen, reading)
+    seen = FieldSample(columns_of(f=values), "f")
+    return (
+        CategoricalFeature.of(seen) if reading == "category" else NumericFeature.of(seen, reading)
+    )
 
 
 def flagged(conditions, values):

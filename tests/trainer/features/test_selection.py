@@ -3,8 +3,8 @@ import uuid
 import numpy as np
 import pytest
 
+from rulecast_trainer.features import selection
 from tests.support.training_data import columns_of, select
-from trainer.features import selection
 
 ROWS = 2000
 random = np.random.default_rng(0)

@@ -6,11 +6,11 @@ from datetime import date
 import numpy as np
 import pytest
 
-from stream.bands.settings import SeriesSettings
+from rulecast_stream.config.series import SeriesSettings
+from rulecast_trainer.evaluation.band_backtest.walk_forward import walk_forward
+from rulecast_trainer.forecast.fitting import fit_bands
+from rulecast_trainer.forecast.history import History
 from tests.support.traffic import COUNT, DAY, FAILURES, INTERVAL_MS, MONDAY_MS, Traffic, at
-from trainer.forecast.backtest import walk_forward
-from trainer.forecast.history import History
-from trainer.forecast.learning import learn_bands
 
 VALUES = SeriesSettings(measure="mean", field="value")
 
@@ -25,7 +25,7 @@ def alerts(history, settings=COUNT, since=DAY):
 
 
 def bands_at(row, history, settings=COUNT):
-    return learn_bands("requests", None, settings, history, MONDAY_MS + row * INTERVAL_MS)
+    return fit_bands("requests", None, settings, history, MONDAY_MS + row * INTERVAL_MS)
 
 
 def assert_caught_once_each(rows, incidents, within):

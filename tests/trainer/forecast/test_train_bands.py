@@ -7,21 +7,21 @@ import pytest
 from confluent_kafka import Message
 from prometheus_client import CollectorRegistry
 
-from stream.archive.archiver import Archiver
-from stream.bands.document import parse_bands
-from stream.bands.settings import SeriesSettings
-from stream.control.topic import MAX_DOCUMENT_BYTES
-from stream.errors import InvalidData
-from stream.kafka.batch import Batch
-from stream.metrics import ArchiverMetrics
-from stream.settings import StreamSettings
+from rulecast_stream.config.series import SeriesSettings
+from rulecast_stream.config.settings import Settings
+from rulecast_stream.core.errors import InvalidData
+from rulecast_stream.datasets.scans.jobs import run_alone
+from rulecast_stream.datasets.source import open_data
+from rulecast_stream.detectors.bands.document import parse_bands
+from rulecast_stream.kafka.batch import MessageBatch
+from rulecast_stream.kafka.control.topic import MAX_DOCUMENT_BYTES
+from rulecast_stream.runtime.metrics import ArchiverMetrics
+from rulecast_stream.services.archiver.handler import Archiver
+from rulecast_trainer.forecast.fitting import TooLittleHistory, fit_bands
+from rulecast_trainer.forecast.history import History
+from rulecast_trainer.forecast.history_jobs import read_histories
+from rulecast_trainer.forecast.training import train_bands
 from tests.support.traffic import FAILED, MONDAY_MS
-from trainer.data import open_data
-from trainer.data.jobs import run_alone
-from trainer.forecast import TooLittleHistory, train_bands
-from trainer.forecast.histories import read_histories
-from trainer.forecast.history import History
-from trainer.forecast.learning import learn_bands
 
 SECONDS = SeriesSettings(interval="1s")
 
@@ -36,7 +36,7 @@ def events(offsets_ms, **fields):
 
 
 def test_the_history_from_an_archive_equals_duckdbs(tmp_path):
-    settings = StreamSettings(storage=tmp_path, topics=["requests", "other"])
+    settings = Settings(storage=tmp_path, topics=["requests", "other"])
     dice = np.random.default_rng(0)
     archiver = Archiver(settings, ArchiverMetrics(CollectorRegistry()))
     messages = [
@@ -50,7 +50,7 @@ def test_the_history_from_an_archive_equals_duckdbs(tmp_path):
         for offset in range(2000)
     ]
     for batch in (messages, messages[1500:]):  # The end is archived twice, as after a crash.
-        archiver.handle(Batch.of(batch))
+        archiver.handle(MessageBatch.of(batch))
         archiver.flush()
     series = SeriesSettings(measure="share", matching=FAILED, interval="1s")
     steps = read_histories(series, topics=["requests"])
@@ -104,7 +104,7 @@ def test_days_of_one_second_windows_fit_in_a_record_and_train_the_same_each_time
     times_ms = MONDAY_MS + 1000 * np.arange(180_000)
     counts = np.random.default_rng(0).poisson(1e6 * (2 + np.sin(times_ms * 2 * np.pi / 86_400_000)))
     history, until_ms = History(times_ms, counts * 1.0, counts, counts), MONDAY_MS + 180_000_000
-    bands, again = (learn_bands("traffic", None, SECONDS, history, until_ms) for _ in range(2))
+    bands, again = (fit_bands("traffic", None, SECONDS, history, until_ms) for _ in range(2))
     assert bands == again
     assert bands.about["method"] == "forest"
     assert bands.end_ms >= until_ms + SECONDS.horizon_ms - 1000

@@ -1,17 +1,17 @@
 import pytest
 
-from stream.clock import DAY_MS
-from trainer.release.gate import Evidence, Hits, judge
-from trainer.settings import GateSettings
+from rulecast_stream.config.training import GateSettings
+from rulecast_stream.core.time import DAY_MS
+from rulecast_trainer.release.gate import Evidence, ReplayCounts, check_candidate
 
 NOW_MS = 1_798_761_600_000
 
 
 def held(candidate, live=None, *, events=100_000, f1=0.9, age_ms=0):
     """The budget is 100 alerts in 100,000 events."""
-    live_hits = None if live is None else Hits(live, events)
-    evidence = Evidence(0.001, f1, NOW_MS - age_ms, Hits(candidate, events), live_hits)
-    hold = judge(evidence, GateSettings(), NOW_MS)
+    live_hits = None if live is None else ReplayCounts(live, events)
+    evidence = Evidence(0.001, f1, NOW_MS - age_ms, ReplayCounts(candidate, events), live_hits)
+    hold = check_candidate(evidence, GateSettings(), NOW_MS)
     return hold and hold.check
 
 

@@ -6,15 +6,15 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from stream.control.models import OPERATOR, Models
-from stream.control.topic import ControlReader
-from stream.errors import InvalidData, InvalidDocument, OutputFailed
-from stream.kafka.clients import Clients
-from stream.rules.document import parse_document
+from rulecast_stream.core.errors import InvalidData, InvalidDocument, OutputFailed
+from rulecast_stream.kafka.clients import Clients
+from rulecast_stream.kafka.control.models import OPERATOR, PublishedModels
+from rulecast_stream.kafka.control.topic import ControlReader
+from rulecast_stream.rules.document import parse_document
+from rulecast_trainer.release.publisher import MODEL_RECORDS, Publisher
+from rulecast_trainer.release.registry import ActionRefused, ModelRegistry
+from rulecast_trainer.release.store import VersionStore
 from tests.support.deployment import above
-from trainer.release.publisher import MODEL_RECORDS, Publisher
-from trainer.release.registry import Refused, Registry
-from trainer.release.store import VersionStore
 
 
 def document(version, limit=None, **more):
@@ -35,14 +35,14 @@ def publisher_in(site):
 
 
 def on_topic(site, name="default"):
-    models = Models()
+    models = PublishedModels()
     with closing(ControlReader(*site.connect())) as reader:
         models.apply(reader.catch_up())
     return models[name]
 
 
 def test_each_rollback_goes_further_back_and_pins(site, publisher_in):
-    registry = Registry(publisher_in())
+    registry = ModelRegistry(publisher_in())
     for version in ("v1", "v2", "v3"):
         registry.publish(document(version))
     registry.pause("default")
@@ -50,7 +50,7 @@ def test_each_rollback_goes_further_back_and_pins(site, publisher_in):
     for expected in ("v2", "v1"):
         registry.rollback("default")
         assert on_topic(site).rules.version == expected
-    with pytest.raises(Refused, match="no earlier live version"):
+    with pytest.raises(ActionRefused, match="no earlier live version"):
         registry.rollback("default")
     with pytest.raises(InvalidData, match="holds no version 'v9'"):
         registry.rollback("default", "v9")
@@ -61,7 +61,7 @@ def test_each_rollback_goes_further_back_and_pins(site, publisher_in):
 
 
 def test_an_edited_file_that_keeps_its_version_does_not_replace_the_stored_one(publisher_in):
-    registry = Registry(publisher_in())
+    registry = ModelRegistry(publisher_in())
     registry.publish(document("v1"))
     edited = registry.publish(document("v1", 77))
     assert edited.version.startswith("v1+")
@@ -70,7 +70,7 @@ def test_an_edited_file_that_keeps_its_version_does_not_replace_the_stored_one(p
 
 
 def test_writers_that_race_leave_the_topic_as_the_store_is(site, publisher_in):
-    registries = [Registry(publisher_in()) for _ in range(3)]
+    registries = [ModelRegistry(publisher_in()) for _ in range(3)]
     registries[0].publish(document("v1"))
 
     def publish_some(number):
@@ -89,8 +89,8 @@ def test_writers_that_race_leave_the_topic_as_the_store_is(site, publisher_in):
 
 def test_a_pause_from_another_machine_is_copied_in_and_restored(site, publisher_in):
     trainers = publisher_in()
-    Registry(trainers).publish(document("v1"))
-    Registry(publisher_in("laptop")).pause("default")
+    ModelRegistry(trainers).publish(document("v1"))
+    ModelRegistry(publisher_in("laptop")).pause("default")
     trainers.sync_all(MODEL_RECORDS)
 
     site.recreate_control_topic()
@@ -102,11 +102,11 @@ def test_a_pause_from_another_machine_is_copied_in_and_restored(site, publisher_
 
 def test_an_outdated_store_neither_undoes_nor_revives_anything(site, publisher_in):
     trainers, laptop = publisher_in(), publisher_in("laptop")
-    Registry(trainers).publish(document("v1"))
-    Registry(trainers).publish(document("v1", model="gone"))
+    ModelRegistry(trainers).publish(document("v1"))
+    ModelRegistry(trainers).publish(document("v1", model="gone"))
     laptop.sync_all(MODEL_RECORDS)
-    Registry(trainers).publish(document("v2"))
-    Registry(trainers).retire("gone")
+    ModelRegistry(trainers).publish(document("v2"))
+    ModelRegistry(trainers).retire("gone")
 
     site.recreate_control_topic()
     for publisher in (laptop, trainers, laptop):
@@ -118,7 +118,7 @@ def test_an_outdated_store_neither_undoes_nor_revives_anything(site, publisher_i
 
 def test_garbage_on_the_topic_is_replaced_before_compaction_keeps_only_it(site, publisher_in):
     publisher = publisher_in()
-    Registry(publisher).publish(document("v1"))
+    ModelRegistry(publisher).publish(document("v1"))
     site.send([b"{"], site.control_topic, key="rules/default")
     publisher.sync_all(MODEL_RECORDS)
     assert json.loads(site.read(site.control_topic)[-1].value())["version"] == "v1"
@@ -128,19 +128,19 @@ def test_a_change_that_the_broker_refused_is_reported_and_sent_later(site, publi
     publisher = publisher_in()
     site.set_topic(site.control_topic, "max.message.bytes", 10)
     with pytest.raises(OutputFailed, match="the change is in the version store"):
-        Registry(publisher).publish(document("v1"))
+        ModelRegistry(publisher).publish(document("v1"))
     site.set_topic(site.control_topic, "max.message.bytes", 1 << 20)
     publisher.sync_all(MODEL_RECORDS)
     assert on_topic(site).rules.version == "v1"
 
 
 def test_what_is_refused_reaches_neither_store_nor_topic(site, publisher_in):
-    registry = Registry(publisher_in())
+    registry = ModelRegistry(publisher_in())
     with pytest.raises(InvalidDocument, match="takes at most 990,000"):
         registry.publish(document("v1", about={"padding": "x" * 1_000_000}))
     with pytest.raises(InvalidDocument, match="only 'or' and 'unless'"):
         registry.publish(document("v1", topics=["a"]), OPERATOR)
-    with pytest.raises(Refused, match="no model 'typo'"):
+    with pytest.raises(ActionRefused, match="no model 'typo'"):
         registry.pause("typo")
     assert site.read(site.control_topic) == []
     assert registry.store.versions("default") == []

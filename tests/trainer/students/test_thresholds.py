@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trainer.students.thresholds import shortest_between
+from rulecast_trainer.students.thresholds import shortest_between
 
 
 @pytest.mark.parametrize(

@@ -4,19 +4,21 @@ import numpy as np
 import pytest
 from sklearn.ensemble import IsolationForest
 
-from stream.errors import InvalidData
+from rulecast_stream.core.errors import InvalidData
+from rulecast_trainer.features.encoding import NumericFeature, encode
+from rulecast_trainer.teachers.built_in import METHODS, BuiltInTeacher
+from rulecast_trainer.teachers.detector import FittedDetector
+from rulecast_trainer.teachers.teacher import Teacher, load_teacher
 from tests.support.training_data import columns_of, select
-from trainer.features.encoding import Measure, encode
-from trainer.teachers.built_in import METHODS, BuiltIn
-from trainer.teachers.detector import Detector
-from trainer.teachers.teacher import Teacher, load_teacher
 
 ROWS = 3000
 
 
 def fit(name, columns, seed=0):
     features = tuple(select(columns).features)
-    return Teacher(features, BuiltIn.fit(name, features, encode(features, columns), seed), 0.5)
+    return Teacher(
+        features, BuiltInTeacher.fit(name, features, encode(features, columns), seed), 0.5
+    )
 
 
 def noise(seed=0, fields=4):
@@ -35,7 +37,7 @@ def test_a_scikit_learn_forest_scores_exactly_as_it_does_itself(settings):
     rows = np.random.default_rng(0).lognormal(size=(ROWS, 6)).round(2)
     forest = IsolationForest(n_estimators=20, random_state=0, **settings).fit(rows)
     rows[::50, 2] = np.nan
-    scores = Detector(forest).score(np.where(np.isnan(rows), -np.inf, rows))
+    scores = FittedDetector(forest).score(np.where(np.isnan(rows), -np.inf, rows))
     assert scores == pytest.approx(-forest.score_samples(rows), abs=1e-12)
 
 
@@ -101,8 +103,10 @@ def test_a_damaged_or_pickled_or_later_teacher_is_refused():
 def test_a_screened_forest_scores_few_rows_and_those_at_the_top_as_ever():
     random = np.random.default_rng(0)
     rows, later = random.standard_t(5, (20_000, 8)), random.standard_t(5, (100_000, 8))
-    features = [Measure(reading="number", field=f"f{n}", gaps="none", floor=0) for n in range(8)]
-    teacher = BuiltIn.fit("forest", features, rows, seed=0)
+    features = [
+        NumericFeature(reading="number", field=f"f{n}", gaps="none", floor=0) for n in range(8)
+    ]
+    teacher = BuiltInTeacher.fit("forest", features, rows, seed=0)
     screened = teacher.screened(rows[np.argsort(-teacher.score(rows))[:300]])
     scores, quick = teacher.score(later), screened.score(later)
     top = np.argsort(-scores)[:500]

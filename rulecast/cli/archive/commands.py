@@ -1,0 +1,36 @@
+"""`rulecast archive`: upkeep."""
+
+from typing import Annotated
+
+import typer
+
+from rulecast.cli.common.options import Config
+
+app = typer.Typer(help="Look after the archive.", no_args_is_help=True)
+
+
+@app.command()
+def tidy(
+    config: Config = None,
+    keep: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PERIOD",
+            help="Delete events older than this, such as 90d. By default archive.keep, or none.",
+        ),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Say what would be done, and change nothing.")
+    ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Allow a period shorter than a model or series reads.")
+    ] = False,
+) -> None:
+    """Merge small files, and delete old ones if asked to.
+
+    It is safe beside the archiver, the trainer and itself, and may be killed at any time.
+    """
+    from rulecast.cli.archive.tidy import tidy_archive
+    from rulecast_stream.config.loading import load_settings
+
+    tidy_archive(load_settings(config), keep, dry_run=dry_run, force=force)

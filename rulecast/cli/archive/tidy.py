@@ -1,0 +1,79 @@
+"""`rulecast archive tidy`."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from rulecast.cli.common.terminal import print_message, progress
+from rulecast_stream.archive.maintenance import ArchiveMaintenance, DaySummary
+from rulecast_stream.config.settings import ArchiveSettings, Settings
+from rulecast_stream.core.errors import InvalidData, InvalidSettings
+from rulecast_stream.core.text import pluralize
+from rulecast_stream.core.time import DAY_MS, HOUR_MS, MILLISECOND, now_ms
+from rulecast_stream.storage.locations import Location, list_folder, to_location
+
+
+def tidy_archive(settings: Settings, keep: str | None, *, dry_run: bool, force: bool) -> None:
+    def leave(place: Location, why: str) -> None:
+        print_message(f"Left alone: {place}: {why}")
+
+    archive, period = settings.archive_folder, _period(keep) or settings.archive.keep
+    if period and not force:
+        _refuse_too_short(period // MILLISECOND, settings)
+    if not list_folder(archive):
+        raise InvalidData(f"no archive at {archive.absolute()}; check 'storage' and 'name'")
+    since_ms = now_ms() - period // MILLISECOND if period else None
+    total = DaySummary("In all")
+    with progress("Tidying the archive") as show:
+        for day in ArchiveMaintenance(
+            archive, leave, keep_since_ms=since_ms, dry_run=dry_run
+        ).days():
+            show(f"Tidied the archive up to {day.date}")
+            total.add(day)
+            if day.replaced or day.expired:
+                print(_words(day, dry_run), flush=True)
+    print(_words(total, dry_run) if total.replaced or total.expired else "Nothing to tidy")
+
+
+def _period(keep: str | None) -> timedelta | None:
+    try:
+        return ArchiveSettings.checked({"keep": keep}).keep
+    except InvalidSettings as problem:
+        raise InvalidSettings(f"--{problem}") from None
+
+
+def _refuse_too_short(keep_ms: int, settings: Settings) -> None:
+    needed_ms, what = max(_needs(settings), default=(0, ""))
+    if keep_ms < needed_ms:
+        raise InvalidSettings(
+            f"keeping {_duration(keep_ms)} would delete events from the {_duration(needed_ms)} "
+            f"{what}; keep more, shorten that, or pass --force"
+        )
+
+
+def _needs(settings: Settings) -> Iterator[tuple[int, str]]:
+    archive = settings.archive_folder.absolute().parts
+    for name, model in settings.models.items():
+        data = (
+            to_location(model.data, settings.s3.server).absolute().parts if model.data else archive
+        )
+        if data[: len(archive)] == archive[: len(data)]:
+            yield model.window // MILLISECOND, f"window of model {name}"
+    for name, series in settings.series.items():
+        yield series.memory_ms, f"memory of series {name}"
+
+
+def _duration(ms: int) -> str:
+    return f"{ms / DAY_MS:g}d" if ms >= DAY_MS else f"{ms / HOUR_MS:.3g}h"
+
+
+def _words(day: DaySummary, dry_run: bool) -> str:
+    merge, delete = ("would merge", "would delete") if dry_run else ("merged", "deleted")
+    done = []
+    if day.replaced:
+        into = f"{day.made:,}" if day.made else "earlier ones"
+        done.append(f"{merge} {pluralize(day.replaced, 'file')} into {into}")
+    if day.expired:
+        done.append(
+            f"{delete} {pluralize(day.expired, 'file')} of {day.expired_bytes / 1e6:,.1f} MB"
+        )
+    return f"{day.date}: {', '.join(done)}"

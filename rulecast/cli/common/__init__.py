@@ -1,0 +1,1 @@
+"""Options, terminal output and connections that several commands share."""

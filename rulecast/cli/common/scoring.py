@@ -1,0 +1,43 @@
+"""How `rulecast score` and `rulecast backtest` open their data, and how they end."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import typer
+
+from rulecast.cli.common.terminal import print_warning
+
+if TYPE_CHECKING:
+    from rulecast_stream.config.settings import Settings
+    from rulecast_stream.rules.document import Document
+    from rulecast_trainer.evaluation.file_scoring import FileScoring
+
+
+@contextmanager
+def open_scoring(
+    document: "Document", data: str, settings: "Settings", time_field: str | None
+) -> Iterator["FileScoring"]:
+    from rulecast_stream.datasets.engines.engine import open_engine
+    from rulecast_stream.datasets.source import open_data
+    from rulecast_trainer.evaluation.file_scoring import FileScoring
+
+    time_field = time_field or settings.time_field
+    with open_engine(settings) as engine:
+        source = open_data(
+            data, time_field=time_field, on_skip=print_warning, s3=settings.s3, engine=engine
+        )
+        yield FileScoring(
+            document, source, secrets=settings.secrets, include_fields=settings.include_fields
+        )
+
+
+def finish(scoring: "FileScoring", remarks: Sequence[str] = ()) -> None:
+    """Say what was amiss. Exit with 1 if the verdicts do not cover all of the data."""
+    problems = list(scoring.fit.problems())
+    if scoring.source.skipped:
+        problems.append(scoring.source.skipped.totals)
+    for message in (*scoring.fit.remarks(), *remarks, *problems):
+        print_warning(message)
+    if problems:
+        raise typer.Exit(1)

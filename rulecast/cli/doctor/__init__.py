@@ -1,0 +1,1 @@
+"""`rulecast doctor`, and its checks. They change no data."""

@@ -1,0 +1,122 @@
+"""Checking the live rules against the events that are arriving."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from rulecast.cli.common.connection import Connection
+from rulecast.cli.doctor.result import FAIL, OK, WARN, CheckResult
+from rulecast_stream.columns.field_discovery import find_fields
+from rulecast_stream.columns.scanner import Scanner
+from rulecast_stream.columns.values import as_number
+from rulecast_stream.core.errors import InvalidEvent
+from rulecast_stream.core.text import suggestion
+from rulecast_stream.kafka.batch import MessageBatch
+from rulecast_stream.kafka.control.models import ModelRecords, PublishedModels
+from rulecast_stream.kafka.recent import recent_events
+from rulecast_stream.kafka.schema_registry import cause_of
+from rulecast_stream.rules.document import Document
+from rulecast_stream.rules.evaluator import Evaluator
+from rulecast_stream.rules.explain import usual_of
+from rulecast_trainer.release.status import STATUS, TrainingStatus
+
+_RECENT_EVENTS = 2000
+_TELLING_EVENTS = 10  # A field is missed only where this many events should have had it.
+
+
+def check_rules(connection: Connection) -> Iterator[CheckResult]:
+    settings, entries, models = connection.settings, connection.control_entries(), PublishedModels()
+    models.apply(entries)
+    runs = {entry.name: TrainingStatus.of(entry) for entry in entries if entry.kind == STATUS}
+    clients, cluster = connection.clients, connection.cluster
+    recent = {
+        topic: MessageBatch.join(recent_events(clients, cluster, [topic], _RECENT_EVENTS))
+        for topic in filter(cluster.has, settings.event_topics)
+    }
+    for topic, batch in recent.items():
+        yield _readable(topic, batch)
+    published = {name: model for name, model in models.items() if model.rules or model.problems}
+    configured = settings.models if "models" in settings.model_fields_set or not published else ()
+    for name in sorted({*published, *configured}):
+        model = models.get(name, ModelRecords())
+        yield from _state(name, model, runs.get(name))
+        if model.rules:
+            document = model.with_operator_rules(model.rules)
+            batch = MessageBatch.join(
+                recent[topic] for topic in filter(document.applies_to, recent)
+            )
+            if not any(map(document.applies_to, settings.event_topics)):
+                what = f"Model {name} is for {', '.join(document.topics or ())}, which is not read"
+                yield CheckResult(WARN, what, "add that topic to 'topics'")
+            elif batch:
+                yield from _fields(document, batch)
+
+
+def _readable(topic: str, batch: MessageBatch) -> CheckResult:
+    if not batch:
+        return CheckResult(
+            WARN, f"Topic {topic} holds no events", "check 'topics' and the producers"
+        )
+    rejected = Scanner([]).scan(batch.values).rejected
+    if not rejected:
+        return CheckResult(OK, f"The latest {len(batch):,} events of {topic} are JSON objects")
+    causes: dict[str, InvalidEvent] = {}
+    counts: Counter[str] = Counter()
+    for row, error in rejected.items():
+        error = cause_of(batch, row, error)
+        counts[causes.setdefault(error.cause, error).cause] += 1
+    commonest = causes[counts.most_common(1)[0][0]]
+    return CheckResult(
+        FAIL if len(rejected) > len(batch) / 2 else WARN,
+        f"{len(rejected):,} of the latest {len(batch):,} events of {topic} are unreadable: "
+        f"{commonest}",
+        "read the dead-letter topic, whose headers give each event's origin and cause",
+    )
+
+
+def _state(name: str, model: ModelRecords, run: TrainingStatus | None) -> Iterator[CheckResult]:
+    for kind, problem in model.problems.items():
+        fix = "publish a valid one, or run 'rulecast topics create' to restore the stored one"
+        yield CheckResult(
+            FAIL, f"The newest {kind} record of model {name} is invalid: {problem}", fix
+        )
+    if model.state.paused:
+        yield CheckResult(WARN, f"Model {name} is paused", "run 'rulecast rules resume' for it")
+    if model.rules:
+        yield CheckResult(OK, f"Model {name} is at version {model.rules.version}")
+    elif not model.problems:
+        fix = "run 'rulecast run trainer', or 'rulecast rules publish FILE'"
+        yield CheckResult(WARN, f"Model {name} has no live rules", fix)
+    if run and run.result in ("held", "waiting", "failed"):
+        yield CheckResult(WARN, f"Model {name}: {run.detail}", "see the trainer's log")
+
+
+def _fields(document: Document, batch: MessageBatch) -> Iterator[CheckResult]:
+    scan, name = Scanner(document.fields).scan(batch.values), document.model
+    in_scope = Evaluator(document).evaluate(scan.columns).in_scope & scan.readable
+    scoping = {condition.field for condition in document.where}
+    named = {each.field for each in document.conditions if each.operator != "missing"}
+    absent = []
+    for field in sorted(named):
+        rows = scan.readable if field in scoping else in_scope
+        usual_share = as_number(usual_of(document, field).get("present"))
+        expected = rows.sum() * (1 if usual_share is None else usual_share)
+        found = int((scan.columns.present(field) & rows).sum())
+        is_lost = found < expected / 10 if usual_share else not found
+        if is_lost and expected >= (_TELLING_EVENTS if usual_share else 1):
+            absent.append((field, found, int(rows.sum())))
+    for field, found, of in absent:
+        readable = np.flatnonzero(scan.readable).tolist()
+        others = set(find_fields([batch.values[row] for row in readable])) - named
+        yield CheckResult(
+            FAIL,
+            f"Model {name} reads {field!r}, which {found:,} of {of:,} recent events have"
+            f"{suggestion(field, others)}",
+            "if the field was renamed or dropped, retrain or correct the rules",
+        )
+    if scan.readable.any() and not in_scope.any():
+        what = f"No recent event meets the 'where' of model {name}"
+        yield CheckResult(WARN, what, "compare it with the events: 'rulecast rules show'")
+    elif not absent:
+        yield CheckResult(OK, f"Recent events carry the fields that model {name} reads")

@@ -1,0 +1,227 @@
+"""`rulecast rules`: what is on the control topic, and changing it."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rulecast.cli.common.options import Config, Model
+from rulecast.cli.common.terminal import print_message
+from rulecast_stream.core.errors import InvalidDocument
+
+if TYPE_CHECKING:
+    from rulecast_trainer.release.registry import ModelRegistry
+
+app = typer.Typer(help="See and change the rules that scorers run.", no_args_is_help=True)
+
+Name = Annotated[str, typer.Argument(metavar="MODEL", help="The model's name.")]
+Shadow = Annotated[bool, typer.Option("--shadow", help="The candidate beside the live rules.")]
+Operator = Annotated[
+    bool, typer.Option("--operator", help="Your own 'or' and 'unless' rules, kept over retrains.")
+]
+_VERSION_HELP = "A stored version, a file, 'live' or 'shadow'."
+
+
+@app.command("list")
+def list_models(
+    model: Annotated[
+        str | None, typer.Argument(metavar="MODEL", help="List this model's stored versions.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="One JSON object a line.")] = False,
+    config: Config = None,
+) -> None:
+    """List the models, with what is live and how training last ended."""
+    from rulecast.cli.common.connection import Connection
+    from rulecast.cli.rules.listing import print_models, print_versions
+
+    if model is None:
+        print_models(Connection(config), as_json=as_json)
+    else:
+        print_versions(Connection(config), model, as_json=as_json)
+
+
+@app.command()
+def show(
+    model: Name = "default",
+    version: Annotated[
+        str | None, typer.Option(metavar="VERSION", help="A stored version, not the live one.")
+    ] = None,
+    shadow: Shadow = False,
+    operator: Operator = False,
+    merged: Annotated[
+        bool, typer.Option("--merged", help="Add the operator rules, as scorers do.")
+    ] = False,
+    config: Config = None,
+) -> None:
+    """Print a model's rule document."""
+    from rulecast.cli.common.connection import Connection
+    from rulecast.cli.rules.versions import VersionLookup
+    from rulecast.ruleset import RuleSet
+
+    versions, kind = VersionLookup(Connection(config), model), _kind(shadow, operator)
+    document = versions.stored(version) if version else versions.published(kind or "rules")
+    if merged and not operator:
+        document = versions.model.with_operator_rules(document)
+    sys.stdout.buffer.write(RuleSet(document).to_json().encode())
+
+
+@app.command()
+def diff(
+    model: Name = "default",
+    old: Annotated[str | None, typer.Argument(metavar="OLD", help=_VERSION_HELP)] = None,
+    new: Annotated[str | None, typer.Argument(metavar="NEW", help=_VERSION_HELP)] = None,
+    data: Annotated[
+        str | None,
+        typer.Option("--data", metavar="DATA", help="Compare on this, not on the topic's latest."),
+    ] = None,
+    events: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Latest events to compare on.")
+    ] = 100_000,
+    examples: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Events to show for each side.")
+    ] = 10,
+    config: Config = None,
+) -> None:
+    """Show the rules that differ, and the events that change verdict.
+
+    With one version, it goes from the live rules to that one. With none, it goes from the live
+    rules to the shadow or to a newer candidate that was held back, or else from the version
+    that was live before.
+    """
+    from rulecast.cli.common.connection import Connection
+    from rulecast.cli.rules.diff import print_diff
+
+    print_diff(Connection(config), model, old, new, data=data, limit=events, examples=examples)
+
+
+@app.command()
+def publish(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A rule document (JSON).")],
+    model: Model = None,
+    shadow: Shadow = False,
+    operator: Operator = False,
+    config: Config = None,
+) -> None:
+    """Validate a document, store it, and send it to every scorer."""
+    from rulecast.ruleset import load
+    from rulecast_stream.kafka.control.models import parse_entry
+    from rulecast_stream.kafka.control.topic import ControlEntry
+
+    document, kind = load(file, model=model).document, _kind(shadow, operator) or "rules"
+    parse_entry(ControlEntry(kind, document.model, document.to_json()))
+    if document.unless == document.rules != () and not operator:
+        raise InvalidDocument(
+            f"{file} holds only exceptions; --operator adds them to the live rules"
+        )
+    with _registry(config) as registry:
+        other = registry.other_store(registry.model(document.model))
+        document = registry.publish(document, kind)
+        published = registry.model(document.model)
+    what = {"rules": "version", "shadow": "shadow version", "operator": "operator rules"}[kind]
+    print_message(f"Published {what} {document.version} of model {document.model}")
+    if operator and not (published.rules or published.shadow):
+        print_message("The model has no rules of its own yet; these apply once it has")
+    if published.state.paused:
+        print_message("The model is paused; 'rulecast rules resume' switches it on")
+    if other and not registry.other_store(published):
+        print_message(
+            f"Its trainer uses another store ({other[:8]}), and now needs --take-over to replace it"
+        )
+
+
+@app.command()
+def promote(model: Name = "default", config: Config = None) -> None:
+    """Make the shadow version the live one."""
+    with _registry(config) as registry:
+        registry.promote(model)
+        print_message(_live(registry, model))
+
+
+@app.command()
+def rollback(
+    model: Name = "default",
+    version: Annotated[
+        str | None, typer.Argument(metavar="VERSION", help="By default the one live before.")
+    ] = None,
+    config: Config = None,
+) -> None:
+    """Restore a stored version and pin it. No retrain replaces a pinned version."""
+    with _registry(config) as registry:
+        registry.rollback(model, version)
+        print_message(_live(registry, model))
+
+
+@app.command()
+def pin(model: Name = "default", config: Config = None) -> None:
+    """Keep the trainer from replacing the live version."""
+    with _registry(config) as registry:
+        registry.set_pinned(model, True)
+        print_message(_live(registry, model))
+
+
+@app.command()
+def unpin(model: Name = "default", config: Config = None) -> None:
+    """Let the trainer replace the live version again."""
+    with _registry(config) as registry:
+        registry.set_pinned(model, False)
+    print_message(f"Model {model} is not pinned")
+
+
+@app.command()
+def pause(model: Name = "default", config: Config = None) -> None:
+    """Switch a model off everywhere. Events that arrive meanwhile are never scored by it."""
+    with _registry(config) as registry:
+        registry.pause(model)
+    print_message(f"Model {model} is paused")
+
+
+@app.command()
+def resume(model: Name = "default", config: Config = None) -> None:
+    """Switch a paused model on again."""
+    with _registry(config) as registry:
+        registry.resume(model)
+        print_message(_live(registry, model))
+
+
+@app.command()
+def retire(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="The model's name.")],
+    shadow: Shadow = False,
+    operator: Operator = False,
+    config: Config = None,
+) -> None:
+    """Withdraw a model, or only its shadow or operator rules. Its stored versions stay."""
+    kind = _kind(shadow, operator)
+    with _registry(config) as registry:
+        registry.retire(model, kind)
+    if kind:
+        print_message(f"Retired the {kind} rules of model {model}")
+    else:
+        print_message(
+            f"Retired model {model}; a trainer whose settings list it will publish it again"
+        )
+
+
+def _kind(shadow: bool, operator: bool) -> str | None:
+    if shadow and operator:
+        raise typer.BadParameter("give --shadow or --operator, not both")
+    return "shadow" if shadow else "operator" if operator else None
+
+
+@contextmanager
+def _registry(config: Path | None) -> Iterator["ModelRegistry"]:
+    from rulecast.cli.common.connection import Connection
+
+    with Connection(config).registry() as registry:
+        yield registry
+
+
+def _live(registry: "ModelRegistry", name: str) -> str:
+    model = registry.model(name)
+    version = f"is at version {model.rules.version}" if model.rules else "has no live rules"
+    paused = ", paused" if model.state.paused else ""
+    pinned = ", pinned until 'rulecast rules unpin'" if model.state.pinned else ""
+    return f"Model {name} {version}{paused}{pinned}"

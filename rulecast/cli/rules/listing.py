@@ -1,0 +1,87 @@
+"""`rulecast rules list`."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from rulecast.cli.common.connection import Connection
+from rulecast.cli.common.tables import Row, format_time, latest_runs, print_rows
+from rulecast.cli.common.terminal import print_message
+from rulecast.cli.rules.versions import VersionLookup
+from rulecast_stream.core.text import one_line
+from rulecast_stream.kafka.control.models import RULES, ModelRecords, PublishedModels
+from rulecast_trainer.release.status import STATUS
+
+_REPORTS_AT_ONCE = 8  # On S3 each is a wait.
+
+
+def print_models(connection: Connection, *, as_json: bool) -> None:
+    entries, models = connection.control_entries(), PublishedModels()
+    models.apply(entries)
+    runs = latest_runs(entries, STATUS)
+    rows: list[Row] = []
+    for name in sorted({*models, *runs}):
+        row = _model_row(name, models.get(name, ModelRecords())) | {"training": runs.get(name)}
+        if any(row[key] for key in ("version", "shadow", "operator_rules", "invalid", "training")):
+            rows.append(row)
+    if not rows:
+        print_message(f"No model is published on {connection.settings.control_topic}")
+    columns = (
+        "model",
+        "state",
+        "version",
+        "published",
+        "rules",
+        "topics",
+        "shadow",
+        "operator_rules",
+    )
+    print_rows(rows, columns, as_json)
+    for row in () if as_json else rows:
+        for kind, problem in row["invalid"].items():
+            print(one_line(f"{row['model']}: its newest {kind} record is invalid: {problem}"))
+        if (run := row["training"]) and run["result"] not in ("published", "shadowed"):
+            print(one_line(f"{row['model']}: {run['at']} {run['detail']}"))
+
+
+def print_versions(connection: Connection, name: str, *, as_json: bool) -> None:
+    versions = VersionLookup(connection, name)
+    model, rows = versions.model, []
+    roles = {
+        each.version: role
+        for role, each in (("shadow", model.shadow), ("live", model.rules))
+        if each
+    }
+    stored = versions.store.versions(name)
+    with ThreadPoolExecutor(_REPORTS_AT_ONCE) as pool:
+        reports = list(pool.map(lambda each: versions.store.report(name, each) or {}, stored))
+    for version, report in zip(stored, reports, strict=True):
+        fidelity, held = report.get("fidelity"), report.get("held")
+        rate = report.get("alert_rate")
+        rows.append(
+            {
+                "version": version,
+                "state": roles.get(version) or ("held" if held else None),
+                "events": report.get("rows"),
+                "alert_rate": rate and float(f"{rate:.3g}"),
+                "fidelity": fidelity and round(fidelity["f1"], 2),
+                "held_because": held and held["reason"],
+            }
+        )
+    if not rows:
+        print_message(f"{versions.store.root} holds no version of model {name!r}")
+    print_rows(rows, list(rows[0]) if rows else (), as_json)
+
+
+def _model_row(name: str, model: ModelRecords) -> Row:
+    live = model.rules
+    state = "live" if live and not model.is_off else "off"
+    return {
+        "model": name,
+        "state": ("paused" if model.state.paused else state) + ", pinned" * model.state.pinned,
+        "version": live and live.version,
+        "published": live and format_time(model.entries[RULES].written_ms),
+        "rules": live and len(live.rules),
+        "topics": live and ",".join(live.topics or ["(all)"]),
+        "shadow": model.shadow and model.shadow.version,
+        "operator_rules": model.operator and len(model.operator.rules),
+        "invalid": model.problems,
+    }

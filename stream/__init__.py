@@ -1,1 +1,0 @@
-"""The online side: everything that runs per event."""

@@ -1,1 +1,0 @@
-"""Compiled loops that turn scanned cells into the buffers of Arrow arrays."""

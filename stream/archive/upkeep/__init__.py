@@ -1,1 +1,0 @@
-"""Merging the archive's small files, and deleting its old ones."""

@@ -1,1 +1,0 @@
-"""Forecast bands: series from events, the band document and the judge. No Kafka, no sklearn."""

@@ -1,1 +1,0 @@
-"""The compacted control topic, which carries rules from the trainer to every scorer."""

@@ -1,1 +1,0 @@
-"""Kafka plumbing that every process shares."""

@@ -1,1 +1,0 @@
-"""What every long-running process has: logs, an HTTP port, workers and a clean stop."""

@@ -1,0 +1,1 @@
+"""Everything that reads, stores or checks events. It never imports scikit-learn."""

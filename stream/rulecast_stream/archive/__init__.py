@@ -1,0 +1,1 @@
+"""The Parquet archive: its format, writer, reader, deduplication, compaction and retention."""

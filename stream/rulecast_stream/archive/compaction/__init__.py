@@ -1,0 +1,1 @@
+"""Merging the archive's small files."""

@@ -1,0 +1,158 @@
+"""Making one file of several, and checking that it has their rows."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rulecast_stream.archive import format as archive_format
+from rulecast_stream.archive.compaction.loaded_file import LoadedFile, UnusableFile
+from rulecast_stream.archive.encoding import ROW_GROUP_ROWS, writer_options
+from rulecast_stream.archive.file_names import write_times
+from rulecast_stream.archive.merge_metadata import RowRange, replaces_metadata
+from rulecast_stream.archive.schema import with_schema
+
+_ROW_GROUP_BYTES = 96 << 20  # Decoded. Wide rows get shorter groups.
+_CHUNKS = 64  # Each costs memory for every column, however few rows it has.
+
+
+def merge(files: Sequence[LoadedFile]) -> pa.Buffer:
+    """The content of the file that replaces these. May raise `UnusableFile`."""
+    files = sorted(
+        files, key=lambda file: (write_times(file.name).first_ms, -len(file.replaced), file.name)
+    )
+    schema, (runs, known_rows) = _common_schema(files), _lay_out(files)
+    batches = (
+        with_schema(batch, schema)
+        for file, skipped in zip(files, known_rows, strict=True)
+        for batch in _without_first(file.batches(), skipped)
+    )
+    groups, sink = _row_groups(batches, schema), pa.BufferOutputStream()
+    group = next(groups, pa.Table.from_batches([], schema))
+    with pq.ParquetWriter(sink, schema, **writer_options(group)) as writer:
+        while group is not None:
+            writer.write_table(group, ROW_GROUP_ROWS)
+            del group  # Before the next one is gathered.
+            group = next(groups, None)
+        writer.add_key_value_metadata(replaces_metadata(runs))
+    return sink.getvalue()
+
+
+def verify(merged: LoadedFile, files: Iterable[LoadedFile]) -> None:
+    """Raises `UnusableFile` unless the merged file has every value of these files."""
+    cursor = _Cursor(merged)
+    for file in sorted(files, key=lambda each: merged.replaced[each.name]):
+        row, rows = merged.replaced[file.name]
+        differs = UnusableFile(file.name, f"its rows differ from their copy in {merged.name}")
+        if rows != file.rows or not set(file.schema.names) <= set(merged.schema.names):
+            raise differs
+        for batch in file.batches():
+            if row < cursor.row:  # Two files have rows in common.
+                cursor = _Cursor(merged)
+            if not _is_copy(cursor.take(row, len(batch)), pa.Table.from_batches([batch])):
+                raise differs
+            row += len(batch)
+
+
+def _is_copy(copy: pa.Table, original: pa.Table) -> bool:
+    added = copy.drop_columns(original.column_names).columns
+    is_same: bool = copy.select(original.column_names).equals(original)
+    return is_same and all(column.null_count == len(copy) for column in added)
+
+
+class _Cursor:
+    """Reads a file once, from its start to its end."""
+
+    def __init__(self, file: LoadedFile) -> None:
+        self.row = 0
+        self._batches = file.batches()
+        self._schema = file.schema
+        self._unread = pa.record_batch({})
+
+    def take(self, first_row: int, rows: int) -> pa.Table:
+        for _ in self._pieces(first_row - self.row):
+            pass
+        return pa.Table.from_batches(list(self._pieces(rows)), self._schema)
+
+    def _pieces(self, rows: int) -> Iterator[pa.RecordBatch]:
+        end = self.row + rows
+        while self.row < end:
+            if not len(self._unread):
+                self._unread = next(self._batches)
+            piece = self._unread.slice(0, end - self.row)
+            self._unread = self._unread.slice(len(piece))
+            self.row += len(piece)
+            yield piece
+
+
+def _common_schema(files: Sequence[LoadedFile]) -> pa.Schema:
+    """Columns only ever join the archive. Types differ only if `.columns` was lost."""
+    votes: dict[str, Counter[pa.DataType]] = {}
+    schemas = Counter(file.schema for file in files)
+    for schema, count in schemas.items():
+        for field in schema:
+            votes.setdefault(field.name, Counter())[field.type] += count
+    types = {name: kinds.most_common(1)[0][0] for name, kinds in votes.items()}
+    for schema in schemas:
+        for field in (field for field in schema if field.type != types[field.name]):
+            odd = next(file for file in files if file.schema == schema)
+            cause = f"its column {field.name!r} is {field.type}, and {types[field.name]} in others"
+            raise UnusableFile(odd.name, cause)
+    return pa.schema(types, {archive_format.FORMAT_KEY: str(archive_format.FORMAT)})
+
+
+def _lay_out(files: Sequence[LoadedFile]) -> tuple[dict[str, RowRange], list[int]]:
+    """Where each file's rows go, and how many of its first rows are there already.
+
+    Two upkeeps that ran at once may have merged some of the same files.
+    """
+    runs: dict[str, RowRange] = {}
+    known_rows, end = [], 0
+    for file in files:
+        own = file.replaced | {file.name: RowRange(0, file.rows)}
+        start = _start_among(runs, own, end, file.rows)
+        known_rows.append(min(end - start, file.rows))
+        end = max(end, start + file.rows)
+        for name, run in own.items():
+            runs.setdefault(name, RowRange(start + run.first_row, run.rows))
+    return runs, known_rows
+
+
+def _start_among(runs: dict[str, RowRange], own: dict[str, RowRange], end: int, rows: int) -> int:
+    """Before `end` only if all of the file that then lies before `end` is known to be there."""
+    shared = own.keys() & runs.keys()
+    starts = {runs[name].first_row - own[name].first_row for name in shared}
+    if len(starts) != 1 or (start := starts.pop()) < 0:
+        return end
+    covered = 0
+    for run in sorted(own[name] for name in shared):
+        if run.first_row <= covered:
+            covered = max(covered, run.first_row + run.rows)
+    return start if covered >= min(end - start, rows) else end
+
+
+def _without_first(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        if rows < len(batch):
+            yield batch.slice(rows)
+        rows = max(rows - len(batch), 0)
+
+
+def _row_groups(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> Iterator[pa.Table]:
+    joined: list[pa.RecordBatch] = []
+    loose: list[pa.RecordBatch] = []
+    rows = size = 0
+    for batch in batches:
+        while len(batch):
+            loose.append(batch.slice(0, ROW_GROUP_ROWS - rows))
+            rows, size = rows + len(loose[-1]), size + loose[-1].nbytes
+            batch = batch.slice(len(loose[-1]))
+            if rows == ROW_GROUP_ROWS or size >= _ROW_GROUP_BYTES:
+                yield pa.Table.from_batches(chain(joined, loose), schema)
+                joined, loose, rows, size = [], [], 0, 0
+            elif len(loose) == _CHUNKS:
+                joined, loose = [*joined, pa.concat_batches(loose)], []
+    if rows:
+        yield pa.Table.from_batches(chain(joined, loose), schema)

@@ -1,0 +1,1 @@
+"""Converting batches of Kafka messages into archive rows."""

@@ -1,0 +1,52 @@
+"""The `_rest` column: for each row, a JSON object of the values that no column holds."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+import numpy as np
+import orjson
+import pyarrow as pa
+
+from rulecast_stream.archive.writer.exact_values import ExactEvents, load_exactly
+from rulecast_stream.columns.columns import Columns, Mask
+from rulecast_stream.columns.kernels.cells import ARRAY, STRING
+from rulecast_stream.columns.secrets import Secrets
+
+
+def rest_column(
+    columns: Columns,
+    held: Mask,
+    unfamiliar: Mask,
+    events: ExactEvents,
+    secrets: Secrets,
+    is_secret: Callable[[str], bool],
+) -> pa.Array:
+    """`unfamiliar` rows may have values outside of the cells, so their events are parsed."""
+    misfits = columns.kinds.astype(np.bool_) & ~held & ~unfamiliar
+    rests = _from_cells(columns, misfits, secrets)
+    for row in np.flatnonzero(unfamiliar).tolist():
+        in_column = held[:, row].tolist()
+        for field, value in events.flat(row).items():
+            slot = columns.slots.get(field)
+            if not ((slot is not None and in_column[slot]) or is_secret(field)):
+                rests[row][field] = orjson.Fragment(secrets.to_json(value, field))
+    if not rests:
+        return pa.nulls(columns.rows, pa.json_())
+    texts = np.full(columns.rows, None)
+    texts[list(rests)] = list(map(orjson.dumps, rests.values()))
+    return pa.array(texts.tolist(), pa.json_())
+
+
+def _from_cells(
+    columns: Columns, misfits: Mask, secrets: Secrets
+) -> defaultdict[int, dict[str, object]]:
+    rests: defaultdict[int, dict[str, object]] = defaultdict(dict)
+    for slot in np.flatnonzero(misfits.any(axis=1)).tolist():
+        field, rows = columns.fields[slot], np.flatnonzero(misfits[slot])
+        kinds = columns.kinds[slot, rows].tolist()
+        texts = columns.span_texts(slot * columns.rows + rows).to_pylist()
+        for row, kind, text in zip(rows.tolist(), kinds, texts, strict=True):
+            if kind == ARRAY:
+                text = secrets.to_json(load_exactly(text.encode()), field)
+            rests[row][field] = text if kind == STRING else orjson.Fragment(text)
+    return rests

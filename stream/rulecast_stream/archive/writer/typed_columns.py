@@ -1,0 +1,120 @@
+"""Scanned cells as Arrow arrays. All columns of a type are made at once, since there are many."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from rulecast_stream.archive.schema import TYPES
+from rulecast_stream.archive.writer.exact_values import load_exactly
+from rulecast_stream.archive.writer.kernels import scalars
+from rulecast_stream.archive.writer.kernels.arrays import ArrayItems, new_items, split_arrays
+from rulecast_stream.columns.columns import Columns, Indexes, Mask
+from rulecast_stream.columns.kernels.cells import ARRAY, FALSE, STRING, TRUE
+from rulecast_stream.columns.secrets import DEFAULT_SECRETS, Secrets
+from rulecast_stream.core.errors import InvalidData
+from rulecast_stream.jit.simd import PADDING
+
+_MAX_TEXT_BYTES = 2**31 - 1  # Arrow's strings have 32-bit offsets.
+
+
+class TypedColumns:
+    """One batch. `held` marks the cells whose value is exactly in an array made so far.
+
+    Every number and array cell must span its JSON.
+    """
+
+    def __init__(self, columns: Columns, secrets: Secrets) -> None:
+        if len(columns.text) > _MAX_TEXT_BYTES:
+            raise InvalidData("one batch of events holds more than 2 GiB of text")
+        self.held: Mask = np.zeros(columns.kinds.shape, np.bool_)
+        self._columns = columns
+        self._secrets = secrets
+
+    def arrays(self, type_name: str, slots: Indexes) -> Iterator[pa.Array]:
+        if type_name == "array":
+            return map(self._lists, slots.tolist())
+        if type_name == "string":
+            return self._strings(slots)
+        if type_name == "boolean":
+            return self._booleans(slots)
+        copy = scalars.copy_doubles if type_name == "double" else scalars.copy_integers
+        return self._numbers(slots, TYPES[type_name], copy)
+
+    def _numbers(
+        self, slots: Indexes, kind: pa.DataType, copy: Callable[..., None]
+    ) -> Iterator[pa.Array]:
+        dtype = np.float64 if kind == pa.float64() else np.int64
+        values = _allocate(dtype, len(slots), self._columns.rows)
+        copy(self._columns.cells, slots, self.held, values)
+        return self._assemble(kind, slots, values)
+
+    def _booleans(self, slots: Indexes) -> Iterator[pa.Array]:
+        kinds = self._columns.kinds[slots]
+        self.held[slots] = (kinds == TRUE) | (kinds == FALSE)
+        return self._assemble(pa.bool_(), slots, _bitmaps(kinds == TRUE))
+
+    def _strings(self, slots: Indexes) -> Iterator[pa.Array]:
+        cells = self._columns.cells
+        self.held[slots] = cells.kinds[slots] == STRING
+        offsets = _allocate(np.int32, len(slots), self._columns.rows + 1)
+        scalars.measure_strings(cells, slots, offsets)
+        ends = offsets[:, -1].cumsum().tolist()
+        text = _allocate(np.uint8, ends[-1] + len(PADDING))
+        scalars.copy_strings(cells, slots, offsets, text)
+        texts = [text[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+        return self._assemble(pa.string(), slots, offsets, texts)
+
+    def _assemble(self, kind: pa.DataType, slots: Indexes, *parts: Any) -> Iterator[pa.Array]:
+        """Each part has one buffer for each slot."""
+        for buffers in zip(_bitmaps(self.held[slots]), *parts, strict=True):
+            yield pa.Array.from_buffers(kind, self._columns.rows, list(map(pa.py_buffer, buffers)))
+
+    def _lists(self, slot: int) -> pa.Array:
+        columns = self._columns
+        self.held[slot] = held = columns.kinds[slot] == ARRAY
+        offsets = np.zeros(columns.rows + 1, np.int32)
+        offsets[1:][held] = columns.numbers[slot][held]
+        offsets.cumsum(out=offsets)
+        spans = columns.spans[slot][held]
+        items = new_items(offsets[-1], int((spans[:, 1] - spans[:, 0]).sum()))
+        keys, members = split_arrays(columns.cells, slot, items)
+        buffers = [None, pa.py_buffer(items.offsets), pa.py_buffer(items.text)]
+        texts = pa.Array.from_buffers(pa.string(), offsets[-1], buffers)
+        if suspects := self._items_with_suspect_keys(items, keys, members):
+            cleaned, field = texts.cast(pa.binary()).to_pylist(), columns.fields[slot]
+            for item in suspects:
+                cleaned[item] = self._secrets.to_json(load_exactly(cleaned[item]), field)
+            texts = pa.array(cleaned, pa.string())
+        buffers = [pa.py_buffer(_bitmaps(held)), pa.py_buffer(offsets)]
+        children = [pa.ExtensionArray.from_storage(pa.json_(), texts)]
+        return pa.Array.from_buffers(TYPES["array"], columns.rows, buffers, children=children)
+
+    def _items_with_suspect_keys(self, items: ArrayItems, keys: int, members: int) -> Sequence[int]:
+        text = items.text.data
+        names = [str(text[start:end], "utf-8") for start, end in items.keys[:keys].tolist()]
+        if not self._secrets.may_be_in(",".join(names)):
+            return ()
+        is_suspect = np.fromiter(map(self._secrets.may_be_in, names), np.bool_)
+        item, place = items.members[:members].T
+        return list(np.unique(item[is_suspect[place]]))
+
+
+def load_kernels() -> None:
+    """Use each kernel once, so that it is compiled."""
+    typed = TypedColumns(Columns(["field"], 2), DEFAULT_SECRETS)
+    for type_name in TYPES:
+        list(typed.arrays(type_name, np.zeros(1, np.int64)))
+
+
+def _allocate(dtype: type[np.generic], *shape: int) -> NDArray[Any]:
+    """From Arrow's pool, which hands out the last file's memory again without page faults."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    return np.frombuffer(pa.allocate_buffer(size), dtype).reshape(shape)
+
+
+def _bitmaps(masks: Mask) -> NDArray[np.uint8]:
+    return np.packbits(masks, axis=-1, bitorder="little")

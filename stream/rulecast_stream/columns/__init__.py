@@ -1,0 +1,1 @@
+"""What event values mean, and decoding batches of JSON or Arrow into columns."""

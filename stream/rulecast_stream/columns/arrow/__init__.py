@@ -1,0 +1,1 @@
+"""Reading Arrow record batches as columns and as events."""

@@ -1,0 +1,120 @@
+"""One Arrow array as the cells of one field. Whole-array steps do the work, without the GIL."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from rulecast_stream.columns.arrow import arrays
+from rulecast_stream.columns.columns import Columns, Indexes, Mask
+from rulecast_stream.columns.kernels.cells import ARRAY, FALSE, NUMBER, OTHER, STRING
+
+# What NumPy widens to a double as it copies.
+_DTYPES = {
+    pa.from_numpy_dtype(dtype).id: dtype
+    for dtype in map(np.dtype, ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8"])
+}
+
+
+class ArrayCells(NamedTuple):
+    """What no cell uses is None. With `codes`, they index `numbers` and `spans` for each cell."""
+
+    kinds: NDArray[np.uint8]
+    numbers: NDArray[Any] | None = None
+    spans: NDArray[np.uint64] | None = None  # Both ends as one word, which moves quicker.
+    codes: Indexes | None = None
+
+    def only(self, chosen: Mask) -> "ArrayCells":
+        if self.codes is not None:
+            return self._replace(kinds=self.kinds[chosen], codes=self.codes[chosen])
+        numbers, spans = (part if part is None else part[chosen] for part in self[1:3])
+        return ArrayCells(self.kinds[chosen], numbers, spans)
+
+    def put(self, columns: Columns, slot: int, rows: Indexes | None) -> None:
+        """Set these rows' cells, or with None every row's."""
+        place = slice(None) if rows is None else rows
+        columns.kinds[slot, place] = self.kinds
+        targets = columns.numbers[slot], _as_words(columns.spans[slot])
+        for part, target in zip((self.numbers, self.spans), targets, strict=True):
+            if part is None:
+                continue
+            if self.codes is None:
+                target[place] = part
+            elif rows is None:  # A null's code is undefined, and so is clipped.
+                part.astype(target.dtype).take(self.codes, mode="clip", out=target)
+            else:
+                target[rows] = part.take(self.codes, mode="clip")
+
+
+def describe(array: pa.Array, columns: Columns) -> ArrayCells:
+    """Read an array of anything but objects. Its text is added to `columns`."""
+    if array.type.id in _DTYPES:
+        return _describe_numbers(array)
+    if isinstance(array, pa.DictionaryArray) and 0 < len(array.dictionary) <= len(array):
+        return _describe_codes(array.indices, describe(arrays.unwrap(array.dictionary), columns))
+    array = arrays.simplify(arrays.unwrap(array))
+    if array.type.id in _DTYPES:
+        return _describe_numbers(array)
+    if pa.types.is_boolean(array.type):
+        return ArrayCells(_where_valid(array, np.uint8(FALSE) - arrays.truths(array)))
+    if pa.types.is_large_binary(array.type):
+        return _describe_text(array, columns)
+    if arrays.is_list(array.type):
+        return ArrayCells(_all_of_kind(array, ARRAY), arrays.list_sizes(array))
+    return ArrayCells(_all_of_kind(array, OTHER))
+
+
+def _describe_numbers(array: pa.Array) -> ArrayCells:
+    numbers = _numbers(array)
+    if numbers.dtype.kind != "f":
+        return ArrayCells(_all_of_kind(array, NUMBER), numbers)
+    finite = np.isfinite(numbers)
+    if finite.all():
+        return ArrayCells(_all_of_kind(array, NUMBER), numbers)
+    kinds = finite * np.uint8(NUMBER) + np.isinf(numbers) * np.uint8(OTHER)
+    return ArrayCells(_where_valid(array, kinds), numbers)
+
+
+def _describe_codes(array: pa.Array, values: ArrayCells) -> ArrayCells:
+    codes = _numbers(array).astype(np.int64)
+    if (values.kinds == values.kinds[0]).all():
+        kinds = _all_of_kind(array, values.kinds[0])
+    else:
+        kinds = _where_valid(array, values.kinds.take(codes, mode="clip"))
+    return ArrayCells(kinds, values.numbers, values.spans, codes)
+
+
+def _describe_text(array: pa.LargeBinaryArray, columns: Columns) -> ArrayCells:
+    kinds = _all_of_kind(array, STRING)
+    try:
+        array.cast(pa.large_string())
+    except pa.ArrowInvalid:
+        kinds[[isinstance(value, bytes) for value in arrays.python_values(array)]] = OTHER
+    _, offset_buffer, text = array.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int64, len(array) + 1, array.offset * 8)
+    start = columns.add_text(np.frombuffer(text or b"", np.uint8)[offsets[0] : offsets[-1]])
+    offsets = offsets + (start - offsets[0])
+    spans = np.empty((len(array), 2), np.uint32)
+    spans[:, 0], spans[:, 1] = offsets[:-1], offsets[1:]
+    return ArrayCells(kinds, None, _as_words(spans))
+
+
+def _all_of_kind(array: pa.Array, kind: int) -> NDArray[np.uint8]:
+    return _where_valid(array, np.full(len(array), kind, np.uint8))
+
+
+def _where_valid(array: pa.Array, kinds: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    if array.null_count:
+        kinds *= arrays.valid(array).view(np.uint8)  # MISSING is zero.
+    return kinds
+
+
+def _numbers(array: pa.Array) -> NDArray[Any]:
+    """A view of the values. What lies under a null is undefined."""
+    dtype = _DTYPES[array.type.id]
+    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+
+
+def _as_words(spans: NDArray[np.uint32]) -> NDArray[np.uint64]:
+    return spans.view(np.uint64)[:, 0]

@@ -1,0 +1,204 @@
+"""A batch of events, held field by field. Messages, Parquet and CSV all become this."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from rulecast_stream.columns.kernels.cells import (
+    ARRAY,
+    FALSE,
+    MISSING,
+    NUMBER,
+    OTHER,
+    SPELLING_BYTES,
+    STRING,
+    TRUE,
+    Cells,
+    convert_strings,
+    gather,
+    new_scratch,
+    read_lengths,
+    spell,
+)
+from rulecast_stream.columns.values import Event, as_number, lookup
+from rulecast_stream.core.errors import InvalidData
+from rulecast_stream.jit.simd import PADDING, Bytes
+
+Indexes = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+_MAX_TEXT_BYTES = 2**32 - 1
+
+
+class Columns:
+    """The values of some fields for `rows` events; `Cells` describes the arrays.
+
+    Every cell starts as missing. `text`, if given, must end in `PADDING`.
+    """
+
+    def __init__(self, fields: Sequence[str], rows: int, text: bytearray | None = None) -> None:
+        self.fields = tuple(fields)
+        self.slots = {field: slot for slot, field in enumerate(self.fields)}
+        self.rows = rows
+        self.kinds = np.zeros((len(fields), rows), np.uint8)
+        self.numbers = np.empty((len(fields), rows), np.float64)
+        self.spans = np.empty((len(fields), rows, 2), np.uint32)
+        self.text = bytearray(PADDING) if text is None else text
+        self._check_size()
+
+    @classmethod
+    def from_events(cls, events: Sequence[Event], fields: Sequence[str]) -> Self:
+        columns = cls(fields, len(events))
+        columns.put_events(range(len(events)), events)
+        return columns
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Columns"]) -> Self:
+        """Stack batches. A field that a part lacks is missing in that part's rows."""
+        fields = dict.fromkeys(field for part in parts for field in part.fields)
+        whole = cls(list(fields), sum(part.rows for part in parts))
+        first = 0
+        for part in parts:
+            place = [whole.slots[field] for field in part.fields], slice(first, first + part.rows)
+            whole.kinds[place], whole.numbers[place] = part.kinds, part.numbers
+            whole.spans[place] = part.spans + np.uint32(whole.add_text(part.text))
+            first += part.rows
+        return whole
+
+    def take(self, rows: Indexes, fields: Sequence[str] | None = None) -> "Columns":
+        """Copy some rows, and only the text that they use."""
+        taken = Columns(self.fields if fields is None else fields, len(rows))
+        for slot, field in enumerate(taken.fields):
+            source = self.slots[field]
+            taken.kinds[slot] = self.kinds[source, rows]
+            taken.numbers[slot] = self.numbers[source, rows]
+            strings = np.flatnonzero(taken.kinds[slot] == STRING)
+            if len(strings):
+                spans = self.spans[source].take(rows[strings], axis=0)
+                taken.put_strings(slot, strings, *gather(self.cells.text, spans))
+        return taken
+
+    @property
+    def cells(self) -> Cells:
+        """The arrays for a kernel. The text cannot grow while they are held."""
+        return Cells(self.kinds, self.numbers, self.spans, np.frombuffer(self.text, np.uint8))
+
+    def add_text(self, text: Bytes | bytes | bytearray) -> int:
+        """Append text, and give the place where it starts."""
+        start = len(self.text)
+        self.text += text.data if isinstance(text, np.ndarray) else text
+        self.text += PADDING
+        self._check_size()
+        return start
+
+    def put_strings(self, slot: int, rows: Indexes, text: Bytes, offsets: Indexes) -> None:
+        """Set cells to UTF-8 strings that lie back to back between `offsets`."""
+        offsets = offsets + self.add_text(text)
+        self.kinds[slot, rows] = STRING
+        self.spans[slot, rows, 0], self.spans[slot, rows, 1] = offsets[:-1], offsets[1:]
+
+    def put_events(self, rows: Iterable[int], events: Iterable[Event]) -> None:
+        """No event is kept, so a lazy `events` needs memory for only one."""
+        cells = {
+            slot * self.rows + row: _describe(value)
+            for row, event in zip(rows, events, strict=True)
+            if event
+            for slot, field in enumerate(self.fields)
+            if (value := lookup(event, field)) is not None
+        }
+        places, described = list(cells), cells.values()
+        if not described:
+            return
+        kinds, numbers, texts = zip(*described, strict=True)
+        sizes = np.fromiter(map(len, texts), np.int64, len(texts))
+        ends = sizes.cumsum() + self.add_text(b"".join(texts))
+        self.kinds.reshape(-1)[places] = kinds
+        self.numbers.reshape(-1)[places] = numbers
+        self.spans.reshape(-1, 2)[places] = np.column_stack([ends - sizes, ends])
+
+    def span_texts(self, cells: Indexes) -> pa.LargeStringArray:
+        """The text that each of these cells spans."""
+        text, offsets = gather(self.cells.text, self.spans.reshape(-1, 2).take(cells, axis=0))
+        return _string_array(text, offsets)
+
+    def strings(self, slot: int) -> pa.LargeStringArray:
+        """A slot's strings; null where a cell holds anything else."""
+        is_string = self.kinds[slot] == STRING
+        spans = self.spans[slot] * is_string[:, None]
+        return _string_array(*gather(self.cells.text, spans), is_string)
+
+    def convert_long_numbers(self, cells: Indexes) -> None:
+        """Have Arrow convert the valid JSON numbers that the kernels cannot round exactly."""
+        numbers = np.frombuffer(self.span_texts(cells).cast(pa.float64()).buffers()[1], np.float64)
+        numbers = numbers[: len(cells)]
+        self.numbers.reshape(-1)[cells] = np.where(np.isfinite(numbers), numbers, np.nan)
+
+    def convert_strings(self, slots: Indexes) -> None:
+        """Give the strings in these slots their number, or NaN."""
+        if convert_strings(self.cells, slots):
+            index, rows = np.nonzero((self.kinds[slots] == STRING) & np.isinf(self.numbers[slots]))
+            self.convert_long_numbers(slots[index] * self.rows + rows)
+
+    def as_numbers(self, field: str) -> NDArray[np.float64]:
+        """The field as comparisons read it; NaN where it is no number."""
+        slot = self.slots[field]
+        self.convert_strings(np.array([slot], np.int64))
+        readable = (self.kinds[slot] == NUMBER) | (self.kinds[slot] == STRING)
+        return np.where(readable, self.numbers[slot], np.nan)
+
+    def as_lengths(self, field: str) -> NDArray[np.float64]:
+        """The field's length; NaN where it has none."""
+        lengths = np.empty(self.rows)
+        read_lengths(self.cells, self.slots[field], lengths)
+        return lengths
+
+    def as_texts(self, field: str) -> pa.LargeStringArray:
+        """The field as `in` reads it; null where it is no text."""
+        slot = self.slots[field]
+        readable = self.kinds[slot] == STRING
+        spans = np.where(readable[:, None], self.spans[slot], np.uint32(0))
+        others = np.flatnonzero(np.isin(self.kinds[slot], (NUMBER, TRUE, FALSE)))
+        text, offsets = gather(self.cells.text, spans)
+        if len(others):
+            spelt = np.empty(len(others) * SPELLING_BYTES, np.uint8)
+            sizes = np.empty(len(others), np.uint8)
+            spelt = spelt[: spell(self.cells, slot, others, new_scratch(), spelt, sizes)]
+            readable[others] = sizes > 0
+            ends = len(text) + sizes.cumsum(dtype=np.int64)
+            spans[:, 0], spans[:, 1] = offsets[:-1], offsets[1:]
+            spans[others, 0], spans[others, 1] = ends - sizes, ends
+            text, offsets = gather(np.concatenate([text, spelt]), spans)
+        return _string_array(text, offsets, readable)
+
+    def present(self, field: str) -> Mask:
+        present: Mask = self.kinds[self.slots[field]] != MISSING
+        return present
+
+    def _check_size(self) -> None:
+        if len(self.text) > _MAX_TEXT_BYTES:
+            raise InvalidData("one batch of events holds more than 4 GiB of text")
+
+
+def _describe(value: Any) -> tuple[int, float, bytes]:
+    if isinstance(value, str):
+        return STRING, 0.0, value.encode(errors="surrogatepass")
+    if isinstance(value, bool):
+        return (TRUE if value else FALSE), 0.0, b""
+    if isinstance(value, list | tuple):
+        return ARRAY, len(value), b""
+    if (number := as_number(value)) is not None:
+        return NUMBER, number, b""
+    is_missing = value is None or (isinstance(value, float) and math.isnan(value))
+    return (MISSING if is_missing else OTHER), 0.0, b""
+
+
+def _string_array(text: Bytes, offsets: Indexes, valid: Mask | None = None) -> pa.LargeStringArray:
+    bitmap = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
+    return pa.LargeStringArray.from_buffers(
+        len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(text), bitmap
+    )

@@ -1,0 +1,40 @@
+"""JSON messages whose fields are not known in advance."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from rulecast_stream.columns.kernels.cells import OTHER
+from rulecast_stream.columns.scanner import Scanner
+from rulecast_stream.columns.values import MAX_FIELD_CHARS, flatten, parse_event
+
+MAX_BATCH_CELLS = 4_000_000  # Fields times rows. A cell takes 17 bytes.
+
+_PARSED_PER_ROUND = (16, 64, 256)
+
+
+@lru_cache(maxsize=16)
+def scanner_for(fields: tuple[str, ...]) -> Scanner:
+    return Scanner(fields)
+
+
+def find_fields(messages: Sequence[bytes]) -> list[str]:
+    """The fields of valid messages, as they first occur.
+
+    A few messages are parsed, and the scanner picks out those that hold anything else.
+    """
+    found: dict[str, object] = {}
+    for count in (*_PARSED_PER_ROUND, len(messages)):
+        for message in messages[:count]:
+            found.update(flatten(parse_event(message)))
+        messages = messages[count:]
+        if 0 < len(found) * len(messages) <= MAX_BATCH_CELLS:
+            scan = scanner_for(tuple(filter(_can_be_named, found))).scan(messages)
+            unsure = ~scan.complete | (scan.columns.kinds == OTHER).any(axis=0)
+            messages = [messages[row] for row in np.flatnonzero(unsure).tolist()]
+    return list(filter(_can_be_named, found))
+
+
+def _can_be_named(field: str) -> bool:
+    return 0 < len(field) <= MAX_FIELD_CHARS

@@ -1,0 +1,102 @@
+"""From JSON messages to columns: the kernel takes what it is sure of, and orjson the rest."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import orjson
+
+from rulecast_stream.columns.columns import Columns, Indexes, Mask
+from rulecast_stream.columns.kernels import scan
+from rulecast_stream.columns.kernels.cells import MISSING, NUMBER, OTHER
+from rulecast_stream.columns.kernels.scalars import LONG_NUMBER, OBJECT, flat_cells
+from rulecast_stream.columns.kernels.string_table import StringTable, build_string_table
+from rulecast_stream.columns.values import Event, flatten, parse_event
+from rulecast_stream.core.errors import InvalidEvent
+from rulecast_stream.jit.simd import PADDING
+
+
+@dataclass(frozen=True)
+class ScanResult:
+    columns: Columns
+    rejected: dict[int, InvalidEvent]  # By row. Every field of such a row is missing.
+    readable: Mask  # Rows that were not rejected.
+    complete: Mask  # Rows that are sure to have no field besides the wanted ones.
+    left_to_orjson: int
+
+
+class Scanner:
+    """Decodes a fixed set of fields from any number of batches."""
+
+    def __init__(self, fields: Iterable[str]) -> None:
+        self.fields = tuple(dict.fromkeys(fields))
+        self._paths = _path_tree(self.fields)
+
+    def scan(self, messages: Sequence[bytes], sizes: Indexes | None = None) -> ScanResult:
+        """Never raises for a bad message: it is listed in `rejected`."""
+        text = bytearray(b"\0").join([*messages, PADDING])
+        if sizes is None:
+            sizes = np.fromiter(map(len, messages), np.int64, len(messages))
+        return self.scan_joined(text, sizes, messages.__getitem__)
+
+    def scan_joined(
+        self, text: bytearray, sizes: Indexes, message: Callable[[int], bytes]
+    ) -> ScanResult:
+        """Scan events that are each followed by a zero byte, and all by `PADDING`.
+
+        The columns take `text` over and change it, so `message` gives a row's own bytes.
+        """
+        columns = Columns(self.fields, len(sizes), text)
+        outcomes = np.empty(len(sizes), np.uint8)
+        work = scan.new_workspace(self._paths)
+        scan.scan_events(flat_cells(columns.cells), sizes, self._paths, work, outcomes)
+        _finish_cells(columns)
+        undecided = (outcomes == scan.UNDECIDED).nonzero()[0].tolist()
+        rejected: dict[int, InvalidEvent] = {}
+
+        def decode(row: int) -> Event:
+            try:
+                return parse_event(message(row))
+            except InvalidEvent as error:
+                rejected[row] = InvalidEvent(error.cause, error.detail)  # It holds no text.
+                return {}
+
+        readable = np.ones(len(sizes), np.bool_)
+        if undecided:
+            columns.put_events(undecided, map(decode, undecided))
+            readable[list(rejected)] = False
+        return ScanResult(columns, rejected, readable, outcomes == scan.SCANNED, len(undecided))
+
+
+def _path_tree(fields: Sequence[str]) -> StringTable:
+    """Number the fields, then the root, then every other path on the way to a field."""
+    nodes = {field: slot for slot, field in enumerate(fields)}
+    root = len(fields)
+    children: dict[tuple[int, str], int] = {}
+    for field in fields:
+        parent, keys = root, field.split(".")
+        for depth, key in enumerate(keys, 1):
+            child = nodes.setdefault(".".join(keys[:depth]), len(nodes) + 1)
+            children[parent, key] = child
+            parent = child
+    return build_string_table(children)
+
+
+def _finish_cells(columns: Columns) -> None:
+    kinds = columns.kinds.reshape(-1)
+    if kinds.max(initial=0) < LONG_NUMBER:
+        return
+    if len(numbers := np.flatnonzero(kinds == LONG_NUMBER)):
+        columns.convert_long_numbers(numbers)
+        kinds[numbers] = NUMBER
+    if len(objects := np.flatnonzero(kinds == OBJECT)):
+        values = map(orjson.loads, columns.span_texts(objects).cast("large_binary").to_pylist())
+        kinds[objects] = [OTHER if _has_a_field(value) else MISSING for value in values]
+    scan.unescape_cells(columns.cells)
+
+
+def _has_a_field(inner: Event) -> bool:
+    for value in inner.values():
+        if value is not None and type(value) is not dict:
+            return True
+    return bool(flatten(inner))

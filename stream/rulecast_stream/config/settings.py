@@ -1,0 +1,247 @@
+"""The root of the settings tree, and its small tables. Every process and command reads it."""
+
+import os
+from datetime import timedelta
+from functools import cached_property
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    model_validator,
+)
+
+from rulecast_stream.columns.secrets import DEFAULT_SECRET_FIELDS, Secrets
+from rulecast_stream.config.series import SeriesSettings
+from rulecast_stream.config.training import ModelSettings, TrainerSettings
+from rulecast_stream.config.types import (
+    CommaSeparated,
+    Duration,
+    FieldNames,
+    Section,
+    Topic,
+    Topics,
+    _with_unit,
+    flat_properties,
+)
+from rulecast_stream.rules.document import DEFAULT_MODEL, FieldName, Name
+from rulecast_stream.storage.locations import Location, s3_address, to_location
+from rulecast_stream.storage.s3.server import (
+    TIMEOUT_SECONDS,
+    S3Server,
+    checked_endpoint,
+    checked_region,
+)
+
+MAX_SERIES = 1000
+
+# A value for any of these would lose events or anomalies, so Rulecast sets them itself.
+_OWN_PROPERTIES = {
+    "group.id": "set 'name' instead",
+    "auto.offset.reset": "use --from",
+    "enable.auto.commit": "offsets move only after their outputs are durable",
+    "enable.auto.offset.store": "offsets move only after their outputs are durable",
+    "enable.partition.eof": "it tells when the control topic is fully read",
+    "allow.auto.create.topics": "a control topic made by accident would expire its rules",
+    "delivery.report.only.error": "offsets move only after good delivery reports",
+    "transactional.id": "it uses no transactions",
+}
+
+
+def _folder(written: object) -> object:
+    if isinstance(written, str | os.PathLike):
+        s3_address(written := os.fspath(written))
+    return written
+
+
+def _kafka_properties(written: object) -> dict[str, str]:
+    properties = flat_properties(written)
+    for name in properties.keys() & _OWN_PROPERTIES.keys():
+        raise ValueError(f"Rulecast sets {name!r} itself: {_OWN_PROPERTIES[name]}")
+    for name in ("acks", "request.required.acks"):
+        if properties.get(name) == "0":
+            raise ValueError(f"with {name} = 0 nothing tells whether an anomaly was delivered")
+    return properties
+
+
+def _spark_properties(written: dict[str, str]) -> dict[str, str]:
+    properties = {f"spark.{key.removeprefix('spark.')}": value for key, value in written.items()}
+    if properties.get("spark.master", "").startswith("sc://"):
+        raise ValueError("master needs a master's address; Spark Connect (sc://) is not supported")
+    return properties
+
+
+SparkProperties = Annotated[
+    dict[str, str], BeforeValidator(flat_properties), AfterValidator(_spark_properties)
+]
+
+
+class ArchiveSettings(Section):
+    max_file_mb: float = Field(128, gt=0, le=1024)  # Of events as JSON, before compression.
+    max_file_age: Duration = timedelta(minutes=1)
+    max_columns: int = Field(1000, ge=0, le=10_000)
+    keep: Annotated[Duration, BeforeValidator(_with_unit)] | None = None  # None: for ever.
+
+
+class S3Settings(Section):
+    endpoint: Annotated[str, AfterValidator(checked_endpoint)] | None = None
+    region: Annotated[str, AfterValidator(checked_region)] | None = None
+    timeout: Duration = timedelta(seconds=TIMEOUT_SECONDS)
+
+    def server(self) -> S3Server:
+        return S3Server.find(self.endpoint, self.region, self.timeout.total_seconds())
+
+
+class MetricsSettings(Section):
+    host: str = "127.0.0.1"
+    port: int | None = Field(None, ge=0, le=65535)
+
+
+class NewTopicSettings(Section):
+    automatic: bool = True
+    partitions: int = Field(6, ge=1)
+    replication_factor: int | None = Field(None, ge=1)  # None: 3, or as many brokers as exist.
+
+
+class Settings(Section):
+    name: Topic = "rulecast"
+    brokers: Annotated[tuple[str, ...], Field(min_length=1), CommaSeparated] = ("localhost:9092",)
+    broker_timeout: Duration = timedelta(seconds=10)
+    startup_timeout: Duration = timedelta(minutes=1)
+    topics: Topics = ("requests",)
+    anomalies_topic: Topic = "anomalies"
+    storage: Annotated[str, BeforeValidator(_folder)] = "."
+    time_field: FieldName | None = None
+    secret_fields: FieldNames = DEFAULT_SECRET_FIELDS
+    include_fields: FieldNames = ()
+    group_by: FieldName | None = None
+    kafka: Annotated[dict[str, str], BeforeValidator(_kafka_properties)] = Field({}, repr=False)
+    oauth_hook: str | None = None
+    schema_registry: Annotated[dict[str, str], BeforeValidator(flat_properties)] = Field(
+        {}, repr=False
+    )
+    archive: ArchiveSettings = ArchiveSettings()
+    s3: S3Settings = S3Settings()
+    metrics: MetricsSettings = MetricsSettings()
+    new_topics: NewTopicSettings = NewTopicSettings()
+    series: dict[Topic, SeriesSettings] = Field({}, max_length=MAX_SERIES)
+    engine: Literal["local", "spark"] = "local"
+    spark: SparkProperties = Field({}, repr=False)
+    trainer: TrainerSettings = TrainerSettings()
+    models: dict[Name, ModelSettings] = Field({DEFAULT_MODEL: ModelSettings()})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_model_without_a_topic(cls, written: object) -> object:
+        """Where only series name topics, the default model would have none to learn from."""
+        if not isinstance(written, dict) or written.keys() & {"models", "topics"}:
+            return written
+        series = written.get("series")
+        tables = list(series.values()) if isinstance(series, dict) else []
+        if tables and all(isinstance(table, dict) and "topics" in table for table in tables):
+            return written | {"models": {}}
+        return written
+
+    @model_validator(mode="after")
+    def _outputs_are_not_inputs(self) -> Self:
+        for topic in self.output_topics:
+            if topic in self.event_topics:
+                raise ValueError(f"Rulecast writes to {topic!r}, so it cannot be an events topic")
+        return self
+
+    @model_validator(mode="after")
+    def _no_secret_is_quoted(self) -> Self:
+        for field in (self.group_by, *(model.group_by for model in self.models.values())):
+            if field and field in self.secrets:
+                raise ValueError(f"group_by: {field!r} is a secret field, which is never quoted")
+        for name, series in self.series.items():
+            try:
+                series.refuse_secrets(self.secrets)
+            except ValueError as error:
+                raise ValueError(f"series.{name}: {error}") from None
+        return self
+
+    @model_validator(mode="after")
+    def _has_work(self) -> Self:
+        if not self.models and not self.series:
+            raise ValueError("'models' may be empty only if there are series")
+        return self
+
+    @property
+    def needs_models(self) -> bool:
+        """Someone who names only series has not asked for the default model."""
+        return "models" in self.model_fields_set or not self.series
+
+    def group_field(self, model: str) -> str | None:
+        return (self.models[model].group_by if model in self.models else None) or self.group_by
+
+    def topics_of(self, model: str) -> tuple[str, ...]:
+        return self.models[model].topics or self.topics
+
+    def topics_of_series(self, name: str) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.series[name].topics or self.topics))
+
+    @property
+    def all_topics(self) -> tuple[str, ...]:
+        return self.event_topics + self.output_topics
+
+    @property
+    def output_topics(self) -> tuple[str, ...]:
+        always = self.anomalies_topic, self.control_topic, self.dead_letter_topic
+        return always + self.watcher_topics
+
+    @property
+    def event_topics(self) -> tuple[str, ...]:
+        """Those that are archived."""
+        return tuple(dict.fromkeys(self._named_topics + self.scored_topics + self.watched_topics))
+
+    @property
+    def scored_topics(self) -> tuple[str, ...]:
+        """A topic that a series reads and no model does is left out: no rules would ever come."""
+        named = (topic for topic in self._named_topics if topic not in self.watched_topics)
+        of_models = [topic for model in self.models for topic in self.topics_of(model)]
+        return tuple(dict.fromkeys([*named, *of_models]))
+
+    @property
+    def watched_topics(self) -> tuple[str, ...]:
+        named = (topic for name in self.series for topic in self.topics_of_series(name))
+        return tuple(dict.fromkeys(named))
+
+    @property
+    def _named_topics(self) -> tuple[str, ...]:
+        """The default topic counts only where a model or a series falls back on it."""
+        return self.topics if "topics" in self.model_fields_set else ()
+
+    @property
+    def watcher_topics(self) -> tuple[str, ...]:
+        """The topics that only the watcher writes."""
+        return (self.state_topic, self.windows_topic) if self.series else ()
+
+    @property
+    def control_topic(self) -> str:
+        return f"{self.name}-control"
+
+    @property
+    def dead_letter_topic(self) -> str:
+        return f"{self.name}-dead-letters"
+
+    @property
+    def state_topic(self) -> str:
+        return f"{self.name}-watcher-state"
+
+    @property
+    def windows_topic(self) -> str:
+        return f"{self.name}-windows"
+
+    @property
+    def archive_folder(self) -> Location:
+        return to_location(self.storage, self.s3.server) / f"{self.name}-archive"
+
+    @property
+    def versions_folder(self) -> Location:
+        return to_location(self.storage, self.s3.server) / f"{self.name}-versions"
+
+    @cached_property
+    def secrets(self) -> Secrets:
+        return Secrets(self.secret_fields)

@@ -1,0 +1,1 @@
+"""Errors, time and message text, which every other package uses."""

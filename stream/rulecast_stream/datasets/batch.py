@@ -1,0 +1,175 @@
+"""Some consecutive events of one file, whatever its format."""
+
+import os
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from rulecast_stream.archive.format import RESERVED
+from rulecast_stream.archive.reader import ArchiveRows
+from rulecast_stream.columns.arrow.rows import TableRows
+from rulecast_stream.columns.columns import Columns, Indexes, Mask
+from rulecast_stream.columns.field_discovery import MAX_BATCH_CELLS
+from rulecast_stream.columns.times import NO_TIME, timestamp_times
+from rulecast_stream.columns.values import Event
+from rulecast_stream.datasets.projection import ALL_TIME, Period
+from rulecast_stream.datasets.times import TimeReader
+from rulecast_stream.rules.explain import Origin, row_origin
+
+RowNumbers = Indexes | Sequence[int]
+
+_HEAD_ROWS = 1000
+_BLOCK_CELLS = 500_000
+
+
+class Rows(Protocol):
+    """What each format gives."""
+
+    def __len__(self) -> int: ...
+    def take(self, rows: Indexes) -> Self: ...
+    def fields(self) -> list[str]: ...
+    def columns(self, fields: Sequence[str]) -> Columns: ...
+    def events(self, fields: Sequence[str] | None = None) -> list[Event]: ...
+    def messages(self) -> list[bytes]: ...
+
+
+@dataclass(frozen=True)
+class EventBatch:
+    """Nothing is decoded until it is asked for.
+
+    A batch of Parquet that was read for some fields holds only those, in its events too.
+    """
+
+    content: Rows
+    file: str
+    row_numbers: Indexes  # Among the file's events.
+    wanted: tuple[str, ...] | None = None
+    is_piped: bool = False
+    times_ms: Indexes | None = None  # The archive's or the time field's; `NO_TIME` for none.
+    root: str = ""  # The file or folder that the user named.
+    place: str = ""  # The file's address, which no working folder changes.
+    unread: tuple[str, ...] = ()  # Columns of the file that no one wanted.
+
+    def __len__(self) -> int:
+        return len(self.content)
+
+    @property
+    def is_archive(self) -> bool:
+        return isinstance(self.content, ArchiveRows)
+
+    @cached_property
+    def fields(self) -> tuple[str, ...]:
+        return tuple(self.content.fields()) if self.wanted is None else self.wanted
+
+    @cached_property
+    def columns(self) -> Columns:
+        return self.read(self.fields)
+
+    def read(self, fields: Sequence[str]) -> Columns:
+        """Columns for fields other than the batch's own. One that does not occur is missing."""
+        return self.content.columns(tuple(dict.fromkeys(fields)))
+
+    def read_times(self, field: str, reader: TimeReader) -> Indexes:
+        content = self.content
+        if isinstance(content, TableRows) and content.table.schema.get_field_index(field) >= 0:
+            column = content.table[field]
+            if pa.types.is_timestamp(column.type):
+                return timestamp_times(column)
+        return reader.read(self.read([field]), field)
+
+    def take(self, rows: RowNumbers) -> "EventBatch":
+        rows = np.asarray(rows, np.int64)
+        if len(rows) == len(self) and np.array_equal(rows, np.arange(len(self))):
+            return self
+        return replace(
+            self,
+            content=self.content.take(rows),
+            row_numbers=self.row_numbers[rows],
+            times_ms=None if self.times_ms is None else self.times_ms[rows],
+        )
+
+    def with_times(self, times_ms: Indexes) -> "EventBatch":
+        timed = replace(self, times_ms=times_ms)
+        vars(timed).update(vars(self) | {"times_ms": times_ms})  # With what is decoded already.
+        return timed
+
+    def within(self, period: Period) -> "EventBatch":
+        if period == ALL_TIME or (times_ms := self.times_ms) is None:
+            return self
+        inside = (times_ms >= period.since_ms) & (times_ms < period.until_ms)
+        return self if inside.all() else self.take(np.flatnonzero(inside | (times_ms == NO_TIME)))
+
+    def bounded(self) -> Iterator["EventBatch"]:
+        """Split it if its columns would be too large, as they are when keys hold ids."""
+        cells = len(self.fields) * len(self)
+        if cells <= MAX_BATCH_CELLS or len(self) == 1:
+            yield self
+            return
+        pieces = min(len(self), int((cells / MAX_BATCH_CELLS) ** 0.5) + 1)
+        for rows in np.array_split(np.arange(len(self)), pieces):
+            yield from self.take(rows).bounded()
+
+    def with_all_fields(self) -> Iterator["EventBatch"]:
+        return replace(self, wanted=None).bounded()
+
+    def head(self) -> "EventBatch":
+        return next(self.take(range(min(len(self), _HEAD_ROWS))).with_all_fields())
+
+    def blocks(self, rows: Indexes, fields: Sequence[str]) -> Iterator[tuple[Indexes, Columns]]:
+        """Columns for some of the rows, a few at a time."""
+        step = max(_BLOCK_CELLS // max(len(fields), 1), 1)
+        for first in range(0, len(rows), step):
+            some = rows[first : first + step]
+            yield some, self.take(some).read(fields)
+
+    def random_keys(self, seed: int, purpose: str) -> NDArray[np.float64]:
+        """A random number from 0 to 1 for each row: the same however and wherever it is read."""
+        place = f"{purpose} {self.file.removeprefix(self.root).lstrip('/')}"
+        bits = np.random.PCG64([seed, int.from_bytes(place.encode())])
+        first, last = self.row_numbers[[0, -1]].tolist()
+        chances = np.empty(last - first + 1)
+        np.random.Generator(bits.advance(first)).random(out=chances)
+        return chances if len(chances) == len(self) else chances[self.row_numbers - first]
+
+    def in_topics(self, topics: Collection[str] | None) -> Mask:
+        """Only archived rows have a topic; all others are in every topic."""
+        if topics is not None and isinstance(self.content, ArchiveRows):
+            return self.content.in_topics(topics)
+        return np.ones(len(self), np.bool_)
+
+    def events(self, rows: RowNumbers, fields: Sequence[str] | None = None) -> list[Event]:
+        """With `fields`, the events may hold nothing else."""
+        return self.take(rows).content.events(fields)
+
+    def origins(self, rows: RowNumbers) -> list[Origin]:
+        rows = np.asarray(rows, np.int64)
+        numbers = self.row_numbers[rows].tolist()
+        if isinstance(self.content, ArchiveRows):
+            own = self.content.table.select(
+                [n for n in self.content.table.column_names if n in RESERVED]
+            )
+            origins = ArchiveRows(own).take(rows).origins()
+            return [
+                origin._replace(source=origin.source | {"file": self.file, "row": number})
+                for origin, number in zip(origins, numbers, strict=True)
+            ]
+        times = [NO_TIME] * len(rows) if self.times_ms is None else self.times_ms[rows].tolist()
+        # Every pipe has the same name, so there the event itself tells one from another.
+        places = (
+            [message.decode() for message in self.take(rows).messages()]
+            if self.is_piped
+            else [self.place or os.path.realpath(self.file)] * len(rows)
+        )
+        return [
+            row_origin(self.file, number, place, None if time_ms == NO_TIME else time_ms)
+            for number, place, time_ms in zip(numbers, places, times, strict=True)
+        ]
+
+    def messages(self) -> list[bytes]:
+        """Each event as JSON. The lines of JSON Lines are as they were written."""
+        return self.content.messages()

@@ -1,0 +1,187 @@
+"""What separates a CSV file's cells, and which of its first rows are no events."""
+
+import codecs
+import csv
+import io
+import re
+from collections import Counter
+from itertools import pairwise
+from statistics import mode
+from typing import NamedTuple
+
+from rulecast_stream.core.errors import InvalidData
+from rulecast_stream.core.text import NOT_UTF8, shorten
+from rulecast_stream.datasets.files import DataFile
+
+MAX_COLUMNS = 20_000
+# 1.234 and 1.234.567. One more group could be an IP address.
+GROUPED_BY_POINTS = r"^-?[1-9][0-9]{0,2}(\.[0-9]{3}){1,2}$"
+NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "none")
+
+_HEAD_BYTES = 2**20
+_HEAD_ROWS = 200
+_SNIFFED_CHARS = 16_000
+_SEP_LINE = re.compile(r"sep=([,;\t|])[\r\n]")  # Excel's way to name the delimiter.
+_WITH_COMMA = re.compile(r"-?[0-9.]+,[0-9]+")
+_WITH_POINT = re.compile(r"-?[0-9]+\.[0-9]+")
+_FIGURE = re.compile(r"\W*\d[\W\dTZ]*(?:[eE][+-]?\d+\s*)?")  # A number or a date.
+# A real event is never dropped on a hunch, so a row of units must have one that is known.
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|[%$€£]|°[cf]|[nµum]?s|sec(ond)?s?|min(ute)?s?|h(ours)?|days|bytes|[kmgt]i?b"
+    r"|[km]?g|[kcm]?m|usd|eur|gbp|utc|count|units?|\w+/\w+",
+    re.IGNORECASE,
+)
+_LONG_CELL = re.compile(r'(?<=[,;\t|\n])"(?:[^"]|""){200,}+"')
+_NO_NAME = re.compile(r"-?\d+[.,]\d+|.*\d:\d\d.*")
+
+
+class CsvLayout(NamedTuple):
+    delimiter: str
+    names: list[str]
+    header_lines: int  # With those above it, and a row of units below it.
+    is_padded: bool  # Spaces follow the delimiters, as in "a, b".
+    grouped_columns: set[int]  # Those in which 1.234 is a whole number.
+    remarks: list[str]  # On what is passed over, since that is a guess.
+
+
+class _CsvRow(NamedTuple):
+    first_line: int
+    last_line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(bool(cell.strip()) for cell in self.cells)
+
+
+def find_layout(file: DataFile) -> CsvLayout | None:
+    """None for a file with no rows under its header."""
+    with file.open() as stream:
+        head = stream.read(_HEAD_BYTES)
+    try:
+        text = codecs.getincrementaldecoder("utf-8-sig")().decode(head)
+    except UnicodeDecodeError:
+        raise InvalidData(f"{file.name}: {NOT_UTF8}") from None
+    named = _SEP_LINE.match(text)
+    # A long quoted cell would fill the sample, and its own commas would count.
+    sample = _LONG_CELL.sub('"x"', text)[:_SNIFFED_CHARS].replace("\0", "")
+    delimiter = named[1] if named else _sniff(sample, file.suffix)
+    above = _head_rows(text, delimiter)[bool(named) :]
+    rows = _without_title(above)
+    if len(rows) < 2 and len(above) < 2 and len(head) < _HEAD_BYTES:
+        return None
+    if not rows or not rows[0].cells:
+        raise InvalidData(f"{file.name}: no header in the first {_HEAD_BYTES >> 20} MiB")
+    (_, line, cells), *events = rows
+    is_padded = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
+    names = [cell.strip().strip('"' * is_padded) for cell in cells]
+    _check_names(f"{file.name}: the header, line {line},", names)
+    remarks = []
+    if value := next(filter(_NO_NAME.fullmatch, names), None):
+        remarks.append(f"line {line} is read as the header, though {shorten(value)} is no name")
+    elif len(rows) < len(above):
+        remarks.append(f"line {line} is read as the header, and what is above it as a title")
+    if events and _holds_units(events[0].cells, events[1:-1]):  # The last may hold totals.
+        line = events[0].last_line
+        remarks.append(f"line {line} is read as units, not as an event")
+    grouped = _grouped_columns(events, len(names)) if delimiter == ";" else set()
+    return CsvLayout(delimiter, names, line, is_padded, grouped, remarks)
+
+
+def _sniff(sample: str, suffix: str) -> str:
+    candidates = [each for each in ",;\t|" if each == "," or each in sample]
+    if suffix == ".tsv" and "\t" in candidates:
+        return "\t"
+    if len(candidates) == 1:
+        return ","
+    from clevercsv import detect_pattern, detect_type, dialect  # Slow to load.
+
+    # Its `Detector` would also guess at quotes, and changes a limit that all threads share. And
+    # even rows must count before familiar cells, or a column of lists such as 1;2;3 is split.
+    for score in (detect_pattern.pattern_score, detect_type.type_score):
+        scores = {each: score(sample, dialect.SimpleDialect(each, '"', "")) for each in candidates}
+        best, *tied = candidates = [each for each in scores if scores[each] == max(scores.values())]
+        if not tied:
+            break
+    # It prefers any delimiter to none, even one that only a few rows hold.
+    return best if _width(_head_rows(sample, best)) > 1 else ","
+
+
+def _head_rows(text: str, delimiter: str) -> list[_CsvRow]:
+    """The first rows that are not empty."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
+    rows: list[_CsvRow] = []
+    line = 0
+    try:
+        for cells in reader:
+            if (row := _CsvRow(line + 1, line := reader.line_num, cells)).filled:
+                rows.append(row)
+            if len(rows) == _HEAD_ROWS:
+                break
+    except csv.Error:  # A cell longer than the csv module takes, which Arrow can still read.
+        rows.append(_CsvRow(line + 1, reader.line_num, []))
+    return rows
+
+
+def _width(rows: list[_CsvRow]) -> int:
+    return mode([len(row.cells) for row in rows] or [1])
+
+
+def _without_title(rows: list[_CsvRow]) -> list[_CsvRow]:
+    """A title fills the first few cells of its row. A spreadsheet pads it with empty ones."""
+    cells = _width(rows)
+    # Spreadsheets also save columns that are empty from top to bottom.
+    used = {at for row in rows for at, cell in enumerate(row.cells[:cells]) if cell.strip()}
+    gaps = [following.first_line > row.last_line + 1 for row, following in pairwise(rows)]
+    for index, (row, following) in enumerate(pairwise(rows)):
+        stands_apart = gaps[index] and not all(gaps) and following.filled > row.filled
+        is_short = row.filled * 2 <= len(used) and following.filled >= row.filled
+        is_remark = row.cells[0].startswith("#") and len(row.cells) != cells
+        # pandas leaves the names of its index empty.
+        names_all_but_index = len(row.cells) == cells and all(row.cells[-row.filled :])
+        is_title = (
+            is_short or (stands_apart and row.filled < len(used))
+        ) and not names_all_but_index
+        if not (is_title or is_remark):
+            return rows[index:]
+    return rows[-1:] if len(rows) > 1 and rows[-1].filled > rows[-2].filled else rows
+
+
+def _check_names(header: str, names: list[str]) -> None:
+    if len(names) > MAX_COLUMNS:
+        raise InvalidData(
+            f"{header} has {len(names):,} columns, where the limit is {MAX_COLUMNS:,}"
+        )
+    for name, count in Counter(filter(None, names)).items():
+        if count > 1:
+            raise InvalidData(f"{header} has {count} columns named {shorten(name)}")
+
+
+def _holds_units(cells: list[str], below: list[_CsvRow]) -> bool:
+    """Whether it has units over columns of figures, and at most a dash or "(unit)" elsewhere."""
+    whole = [row.cells for row in below if len(row.cells) == len(cells)]
+    has_unit = False
+    for cell, *others in zip(map(str.strip, cells), *whole, strict=True):
+        if cell.casefold() in NO_VALUE:
+            continue
+        filled = [each for each in others if each.strip().casefold() not in NO_VALUE]
+        if cell in others:
+            return False
+        figures = sum(bool(_FIGURE.fullmatch(each)) for each in filled)
+        if figures > 0.9 * len(filled) and not _FIGURE.match(cell):
+            has_unit |= bool(_UNIT.fullmatch(cell))
+        elif cell != "-" and cell[0] + cell[-1] not in ("()", "[]"):
+            return False
+    return has_unit
+
+
+def _grouped_columns(rows: list[_CsvRow], width: int) -> set[int]:
+    """Beside decimal commas, points mark thousands, unless a column shows that they cannot."""
+    cells = [(index, cell.strip()) for row in rows for index, cell in enumerate(row.cells)]
+    if not any(_WITH_COMMA.fullmatch(cell) for _, cell in cells):
+        return set()
+    return set(range(width)) - {
+        index
+        for index, cell in cells
+        if _WITH_POINT.fullmatch(cell) and not re.match(GROUPED_BY_POINTS, cell)
+    }

@@ -1,0 +1,126 @@
+"""Arrow tables and pandas and Polars frames, as record batches of bounded size."""
+
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import orjson
+import pyarrow as pa
+
+from rulecast_stream.archive.format import RESERVED, is_archive
+from rulecast_stream.columns.arrow import arrays
+from rulecast_stream.columns.arrow.rows import PathFilter
+from rulecast_stream.columns.field_discovery import MAX_BATCH_CELLS
+from rulecast_stream.core.errors import InvalidData
+
+_MAX_BATCH_ROWS = 131_072
+_MAX_BATCH_BYTES = 64 * 2**20
+
+# What pandas calls the object columns that Arrow converts without changing a value.
+_UNIFORM_OBJECTS = {"string", "bytes", "boolean", "floating", "decimal", "date", "time", "empty"}
+_ONLY_PLAIN_TYPES = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_DATETIME
+
+
+def batch_rows(columns: int, row_bytes: float = 0) -> int:
+    """How many rows to read at a time."""
+    fitting = MAX_BATCH_CELLS // max(columns, 1), int(_MAX_BATCH_BYTES / max(row_bytes, 1))
+    return max(1, min(_MAX_BATCH_ROWS, *fitting))
+
+
+def record_batches(
+    data: Any, fields: Sequence[str] | None = None, max_rows: int = _MAX_BATCH_ROWS
+) -> Iterator[pa.RecordBatch]:
+    """Only the columns that bear on `fields` are converted."""
+    table = to_table(data, fields)
+    step = min(max_rows, batch_rows(table.num_columns, table.nbytes / max(table.num_rows, 1)))
+    if not table.num_columns:
+        table = pa.table({"": pa.nulls(len(data))})
+    for first in range(0, table.num_rows, step):
+        yield from table.slice(first, step).combine_chunks().to_batches()
+
+
+def to_table(data: Any, fields: Sequence[str] | None = None) -> pa.Table:
+    if _is_frame(data, "pandas"):
+        names = [str(name) for name in data.columns]
+        chosen = _needed(names, fields)
+        converted = [_from_pandas(data.iloc[:, index]) for index in chosen]
+        return pa.table(converted, names=[names[index] for index in chosen])
+    if _is_frame(data, "polars"):
+        chosen = _needed(data.columns, fields)
+        converted = [_from_polars(data.to_series(index)) for index in chosen]
+        return pa.table(converted, names=[data.columns[index] for index in chosen])
+    if not isinstance(data, pa.Table | pa.RecordBatch):
+        raise InvalidData(
+            f"expected an Arrow table or a pandas or Polars frame, got {type(data).__name__}"
+        )
+    return pa.table(data).select(_needed(data.schema.names, fields, unnamed_index(data.schema)))
+
+
+def unnamed_index(schema: pa.Schema) -> list[str]:
+    """The columns in which pandas stored an index that had no name."""
+    return [name for name in schema.names if name.startswith("__index_level_")]
+
+
+def _needed(names: list[str], fields: Sequence[str] | None, never: Sequence[str] = ()) -> list[int]:
+    wanted = (
+        None if fields is None else PathFilter([*fields, *(RESERVED if is_archive(names) else ())])
+    )
+    return [
+        index
+        for index, name in enumerate(names)
+        if (wanted is None or name in wanted) and name not in never
+    ]
+
+
+def _is_frame(data: Any, library: str) -> bool:
+    return isinstance(data, getattr(sys.modules.get(library), "DataFrame", ()))
+
+
+def _from_polars(series: Any) -> pa.Array:
+    if series.dtype != sys.modules["polars"].Object:
+        with suppress(pa.ArrowInvalid):  # Arrow has no 128-bit integers.
+            return series.to_arrow()
+    return _from_objects(series.to_list())
+
+
+def _from_pandas(series: Any) -> pa.Array:
+    pandas = sys.modules["pandas"]
+    if series.dtype != object or pandas.api.types.infer_dtype(series) in _UNIFORM_OBJECTS:
+        try:
+            return pa.array(series, from_pandas=True)
+        except (pa.ArrowException, TypeError, UnicodeError):
+            pass
+    return _from_objects(series.astype(object).where(series.notna(), None).tolist())
+
+
+def _from_objects(values: list[Any]) -> pa.Array:
+    """Arrow would force one type on mixed values, so each keeps its own, as JSON."""
+    texts = [None if value is None else _json_text(value) for value in values]
+    return pa.array(texts, pa.large_string()).cast(pa.json_(pa.large_string()))
+
+
+def _json_text(value: Any) -> str:
+    with suppress(orjson.JSONEncodeError):
+        text = orjson.dumps(value, option=_ONLY_PLAIN_TYPES)
+        if b"null" not in text or orjson.loads(text) == value:  # It writes infinity as null.
+            return text.decode()
+    try:
+        return _ENCODER.encode(value)
+    except (ValueError, RecursionError):
+        return "Infinity"  # It holds itself, so it is present but unreadable.
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | set | frozenset):
+        return list(value)
+    try:
+        plain = arrays.python_values(pa.array([value], from_pandas=True))[0]
+    except (pa.ArrowException, TypeError, OverflowError):
+        return float("inf")
+    return float("inf") if isinstance(plain, bytes) else plain
+
+
+_ENCODER = json.JSONEncoder(default=_plain, skipkeys=True)

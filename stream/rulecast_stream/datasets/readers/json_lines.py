@@ -1,0 +1,120 @@
+"""JSON Lines, and files that hold one JSON array of events."""
+
+import codecs
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import IO, Self
+
+import numpy as np
+import orjson
+
+from rulecast_stream.columns.columns import Columns, Indexes
+from rulecast_stream.columns.field_discovery import MAX_BATCH_CELLS, find_fields, scanner_for
+from rulecast_stream.columns.limits import MAX_EVENT_BYTES
+from rulecast_stream.columns.scanner import ScanResult
+from rulecast_stream.columns.values import Event, parse_event
+from rulecast_stream.datasets.readers.json_split import TOO_LONG, JsonTexts, split_events
+from rulecast_stream.datasets.skipped import SkipLog
+from rulecast_stream.jit.simd import PADDING
+
+_MAX_BATCH_LINES = 16_384  # Each bad one is held with its error.
+
+
+class JsonRows:
+    """Valid messages, with the columns that were decoded while they were validated."""
+
+    def __init__(self, texts: JsonTexts, scanned: Columns | None = None) -> None:
+        self._texts = texts
+        self._scanned = scanned
+
+    def __len__(self) -> int:
+        return len(self._texts)
+
+    @cached_property
+    def _messages(self) -> list[bytes]:
+        return list(self._texts)
+
+    def take(self, rows: Indexes) -> Self:
+        return type(self)(self._texts.take(rows))
+
+    def fields(self) -> list[str]:
+        return find_fields(self._messages)
+
+    def columns(self, fields: Sequence[str]) -> Columns:
+        scanned = self._scanned
+        if scanned is None or not scanned.slots.keys() >= set(fields):
+            return _scan(self._texts, fields).columns
+        if scanned.fields == tuple(fields):
+            return scanned
+        columns = Columns(fields, scanned.rows, scanned.text)
+        slots = [scanned.slots[field] for field in fields]
+        columns.kinds, columns.numbers = scanned.kinds[slots], scanned.numbers[slots]
+        columns.spans = scanned.spans[slots]
+        return columns
+
+    def events(self, fields: Sequence[str] | None = None) -> list[Event]:
+        return [parse_event(message) for message in self._messages]
+
+    def messages(self) -> list[bytes]:
+        return [message.removesuffix(b"\r") for message in self._messages]
+
+
+def read_json(
+    stream: IO[bytes], name: str, fields: Sequence[str], partition: dict[str, str], skipped: SkipLog
+) -> Iterator[JsonRows]:
+    """Give rows as soon as the stream has any, so that a pipe is followed promptly."""
+    step = min(MAX_BATCH_CELLS // max(len(fields), 1), _MAX_BATCH_LINES)
+    unit, blocks = split_events(stream, name)
+    for block in blocks:
+        for start in range(0, len(block), step):
+            texts, scan = _decode(block.section(start, start + step), fields, partition)
+            for row, error in scan.rejected.items():
+                if (text := texts[row]) == TOO_LONG:
+                    skipped.add(
+                        name, texts.numbers[row], f"longer than {MAX_EVENT_BYTES >> 20} MiB"
+                    )
+                elif text.strip():
+                    skipped.add(name, texts.numbers[row], _without_position(error.detail), unit)
+            if not scan.rejected:
+                yield JsonRows(texts, scan.columns)
+            elif len(kept := np.flatnonzero(scan.readable)):
+                yield JsonRows(texts.take(kept), scan.columns.take(kept))
+
+
+def _decode(
+    texts: JsonTexts, fields: Sequence[str], partition: dict[str, str]
+) -> tuple[JsonTexts, ScanResult]:
+    if partition:
+        texts = JsonTexts.of(_with_fields(list(texts), partition), texts.numbers)
+    scan = _scan(texts, fields)
+    if scan.rejected and b"\n" + codecs.BOM_UTF8 in b"\n" + texts.joined:
+        # Files that were joined with `cat` keep their marks.
+        texts = JsonTexts.of([each.removeprefix(codecs.BOM_UTF8) for each in texts], texts.numbers)
+        scan = _scan(texts, fields)
+    return texts, scan
+
+
+def _scan(texts: JsonTexts, fields: Sequence[str]) -> ScanResult:
+    text = bytearray().join([texts.joined, PADDING])
+    np.frombuffer(text, np.uint8)[texts.bounds[1:] - 1] = 0
+    sizes = np.diff(texts.bounds) - 1
+    return scanner_for(tuple(fields)).scan_joined(text, sizes, texts.__getitem__)
+
+
+def _with_fields(lines: list[bytes], fields: dict[str, str]) -> list[bytes]:
+    """Put the fields first, so that an event's own key of the same name wins."""
+    opening = orjson.dumps(fields)[:-1]
+
+    def joined(line: bytes) -> bytes:
+        if not (stripped := line.removeprefix(codecs.BOM_UTF8).lstrip()).startswith(b"{"):
+            return line
+        members = stripped[1:].lstrip()
+        return opening + (members if members.startswith(b"}") else b"," + members)
+
+    return [joined(line) for line in lines]
+
+
+def _without_position(cause: str) -> str:
+    """orjson saw one line, so its "line 1" would mislead."""
+    return re.sub(r": line 1 column (\d+) \(char \d+\)", r" at column \1", cause)

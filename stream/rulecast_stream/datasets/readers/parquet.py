@@ -1,0 +1,174 @@
+"""Reading some rows and columns of a Parquet file: anyone's, or our archive's."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import accumulate
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rulecast_stream.archive import format as archive_format
+from rulecast_stream.columns.arrow.rows import PathFilter
+from rulecast_stream.core.errors import InvalidData
+from rulecast_stream.datasets.files import DataFile, FileGone
+from rulecast_stream.datasets.listing import find_moved
+from rulecast_stream.datasets.packing import pack_by_size
+from rulecast_stream.datasets.projection import Projection
+from rulecast_stream.datasets.readers.frames import batch_rows, unnamed_index
+
+MAX_UNPACKED_BYTES = 2**30
+
+_BUFFER_BYTES = 2**18  # For each column. Without a buffer, a whole row group is read at once.
+_LEAST_ROWS_FOR_CODES = 10_000
+
+
+class ParquetChunk(NamedTuple):
+    table: pa.RecordBatch
+    unread: tuple[str, ...]  # The columns that `Projection.others` turned down.
+
+
+def open_parquet(file: DataFile, *, with_codes: bool = False) -> pq.ParquetFile:
+    source = pa.BufferReader(_unpacked(file)) if file.is_compressed else file.open()
+    # In nanoseconds, Spark's INT96 timestamps would wrap around outside the years 1677 to 2262.
+    reader = partial(
+        pq.ParquetFile,
+        source,
+        coerce_int96_timestamp_unit="us",
+        page_checksum_verification=True,
+        # On S3 each read is a request, so there a row group's columns are fetched side by side.
+        pre_buffer=file.is_remote,
+        buffer_size=0 if file.is_remote else _BUFFER_BYTES,
+    )
+    parquet = reader()
+    if with_codes and (coded := _repetitive_texts(parquet.metadata)):
+        parquet = reader(metadata=parquet.metadata, read_dictionary=coded)
+    written = (parquet.metadata.metadata or {}).get(archive_format.FORMAT_KEY, b"0")
+    if not written.isdigit() or int(written) > archive_format.FORMAT:
+        raise InvalidData(
+            f"{file.name}: written in archive format {written.decode(errors='replace')}, and this "
+            f"release reads format {archive_format.FORMAT}; upgrade Rulecast"
+        )
+    return parquet
+
+
+def _unpacked(file: DataFile) -> bytearray:
+    content = bytearray()
+    with file.open() as stream:
+        while block := stream.read(_BUFFER_BYTES):
+            content += block
+            if len(content) > MAX_UNPACKED_BYTES:
+                limit = MAX_UNPACKED_BYTES >> 30
+                raise InvalidData(f"{file.name}: unpacks to over {limit} GiB; unpack it first")
+    return content
+
+
+def row_groups(metadata: pq.FileMetaData) -> list[range]:
+    """The numbers of each one's rows."""
+    sizes = (metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))
+    edges = [0, *accumulate(sizes)]
+    return list(map(range, edges, edges[1:]))
+
+
+def read_parquet(file: DataFile, rows: range, needs: Projection) -> Iterator[ParquetChunk]:
+    """If upkeep merges the file away meanwhile, the rest of the rows come from where they went."""
+    holder, shift = file, 0
+    while rows:
+        try:
+            with holder.reading():
+                for decoded in _read(holder, range(rows.start + shift, rows.stop + shift), needs):
+                    rows = rows[decoded.table.num_rows :]
+                    yield decoded
+        except FileGone:
+            moved = find_moved(file)
+            if moved is None or moved.file.path == holder.path:
+                raise
+            holder, shift = moved.file, moved.first_row
+        else:
+            if rows:
+                raise InvalidData(f"{holder.name}: has fewer rows than it had; it was rewritten")
+
+
+def read_identities(file: DataFile, rows: range) -> pa.Table:
+    """The source events of an archive file's rows."""
+    parts = []
+    for table, _ in read_parquet(file, rows, Projection()):
+        names = [name for name in archive_format.IDENTITY if name in table.schema.names]
+        # The rest may come from the file's successor, whose topics are encoded in another way.
+        topics = table[archive_format.TOPIC].cast(pa.string())
+        parts.append(pa.table(table.select(names)).set_column(0, archive_format.TOPIC, topics))
+    return pa.concat_tables(parts)
+
+
+def _read(file: DataFile, rows: range, needs: Projection) -> Iterator[ParquetChunk]:
+    parquet = open_parquet(file, with_codes=True)
+    paths, unread = _chosen_paths(parquet.schema_arrow, needs)
+    groups = {
+        index: group
+        for index, group in enumerate(row_groups(parquet.metadata))
+        if group.start < rows.stop and rows.start < group.stop
+    }
+    stored_bytes = sum(parquet.metadata.row_group(index).total_byte_size for index in groups)
+    step = batch_rows(len(paths), stored_bytes / max(sum(map(len, groups.values())), 1))
+    if not paths:
+        for first in rows[::step]:
+            yield ParquetChunk(
+                pa.record_batch({"": pa.nulls(min(step, rows.stop - first))}), unread
+            )
+        return
+    for some in pack_by_size(groups, lambda index: len(groups[index]), step):
+        first, size = groups[some[0]].start, sum(len(groups[index]) for index in some)
+        even_step = math.ceil(size / math.ceil(size / step))
+        for table in parquet.iter_batches(even_step, some, paths, use_threads=False):
+            start, stop = max(rows.start - first, 0), min(rows.stop - first, table.num_rows)
+            first += table.num_rows
+            if start < stop:
+                yield ParquetChunk(table.slice(start, stop - start), unread)
+            if first >= rows.stop:
+                return
+
+
+def _chosen_paths(schema: pa.Schema, needs: Projection) -> tuple[Sequence[str], tuple[str, ...]]:
+    reserved = archive_format.RESERVED if archive_format.is_archive(schema.names) else ()
+    named = PathFilter([*needs.named, *reserved])
+    if not needs.others:
+        return list(_needed_paths(schema, "", named)), ()
+    # Only a plain column is sure to hold no field but the one of its name.
+    unread = tuple(
+        member.name
+        for member in schema
+        if member.name not in named
+        and not (pa.types.is_nested(member.type) or isinstance(member.type, pa.BaseExtensionType))
+        and not any(accepts(member.name) for accepts in needs.others)
+    )
+    index = unnamed_index(schema)
+    left_out = {*unread, *index}
+    paths = [name for name in schema.names if name not in left_out]
+    return paths, tuple(name for name in unread if name not in index)
+
+
+def _repetitive_texts(metadata: pq.FileMetaData) -> list[int]:
+    """The text columns that are quicker to read as codes into their few values."""
+    if metadata.num_rows < _LEAST_ROWS_FOR_CODES:
+        return []
+    group, found = metadata.row_group(0), []
+    for index in range(metadata.num_columns):
+        column = metadata.schema.column(index)
+        if column.logical_type.type == "STRING" and not column.max_repetition_level:
+            chunk = group.column(index)
+            if chunk.has_dictionary_page and chunk.total_uncompressed_size < 3 * chunk.num_values:
+                found.append(index)
+    return found
+
+
+def _needed_paths(
+    members: pa.Schema | pa.StructType, prefix: str, wanted: PathFilter
+) -> Iterator[str]:
+    for member in members:
+        if (path := prefix + member.name) not in wanted:
+            continue
+        if pa.types.is_struct(member.type):
+            yield from _needed_paths(member.type, f"{path}.", wanted)
+        else:
+            yield path

@@ -1,0 +1,1 @@
+"""Detectors that work on aggregated windows and not on single events."""

@@ -1,0 +1,1 @@
+"""The band document, and checking closed windows against it."""

@@ -1,0 +1,133 @@
+"""The judge: closed windows in, incidents out."""
+
+from typing import Any
+
+from rulecast_stream.config.series import SeriesSettings
+from rulecast_stream.detectors.bands.alerts import WindowContext, open_alert, resolved_alert
+from rulecast_stream.detectors.bands.bounds import band_for
+from rulecast_stream.detectors.bands.document import BandDocument, band_digest
+from rulecast_stream.detectors.bands.noise import with_sampling_noise
+from rulecast_stream.detectors.bands.state import (
+    Band,
+    DetectorState,
+    Incident,
+    Side,
+    Window,
+    WindowStatus,
+    WindowVerdict,
+)
+
+UNJUDGED = WindowVerdict("unjudged")
+
+
+class BandDetector:
+    """Follows one series, or one key of it. `state` is all that it remembers.
+
+    The same windows, bands and k always give the same anomalies, ids included.
+    """
+
+    def __init__(self, settings: SeriesSettings, state: DetectorState | None = None) -> None:
+        self.state = state or DetectorState()
+        self._settings = settings
+        self._definition = settings.definition
+
+    def judge(
+        self, window: Window, bands: BandDocument | None, k: float | None = None
+    ) -> WindowVerdict:
+        """Take every closed window in order, the empty ones too. `k` replaces the setting.
+
+        A window is unjudged if it was taken before, or if no bands for this definition cover it.
+        """
+        state = self.state
+        if window.start_ms <= state.last_ms:
+            return UNJUDGED
+        state.last_ms = window.start_ms
+        point = bands.point_at(window.start_ms) if bands else None
+        if bands is None or point is None or bands.definition != self._definition:
+            state.errors, state.missed, state.streak = [], 0.0, 0
+            return UNJUDGED
+        k = self._settings.k if k is None else k
+        band = self._place(window, bands, point, k)
+        status = self._status(window, band, k * bands.lull)
+        if status == "unjudged":
+            return WindowVerdict(status, band)
+        finding = WindowContext(self._settings, bands, window, band, k, state.missed)
+        if status == "inside":
+            return WindowVerdict(status, band, self._calm_down(finding))
+        return WindowVerdict(status, band, self._breach(status, finding))
+
+    def _place(self, window: Window, bands: BandDocument, point: int, k: float) -> Band:
+        """Find the window's band, then remember its error."""
+        state, expected, deviation = self.state, bands.expected[point], bands.deviation[point]
+        if bands.traffic is not None and window.events is not None:
+            traffic, size = bands.traffic[point], float(window.sample_size)
+            state.missed = 0.0 if window.events else state.missed + traffic
+            measure = self._settings.measure
+            deviation = float(with_sampling_noise(measure, deviation, expected, size, traffic))
+        band = band_for(bands, expected, deviation, state.errors, k, self._settings)
+        if window.value is not None:
+            # Cut at the bounds, so that one wild window does not count against those after it.
+            error = (min(max(window.value, band.lower), band.upper) - expected) / deviation
+            state.errors.append(error)
+            del state.errors[: -max(span.windows for span in bands.spans)]
+        return band
+
+    def _status(self, window: Window, band: Band, most_missed: float) -> WindowStatus:
+        settings, value = self._settings, window.value
+        if window.events == 0 and settings.alerts_on_silence:
+            is_low = value is not None and value < band.lower and settings.direction != "up"
+            if is_low or self.state.missed > most_missed:
+                return "silent"
+        if value is None or (window.events == 0 and settings.silence is False):
+            return "unjudged"
+        if value > band.upper and settings.direction != "down":
+            return "above"
+        if value < band.lower and settings.direction != "up":
+            return "below"
+        return "inside"
+
+    def _calm_down(self, finding: WindowContext) -> tuple[dict[str, Any], ...]:
+        state, incident = self.state, self.state.incident
+        state.streak = 0
+        if incident is None:
+            return ()
+        if finding.window.events == 0 and incident.side == "silent":
+            return ()  # Only traffic ends a silence.
+        incident.calm += 1
+        if incident.calm < self._settings.recovery:
+            return ()
+        state.incident = None
+        return (resolved_alert(incident, finding),)
+
+    def _breach(self, side: Side, finding: WindowContext) -> tuple[dict[str, Any], ...]:
+        state, before, start_ms = self.state, self.state.incident, finding.window.start_ms
+        end_ms = start_ms + self._settings.interval_ms
+        if not state.streak or not self._are_alike(state.streak_side, side):
+            state.streak_side, state.streak, state.streak_ms = side, 0, start_ms
+        state.streak += 1
+        if before and self._belongs_to(before, side, start_ms):
+            before.ended_ms, before.calm, state.errors = end_ms, 0, []
+            state.outside_ms[side] = start_ms
+            return ()
+        if state.streak < self._settings.persistence:
+            return ()
+        identity = band_digest(finding.bands.series, finding.bands.key, start_ms)
+        state.incident, state.errors = Incident(identity, side, state.streak_ms, end_ms), []
+        state.outside_ms[side] = start_ms
+        # An open incident must not hide one of the opposite kind.
+        ended = (resolved_alert(before, finding, is_replaced=True),) if before else ()
+        return (*ended, open_alert(state.incident, finding))
+
+    def _belongs_to(self, incident: Incident, side: Side, start_ms: int) -> bool:
+        """A series that swings to and fro raises one alert for each side, not for each swing."""
+        lately_ms = start_ms - self._settings.recovery * self._settings.interval_ms
+        is_swing = side in self.state.outside_ms and self.state.outside_ms[side] >= lately_ms
+        return is_swing or self._are_alike(incident.side, side)
+
+    def _are_alike(self, first: Side | None, second: Side) -> bool:
+        """A count or a sum that falls, and then stops, is one incident."""
+        falls = self._settings.measure in ("count", "sum") and {first, second} == {
+            "below",
+            "silent",
+        }
+        return first == second or falls

@@ -1,0 +1,1 @@
+"""Generating source code that gives the same verdicts as a rule document."""

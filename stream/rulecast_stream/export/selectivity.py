@@ -1,0 +1,40 @@
+"""A guess at how often a condition holds. It orders tests for speed, and changes no verdict."""
+
+import operator
+
+from rulecast_stream.rules.document import COMPARISONS, MEMBERSHIPS, PRESENCES, Condition, Document
+from rulecast_stream.rules.explain import usual_of
+from rulecast_stream.rules.usual import UsualValues
+
+_UNKNOWN = 0.25
+_COMPARE = {"<=": operator.le, ">": operator.gt, "<": operator.lt, ">=": operator.ge}
+
+
+class Selectivity:
+    def __init__(self, document: Document) -> None:
+        self._usual = {
+            field: UsualValues.read(usual_of(document, field)) for field in document.fields
+        }
+
+    def of(self, condition: Condition) -> float:
+        usual = self._usual[condition.field]
+        if usual.present is None:
+            return _UNKNOWN
+        if condition.operator in PRESENCES:
+            return usual.present if condition.operator == "present" else 1 - usual.present
+        when_absent = 1 - usual.present if condition.or_missing else 0
+        return usual.present * _when_present(condition, usual) + when_absent
+
+
+def _when_present(condition: Condition, usual: UsualValues) -> float:
+    if condition.operator in COMPARISONS:
+        ends = usual.lengths if condition.of else usual.range
+        if ends is None or usual.median is None:
+            return _UNKNOWN
+        holds, limit = _COMPARE[condition.operator], condition.value
+        at_ends = holds(ends[0], limit) + holds(ends[1], limit)
+        return float(0.01 + 0.15 * at_ends + 0.68 * holds(usual.median, limit))
+    if condition.operator in MEMBERSHIPS and usual.shares:
+        listed = min(sum(usual.shares.get(text, 0) for text in condition.texts), 1)
+        return listed if condition.operator == "in" else 1 - listed
+    return _UNKNOWN

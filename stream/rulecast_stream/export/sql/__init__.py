@@ -1,0 +1,1 @@
+"""Generating a SQL expression for the columns of a dataset."""

@@ -1,0 +1,224 @@
+"""What differs between SQL engines."""
+
+import json
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from typing import ClassVar
+
+from rulecast_stream.export.sql.schema import ColumnPath
+
+_JSON_NUMBER = "-?(0|[1-9][0-9]*)([.][0-9]+)?([eE][+-]?[0-9]+)?"
+# These engines sort NaN above infinity.
+_FINITE = "CASE WHEN abs({double}) <= 1.7976931348623157e308 THEN {double} END"
+
+
+class Dialect:
+    """In `forms`, `{x}` is a value, `{double}` that value as a double, and `{value}` a literal.
+
+    An engine cannot read a kind of column that it has no form for.
+    """
+
+    title: ClassVar[str]
+    double: ClassVar[str]
+    string: ClassVar[str]
+    forms: ClassVar[dict[str, str]]
+    longest_unnamed = 0  # In characters. A longer reading of a field is made once, and named.
+
+    def quote(self, text: str) -> str:
+        raise NotImplementedError
+
+    def bind(self, name: str, values: Mapping[str, str], test: str) -> str:
+        """Evaluate `test`, in which `name.key` stands for each of the values."""
+        raise NotImplementedError
+
+    def identifier(self, name: str) -> str:
+        return '"' + name.replace('"', '""') + '"'
+
+    def can_name(self, column: str) -> bool:
+        return bool(column) and "\0" not in column
+
+    def can_hold(self, text: str) -> bool:
+        return True
+
+    def confuses(self, place: ColumnPath, columns: Sequence[str]) -> str | None:
+        """Another name that the engine cannot tell from one on the way to this place."""
+        return place.rival
+
+    def locate(self, place: ColumnPath) -> str:
+        first, *inner = place.keys
+        return self.identifier(first) + "".join(f"[{self.quote(key)}]" for key in inner)
+
+
+class DuckDB(Dialect):
+    title, double, string = "DuckDB", "DOUBLE", "VARCHAR"
+    longest_unnamed = 140  # A member of a struct costs it ten times as much as a column.
+    forms: ClassVar[dict[str, str]] = {
+        "finite": "CASE WHEN isfinite({x}) THEN {x} END",
+        "starts with": "starts_with({x}, {value})",
+        "contains": "contains({x}, {value})",
+        "items": "len({x})",
+        "whole": "trunc({x})",
+        # Parquet's statistics leave NaN out, and DuckDB trusts them: it takes isnan(x) as false
+        # and a test of x's range as true without looking.
+        "not nan": "CAST({x} AS VARCHAR) NOT LIKE '%nan'",
+        "safe cast": "TRY_CAST",
+        "parse": (
+            f"CASE WHEN regexp_full_match({{x}}, '{_JSON_NUMBER}') "
+            "AND isfinite(TRY_CAST({x} AS DOUBLE)) THEN TRY_CAST({x} AS DOUBLE) END"
+        ),
+        "date": "CAST({x} AS VARCHAR)",
+        "uuid": "CAST({x} AS VARCHAR)",
+        "binary": "TRY(decode({x}))",
+        "any entry": (
+            "len(list_filter(map_entries({x}), "
+            "lambda entry: starts_with(entry.key, {value}) AND {test})) > 0"
+        ),
+        "entry": "entry.value",
+        "zoned timestamp": "epoch_us({x})",
+        "timestamp": "epoch_us({x})",
+    }
+
+    def quote(self, text: str) -> str:
+        pieces: list[str] = []
+        for prints, run in groupby(text, str.isprintable):
+            if prints:
+                pieces.append("'" + "".join(run).replace("'", "''") + "'")
+            else:
+                pieces += [f"chr({ord(char)})" for char in run]
+        return f"concat({', '.join(pieces)})" if len(pieces) > 1 else "".join(pieces) or "''"
+
+    def bind(self, name: str, values: Mapping[str, str], test: str) -> str:
+        members = ",\n".join(f"    {key}: {value}" for key, value in values.items())
+        return f"list_transform([{{\n{members}\n}}], lambda {name}: {test})[1]"
+
+
+class Postgres(Dialect):
+    """Nested columns are read through `to_jsonb`, so they may be composite, arrays or jsonb."""
+
+    title, double, string = "PostgreSQL", "double precision", "text"
+    forms: ClassVar[dict[str, str]] = {
+        "finite": _FINITE,
+        "starts with": "starts_with({x}, {value})",
+        "contains": "strpos({x}, {value}) > 0",
+        "items": "jsonb_array_length({x})",
+        "whole": "trunc({x})",
+        "not nan": "{x} <> 'NaN'",
+        "safe cast": "CAST",
+        # A cast stops the query at 1e999, which is no number, and at 1e-999, which is zero.
+        "parse": (
+            f"CASE WHEN {{x}} !~ '^{_JSON_NUMBER}$' THEN NULL "
+            "WHEN length({x}) < 5 OR jsonb_path_exists(to_jsonb({x}), '$.double()', '{{}}', true) "
+            "THEN CAST({x} AS double precision) "
+            "WHEN length(substring({x} FROM '^-?[0-9]*')) "
+            "- coalesce(length(substring({x} FROM '^-?0[.]0*')), 0) "
+            "+ coalesce(CAST(left(substring({x} FROM '[eE](.*)'), 99999) AS numeric), 0) < 0 "
+            "THEN 0 END"
+        ),
+        "date": "to_char(CAST({x} AS date), 'YYYY-MM-DD')",
+        "uuid": "CAST({x} AS text)",
+        "any entry": (
+            "EXISTS (SELECT FROM jsonb_each_text({x}) AS entry "
+            "WHERE starts_with(entry.key, {value}) AND {test})"
+        ),
+        "entry": "entry.value",
+        "zoned timestamp": "extract(epoch FROM {x}) * 1000000",
+        "timestamp": "extract(epoch FROM {x}) * 1000000",
+    }
+    _NAME_BYTES = 63
+    _MEMBER_TYPES: ClassVar[dict[str, str]] = {
+        "integer": "numeric",
+        "decimal": "numeric",
+        "float": "double precision",
+        "float32": "real",
+        "timestamp": "timestamp",
+        "zoned timestamp": "timestamptz",
+    }
+
+    def quote(self, text: str) -> str:
+        # An E string means the same whatever standard_conforming_strings is set to.
+        plain = text.replace("'", "''")
+        escaped = "".join(
+            char if char.isprintable() else f"\\U{ord(char):08x}"
+            for char in plain.replace("\\", "\\\\")
+        )
+        return f"'{plain}'" if escaped == plain else f"E'{escaped}'"
+
+    def bind(self, name: str, values: Mapping[str, str], test: str) -> str:
+        members = ",\n".join(f"    {value} AS {key}" for key, value in values.items())
+        # OFFSET keeps the planner from copying each value into every condition.
+        return f"(SELECT {test} FROM (SELECT\n{members}\nOFFSET 0) AS {name})"
+
+    def can_hold(self, text: str) -> bool:
+        return "\0" not in text
+
+    def confuses(self, place: ColumnPath, columns: Sequence[str]) -> str | None:
+        kept = place.keys[0].encode()[: self._NAME_BYTES]
+        alike = (each for each in columns if each.encode()[: self._NAME_BYTES] == kept)
+        return next((each for each in alike if each != place.keys[0]), None)
+
+    def locate(self, place: ColumnPath) -> str:
+        first, *inner = place.keys
+        kind, found = place.column.kind, self.identifier(first)
+        is_nested = place.column.is_object or kind == "list"
+        if not (inner or is_nested):
+            return found
+        found = " -> ".join([f"to_jsonb({found})", *map(self.quote, inner)])
+        if is_nested:
+            return f"nullif({found}, 'null')"
+        found += " #>> '{}'"
+        cast = self._MEMBER_TYPES.get(kind)
+        return f"CAST({found} AS {cast})" if cast else f"({found})"
+
+
+class SparkSql(Dialect):
+    title, double, string = "Spark SQL", "DOUBLE", "STRING"
+    forms: ClassVar[dict[str, str]] = {
+        "finite": _FINITE,
+        "starts with": "startswith({x}, {value})",
+        "contains": "contains({x}, {value})",
+        "items": "array_size({x})",
+        "whole": "rint({x})",
+        "not nan": "NOT isnan({x})",
+        "safe cast": "CAST",
+        # In Java's patterns, $ also matches before a final line break.
+        "parse": (
+            f"CASE WHEN {{x}} RLIKE '^{_JSON_NUMBER}\\\\z' "
+            "AND abs(TRY_CAST({x} AS DOUBLE)) <= 1.7976931348623157e308 "
+            "THEN TRY_CAST({x} AS DOUBLE) END"
+        ),
+        "date": "CAST({x} AS STRING)",
+        "binary": "try_validate_utf8(CAST({x} AS STRING))",
+        "any entry": "exists(map_entries({x}), entry -> startswith(entry.key, {value}) AND {test})",
+        "entry": "entry.value",
+        "zoned timestamp": "unix_micros({x})",
+    }
+
+    def quote(self, text: str) -> str:
+        escaped = "".join(
+            char if char.isprintable() and char not in "\\'$" else _spark_escape(char)
+            for char in text
+        )
+        return f"'{escaped}'"
+
+    def bind(self, name: str, values: Mapping[str, str], test: str) -> str:
+        members = ",\n".join(f"    '{key}', {value}" for key, value in values.items())
+        # Spark interprets zip_with. With transform, exists or no function at all it may compile
+        # the rules as one Java method, and a scorecard of 600 rules then exhausts a 1 GB heap.
+        row = f"array(named_struct(\n{members}\n))"
+        return f"zip_with({row}, array(0), ({name}, {name}_unused) -> {test})[0]"
+
+    def identifier(self, name: str) -> str:
+        return "`" + name.replace("`", "``") + "`"
+
+    def can_name(self, column: str) -> bool:
+        # Spark replaces ${name} anywhere in a query, and a column's name has no escapes.
+        return super().can_name(column) and "${" not in column
+
+
+def _spark_escape(char: str) -> str:
+    if char in "\\'":
+        return "\\" + char
+    return f"\\u{ord(char):04x}" if char.isascii() else json.dumps(char)[1:-1]
+
+
+DIALECTS: dict[str, Dialect] = {"duckdb": DuckDB(), "postgres": Postgres(), "spark": SparkSql()}

@@ -1,0 +1,162 @@
+"""The columns of DATA as a SQL engine sees them, for `rulecast export --to sql`."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from rulecast_stream.archive.format import RESERVED, REST, is_archive
+from rulecast_stream.archive.reader import ArchiveRows
+from rulecast_stream.columns.arrow import arrays
+from rulecast_stream.columns.arrow.rows import PathFilter
+from rulecast_stream.columns.kernels.cells import MISSING, OTHER
+from rulecast_stream.columns.values import MAX_FIELD_CHARS
+from rulecast_stream.config.settings import S3Settings
+from rulecast_stream.core.errors import InvalidData
+from rulecast_stream.datasets.files import DataFile
+from rulecast_stream.datasets.listing import list_files, locate
+from rulecast_stream.datasets.projection import Projection, verbatim_fields
+from rulecast_stream.datasets.readers.csv_layout import find_layout
+from rulecast_stream.datasets.readers.parquet import open_parquet, read_parquet
+from rulecast_stream.datasets.source import open_data
+from rulecast_stream.export.sql.readers import refusal
+from rulecast_stream.export.sql.schema import MIXED, UNSUPPORTED, Column, TableSchema
+from rulecast_stream.rules.document import PRESENCES, Document
+
+_KINDS = {
+    "integer": pa.types.is_integer,
+    "float": pa.types.is_float64,
+    "float32": pa.types.is_floating,
+    "decimal": pa.types.is_decimal,
+    "boolean": pa.types.is_boolean,
+    "null": pa.types.is_null,
+    "date": pa.types.is_date,
+    "time": pa.types.is_time,
+    "zoned timestamp": lambda kind: pa.types.is_timestamp(kind) and kind.tz,
+    "timestamp": pa.types.is_timestamp,
+    "string": lambda kind: kind in (pa.string(), pa.large_string(), pa.string_view()),
+    "binary": lambda kind: "binary" in str(kind) and not pa.types.is_nested(kind),
+    "uuid": lambda kind: isinstance(kind, pa.UuidType),
+    "json": arrays.is_json,
+    "list": lambda kind: arrays.is_list(kind) and not pa.types.is_map(kind),
+}
+_JSON_KINDS = {bool: "boolean", int: "float", float: "float", str: "string", list: "list"}
+
+
+def read_table(
+    data: str, document: Document, time_field: str | None = None, s3: S3Settings | None = None
+) -> TableSchema:
+    """Raises `InvalidData` where SQL over these files could not give the scorer's verdicts."""
+    fields = [*document.fields, *filter(None, [time_field])]
+    table, wanted = TableSchema(), PathFilter(fields)
+    source = open_data(data, s3=s3)
+    if source.is_stream:
+        raise InvalidData("--schema needs a file or a folder")
+    archived = set()
+    for file in list_files(locate(data, s3), None, None):
+        with file.reading():
+            columns = _file_columns(file, document, fields, wanted)
+            table.is_json |= file.format() == "json"
+            archived.add(is_ours := is_archive(columns))
+            if is_ours:
+                _refuse_fields_in_rest(file, document)
+        if is_ours:
+            columns = {name: column for name, column in columns.items() if name not in RESERVED}
+        else:
+            columns = {key: Column("label") for key in file.partition()} | columns
+        _merge(table.root, Column("struct", columns))
+    if not archived:
+        raise InvalidData(f"{source.name} holds no data files")
+    if len(archived) > 1:
+        raise InvalidData(f"{source.name} mixes Rulecast's archive with other files")
+    table.is_archive = archived.pop()
+    return table
+
+
+def _file_columns(
+    file: DataFile, document: Document, fields: Sequence[str], wanted: PathFilter
+) -> dict[str, Column]:
+    kind = file.format()
+    if kind == "csv":
+        return _csv_columns(file, fields, verbatim_fields(document))
+    if kind == "parquet":
+        return _from_arrow(pa.struct(open_parquet(file).schema_arrow)).members
+    root = Column("struct")
+    for batch in open_data(file.path).batches(fields):
+        for event in batch.events(np.arange(len(batch))):
+            _add_members(root, event, "", wanted)
+    return root.members
+
+
+def _csv_columns(
+    file: DataFile, fields: Sequence[str], verbatim: Collection[str]
+) -> dict[str, Column]:
+    layout = find_layout(file)
+    if layout is None:
+        return {}
+    if layout.delimiter == ";" or layout.is_padded:
+        raise InvalidData(
+            f"{file.name}: a SQL engine would not read its decimal commas or padding as Rulecast "
+            "does; save it as Parquet or as plain comma-separated text"
+        )
+    # The reader may answer to a field with a column in another letter case, as engines do.
+    first = next(open_data(file.path).batches(fields), None)
+    answering = first.content.fields() if first else []
+    renamed = {name.casefold(): name for name in answering if name not in layout.names}
+    names = [
+        name if name in fields else renamed.get(name.casefold(), name) for name in layout.names
+    ]
+    return {name: Column("label" if name in verbatim else "cell") for name in names}
+
+
+def _from_arrow(kind: pa.DataType) -> Column:
+    if pa.types.is_dictionary(kind):
+        return _from_arrow(kind.value_type)
+    if pa.types.is_struct(kind):
+        return Column("struct", {member.name: _from_arrow(member.type) for member in kind})
+    if pa.types.is_map(kind) and _from_arrow(kind.key_type).kind == "string":
+        return Column("map", item=_from_arrow(kind.item_type))
+    return Column(next((name for name, is_it in _KINDS.items() if is_it(kind)), UNSUPPORTED))
+
+
+def _add_members(struct: Column, members: dict[str, Any], prefix: str, wanted: PathFilter) -> None:
+    """Of a member that no rule reads, only the name is kept."""
+    for key, value in members.items():
+        column = struct.members.get(key) or struct.members.setdefault(key, Column("null"))
+        if value is None or prefix + key not in wanted:
+            continue
+        _merge(column, Column(_JSON_KINDS.get(type(value), "struct")))
+        if isinstance(value, dict):
+            if len(prefix) > MAX_FIELD_CHARS:
+                column.kind = UNSUPPORTED
+            else:
+                _add_members(column, value, f"{prefix}{key}.", wanted)
+
+
+def _merge(known: Column, found: Column) -> None:
+    if known.kind == "null":
+        known.kind, known.item = found.kind, found.item
+    elif found.kind not in ("null", known.kind):
+        known.kind = MIXED
+    elif known.item and found.item:
+        _merge(known.item, found.item)
+    for key, member in found.members.items():
+        _merge(known.members.setdefault(key, Column("null")), member)
+
+
+def _refuse_fields_in_rest(file: DataFile, document: Document) -> None:
+    fields = document.fields
+    tested_for_presence = {each.field for each in document.conditions if each.operator in PRESENCES}
+    every_row = range(open_parquet(file).metadata.num_rows)
+    for batch, _ in read_parquet(file, every_row, Projection()):  # The archive's own columns alone.
+        if batch[REST].null_count == len(batch):
+            continue
+        rows = ArchiveRows(batch)
+        kinds = rows.columns(fields).kinds
+        if document.topics:
+            kinds = kinds[:, rows.in_topics(document.topics)]
+        for field, found in zip(fields, kinds, strict=True):
+            # An object is no number, length or text, so it matters only to a test of presence.
+            if ((found != MISSING) & ((found != OTHER) | (field in tested_for_presence))).any():
+                raise refusal(field, f"some of its values are in {REST}, in {file.name}")

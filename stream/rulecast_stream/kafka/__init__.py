@@ -1,0 +1,1 @@
+"""Kafka clients, topics, and the consume loop that every service runs."""

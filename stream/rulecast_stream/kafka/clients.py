@@ -1,0 +1,156 @@
+"""Building Kafka clients, so that the user's properties reach every one of them."""
+
+import logging
+import pkgutil
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka.admin import AdminClient
+
+from rulecast_stream.config.credentials import resolve
+from rulecast_stream.config.settings import Settings
+from rulecast_stream.core.errors import BrokerError, InvalidSettings
+
+_Client = TypeVar("_Client")
+_Answer = TypeVar("_Answer")
+Properties = dict[str, Any]
+
+PRODUCING = {
+    "compression.type": "lz4",
+    "linger.ms": 2,  # Records come a batch at a time anyway, so waiting gains little.
+    "message.timeout.ms": 30_000,
+    "partitioner": "murmur2_random",  # As Java's, so that a key has one partition.
+    "queue.buffering.max.kbytes": 65_536,
+}
+_PRODUCER = PRODUCING | {"enable.idempotence": True, "delivery.report.only.error": True}
+FETCHING = {
+    # At the default of a second, a consumer with a backlog sleeps most of the time.
+    "fetch.queue.backoff.ms": 3,
+    # An eighth of the default, so that events are still in the processor's cache when read.
+    "queued.max.messages.kbytes": 8192,
+    "fetch.wait.max.ms": 100,
+}
+_CONSUMER = FETCHING | {
+    "auto.offset.reset": "earliest",
+    "auto.commit.interval.ms": 500,
+    "enable.auto.offset.store": False,
+}
+# The protocol of Kafka 4 takes these from the broker, and refuses them here.
+_CLASSIC_GROUP = {
+    "partition.assignment.strategy": "cooperative-sticky",
+    "session.timeout.ms": 10_000,
+}
+
+_REPEAT_SECONDS = 30
+
+log = logging.getLogger(__name__)
+
+_library_log = logging.getLogger("librdkafka")
+# One table serves all clients, so each ignores some of it; and failures reach `_on_error` too.
+_library_log.addFilter(lambda record: not record.getMessage().startswith(("CONFWARN", "FAIL")))
+
+
+class Clients:
+    def __init__(self, settings: Settings, role: str) -> None:
+        self.settings = settings
+        self.role = role
+        self.timeout_seconds = settings.broker_timeout.total_seconds()
+        self.last_failure = ""
+        self._logged_at: dict[int, float] = {}
+        self._user_properties: Properties = resolve(settings.kafka, "kafka")
+        if hook := settings.oauth_hook:
+            try:
+                self._user_properties["oauth_cb"] = pkgutil.resolve_name(hook)
+            except (ImportError, AttributeError, ValueError) as error:
+                raise InvalidSettings(f"oauth_hook: cannot load {hook!r}: {error}") from None
+
+    @property
+    def group(self) -> str:
+        return f"{self.settings.name}-{self.role}"
+
+    @property
+    def protocol(self) -> str:
+        return self.settings.kafka.get("security.protocol", "plaintext").lower()
+
+    @property
+    def is_cooperative(self) -> bool:
+        """Whether a rebalance hands over only the partitions that move."""
+        strategy = self.settings.kafka.get("partition.assignment.strategy", "cooperative")
+        return "cooperative" in strategy
+
+    def producer(self, defaults: Properties | None = None) -> Producer:
+        own = _PRODUCER | (defaults or {})
+        return self._build(Producer, own)
+
+    def member(self, worker: int = 0) -> Consumer:
+        """A consumer for this role's group."""
+        instance = self.settings.kafka.get("group.instance.id")
+        unique = {"group.instance.id": f"{instance}-{worker}"} if instance else {}
+        return self._consumer({"group.id": self.group} | unique)
+
+    def reader(self) -> Consumer:
+        """A consumer that is assigned partitions by hand and commits nothing."""
+        return self._consumer(
+            {"group.id": self.group, "enable.auto.commit": False, "enable.partition.eof": True}
+        )
+
+    def admin(self, *, creates_on_lookup: bool = False) -> AdminClient:
+        return self._build(AdminClient, {}, {"allow.auto.create.topics": creates_on_lookup})
+
+    def report(self, error: KafkaError) -> None:
+        """Log a failure that the client retries by itself, without repeating it every second."""
+        now = time.monotonic()
+        if now - self._logged_at.get(error.code(), -_REPEAT_SECONDS) >= _REPEAT_SECONDS:
+            self._logged_at[error.code()] = now
+            log.warning("Kafka: %s", error.str())
+
+    @contextmanager
+    def translate_errors(self, what: str) -> Iterator[None]:
+        """Turn a failed request into a `BrokerError` that says what was being done."""
+        try:
+            yield
+        except KafkaException as error:
+            raise BrokerError(f"cannot {what}: {error.args[0].str()}") from None
+
+    def _consumer(self, fixed: Properties) -> Consumer:
+        is_classic = self.settings.kafka.get("group.protocol", "classic") == "classic"
+        return self._build(Consumer, _CONSUMER | (_CLASSIC_GROUP if is_classic else {}), fixed)
+
+    def _build(
+        self,
+        kind: Callable[[Properties], _Client],
+        defaults: Properties,
+        fixed: Properties | None = None,
+    ) -> _Client:
+        common = {
+            "bootstrap.servers": ",".join(self.settings.brokers),
+            "client.id": self.group,
+            "allow.auto.create.topics": False,
+            "enable.metrics.push": False,
+            "error_cb": self._on_error,
+            "logger": _library_log,
+        }
+        try:
+            return kind(common | defaults | self._user_properties | (fixed or {}))
+        except KafkaException as error:
+            raise InvalidSettings(f"kafka: {error.args[0].str()}") from None
+
+    def _on_error(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self.last_failure = error.str()
+            self.report(error)
+
+
+def retry(seconds: float, request: Callable[..., _Answer], *arguments: object) -> _Answer:
+    """A new cluster or topic refuses requests until its leaders and coordinator are up."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return request(*arguments)
+        except KafkaException:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)

@@ -1,0 +1,1 @@
+"""The compacted control topic, which carries rules and bands from the trainer."""

@@ -1,0 +1,162 @@
+"""Reading and writing the control topic's records. A key is `kind/name`."""
+
+import logging
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from confluent_kafka import OFFSET_BEGINNING, KafkaError, Message, TopicPartition
+
+from rulecast_stream.core.errors import BrokerError, InvalidDocument
+from rulecast_stream.core.time import LATEST_MS
+from rulecast_stream.kafka.clients import Clients, retry
+from rulecast_stream.kafka.cluster import Cluster
+from rulecast_stream.kafka.messages import headers_of
+from rulecast_stream.kafka.outbox import Headers, Outbox, Record
+from rulecast_stream.kafka.topic_id import TopicIdWatch
+
+log = logging.getLogger(__name__)
+
+# Under the default limits of both clients and brokers, with room for the record's own bytes.
+MAX_DOCUMENT_BYTES = 990_000
+
+_STORE_HEADER, _WRITTEN_HEADER = "rulecast.store", "rulecast.written"
+# Setting idempotence up takes half a second, and a repeated record does no harm here.
+_WRITING = {"enable.idempotence": False, "max.in.flight": 1, "acks": "all"}
+
+
+class ControlEntry(NamedTuple):
+    kind: str
+    name: str
+    value: bytes | None  # None is a tombstone.
+    store: str = ""  # The version store that first held it, if any did.
+    written_ms: int = 0  # Kept when a record is restored, so that the newer of two is known.
+
+    @classmethod
+    def of(cls, message: Message) -> "ControlEntry":
+        kind, _, name = (message.key() or b"").decode(errors="replace").partition("/")
+        headers = {key: value or b"" for key, value in headers_of(message)}
+        written = headers.get(_WRITTEN_HEADER, b"")[:18]
+        written_ms = int(written) if written.isdigit() else message.timestamp()[1]
+        return cls(
+            kind,
+            name,
+            message.value(),
+            headers.get(_STORE_HEADER, b"").decode(errors="replace"),
+            written_ms if 0 <= written_ms < LATEST_MS // 2 else 0,
+        )
+
+    def check_size(self) -> None:
+        if self.value is not None and len(self.value) > MAX_DOCUMENT_BYTES:
+            raise InvalidDocument(
+                f"the document for {self.name!r} is {len(self.value):,} bytes, and the control "
+                f"topic takes at most {MAX_DOCUMENT_BYTES:,}"
+            )
+
+    def to_record(self, topic: str) -> Record:
+        headers: Headers = [(_STORE_HEADER, self.store), (_WRITTEN_HEADER, str(self.written_ms))]
+        return Record(topic, f"{self.kind}/{self.name}".encode(), self.value, headers)
+
+
+class ControlReader:
+    """Follows the topic from its start, outside any group, so every reader sees every record.
+
+    A topic that was deleted and created again is read from its start too.
+    """
+
+    def __init__(self, clients: Clients, cluster: Cluster, topic: str | None = None) -> None:
+        self._clients = clients
+        self._cluster = cluster
+        self._topic = topic or clients.settings.control_topic
+        self._identity = TopicIdWatch(cluster, self._topic)
+        self._open(self._identity.now())
+
+    @property
+    def is_missing(self) -> bool:
+        return self._identity.is_missing
+
+    def catch_up(self) -> list[ControlEntry]:
+        """Give what has not been read yet, up to at least the topic's present end."""
+        timeout = self._clients.timeout_seconds
+        self._follow(self._identity.now())
+        with self._clients.translate_errors(f"read the control topic {self._topic!r}"):
+            ends = retry(timeout, self._ends)
+        deadline = time.monotonic() + timeout
+        while any(self._reached.get(number, 0) < end for number, end in ends.items()):
+            if self._consume(0.005):
+                deadline = time.monotonic() + timeout
+            elif time.monotonic() > deadline:
+                cause = self._clients.last_failure or "the broker did not answer in time"
+                raise BrokerError(f"cannot read the control topic {self._topic!r}: {cause}")
+        return self._take()
+
+    def poll(self) -> list[ControlEntry]:
+        """Give what has arrived, without waiting."""
+        if topic_id := self._identity.poll():
+            with suppress(BrokerError):  # The next answer tries again.
+                self._follow(topic_id)
+        self._consume(0)
+        return self._take()
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _open(self, topic_id: str) -> None:
+        self._partitions = [
+            TopicPartition(self._topic, number, OFFSET_BEGINNING)
+            for number in self._cluster.partitions(self._topic)
+        ]
+        self._reached: dict[int, int] = {}
+        self._untaken: list[
+            ControlEntry
+        ] = []  # A `catch_up` that fails leaves them for the next call.
+        self._consumer = self._clients.reader()
+        self._consumer.assign(self._partitions)
+        self.topic_id = topic_id
+
+    def _ends(self) -> dict[int, int]:
+        """Not asked through the consumer, where the answer would queue behind its long poll."""
+        asked = self._cluster.ask_ends(self._partitions)
+        return {each.partition: end.result().offset for each, end in asked.items()}
+
+    def _take(self) -> list[ControlEntry]:
+        entries, self._untaken = self._untaken, []
+        return entries
+
+    def _consume(self, timeout_seconds: float) -> bool:
+        """Whether any record came."""
+        before = len(self._untaken)
+        for message in self._consumer.consume(100, timeout_seconds):
+            partition, offset = message.partition() or 0, message.offset() or 0
+            if (error := message.error()) is None:
+                self._untaken.append(ControlEntry.of(message))
+                self._reached[partition] = offset + 1
+            elif error.code() == KafkaError._PARTITION_EOF:
+                self._reached[partition] = offset  # Compaction can leave a gap before the end.
+            else:
+                self._clients.report(error)
+        return len(self._untaken) > before
+
+    def _follow(self, topic_id: str) -> None:
+        if topic_id == self.topic_id:
+            return
+        self._cluster.await_topics([self._topic])
+        log.warning("The control topic %s was created anew; reading it again", self._topic)
+        self.close()
+        self._open(topic_id)
+        try:
+            self._cluster.check_compaction()
+        except BrokerError as error:
+            log.error("%s", error)
+
+
+def write_entries(clients: Clients, entries: Iterable[ControlEntry]) -> None:
+    """Returns once the broker has them all, in order; raises `OutputFailed` otherwise."""
+    outbox = Outbox(clients.producer(_WRITING), flush_seconds=clients.timeout_seconds)
+    for entry in entries:
+        outbox.send(entry.to_record(clients.settings.control_topic))
+    try:
+        outbox.flush()
+    finally:
+        outbox.discard()

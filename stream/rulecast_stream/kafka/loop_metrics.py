@@ -1,0 +1,32 @@
+"""The consume loop's metrics. On a quiet topic, updating them for each batch would be dear."""
+
+import time
+
+from rulecast_stream.runtime.metrics import ConsumerMetrics
+
+_EVERY_SECONDS = 1
+
+
+class LoopMetricsBuffer:
+    def __init__(self, metrics: ConsumerMetrics) -> None:
+        self.due_at = 0.0  # On the monotonic clock.
+        self._metrics = metrics
+        self._batches: list[tuple[int, int, float, int | None]] = []
+
+    def note(self, events: int, nulls: int, seconds: float, delay_ms: int | None) -> None:
+        self._batches.append((events, nulls, seconds, delay_ms))
+
+    def export(self) -> None:
+        metrics, batches, self._batches = self._metrics, self._batches, []
+        self.due_at = time.monotonic() + _EVERY_SECONDS
+        metrics.progress.set_to_current_time()
+        if not batches:
+            return
+        events, nulls, durations, delays_ms = zip(*batches, strict=True)
+        metrics.events.inc(sum(events))
+        metrics.null_events.inc(sum(nulls))
+        for seconds in durations:
+            metrics.batch_seconds.observe(seconds)
+        for delay_ms in delays_ms:
+            if delay_ms is not None:
+                metrics.delay_seconds.observe(max(delay_ms, 0) / 1000)

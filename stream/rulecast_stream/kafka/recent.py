@@ -1,0 +1,58 @@
+"""Reading the latest events of some topics, outside any group."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+
+from confluent_kafka import KafkaError, TopicPartition
+
+from rulecast_stream.core.errors import BrokerError
+from rulecast_stream.kafka.batch import MessageBatch
+from rulecast_stream.kafka.clients import Clients, retry
+from rulecast_stream.kafka.cluster import Cluster
+from rulecast_stream.kafka.schema_registry import RegistryDecoder
+
+
+def recent_events(
+    clients: Clients, cluster: Cluster, topics: Iterable[str], limit: int
+) -> Iterator[MessageBatch]:
+    """At most about `limit` events, in even shares from the partitions that have any."""
+    timeout, registry = clients.timeout_seconds, clients.settings.schema_registry
+    decoder = RegistryDecoder(registry) if registry else None
+    with closing(clients.reader()) as reader, clients.translate_errors("read recent events"):
+        spans = {}
+        for topic in filter(cluster.has, topics):
+            for number in cluster.partitions(topic):
+                asked = TopicPartition(topic, number)
+                spans[topic, number] = range(
+                    *retry(timeout, reader.get_watermark_offsets, asked, timeout)
+                )
+        unread = {}
+        smallest_first = sorted(spans, key=lambda partition: len(spans[partition]))
+        for index, partition in enumerate(smallest_first):
+            if share := min(len(spans[partition]), -(-limit // (len(spans) - index))):
+                unread[partition] = spans[partition][-share:]
+                limit -= share
+        reader.assign([TopicPartition(*each, span.start) for each, span in unread.items()])
+        deadline = time.monotonic() + timeout
+        while unread:
+            messages = []
+            for message in reader.consume(1000, 0.02):
+                partition, error = (
+                    (message.topic() or "", message.partition() or 0),
+                    message.error(),
+                )
+                if error and error.code() != KafkaError._PARTITION_EOF:
+                    raise BrokerError(f"cannot read recent events: {error.str()}")
+                if not error and message.offset() in unread.get(partition, ()):
+                    messages.append(message)
+                elif unread.pop(partition, None) is not None:
+                    reader.pause([TopicPartition(*partition)])
+            if batch := MessageBatch.of(messages):
+                if decoder:
+                    decoder.decode(batch)
+                yield batch
+            if messages:
+                deadline = time.monotonic() + timeout
+            elif unread and time.monotonic() > deadline:
+                raise BrokerError("cannot read recent events: the broker did not answer in time")

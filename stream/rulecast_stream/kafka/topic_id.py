@@ -1,0 +1,50 @@
+"""Noticing that a topic was deleted and created again, which Kafka does not tell a consumer."""
+
+import logging
+import time
+from concurrent.futures import Future
+from typing import Any
+
+from confluent_kafka import KafkaError
+
+from rulecast_stream.kafka.cluster import Cluster
+
+log = logging.getLogger(__name__)
+
+_EVERY_SECONDS = 0.5
+
+
+class TopicIdWatch:
+    def __init__(self, cluster: Cluster, topic: str) -> None:
+        self.is_missing = False
+        self._cluster = cluster
+        self._topic = topic
+        self._description: Future[Any] | None = None
+        self._asked_at = 0.0
+
+    def now(self) -> str:
+        """The topic's id. It waits for the broker, and raises `BrokerError`."""
+        topic_id = self._cluster.topic_id(self._topic)
+        self._description, self._asked_at, self.is_missing = None, time.monotonic(), False
+        return topic_id
+
+    def poll(self) -> str | None:
+        """The topic's id, whenever a fresh answer is in. It never waits."""
+        if self._description is None:
+            if (
+                time.monotonic() - self._asked_at >= _EVERY_SECONDS
+                and not self._cluster.is_embedded
+            ):
+                self._description = self._cluster.describe(self._topic)
+            return None
+        if not self._description.done():
+            return None
+        description, self._description = self._description, None
+        self._asked_at = time.monotonic()
+        if (error := description.exception()) is None:
+            self.is_missing = False
+            return str(description.result().topic_id)
+        if error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART and not self.is_missing:
+            self.is_missing = True
+            log.error("Topic %s is gone; waiting for it to come back", self._topic)
+        return None

@@ -1,0 +1,1 @@
+"""The rule document, its evaluation, and the explanation of each anomaly."""

@@ -1,0 +1,305 @@
+"""The rule document: its shape, its validation, and the ids that come from its content."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
+
+import orjson
+from pydantic import (
+    AwareDatetime,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictStr,
+    ValidationError,
+    model_validator,
+)
+
+from rulecast_stream.columns.values import MAX_FIELD_CHARS, as_number, as_text
+from rulecast_stream.core.errors import InvalidDocument
+from rulecast_stream.core.text import shorten
+from rulecast_stream.core.validation import describe_error
+
+FORMAT = 1
+DEFAULT_MODEL = "default"
+MAX_POINTS = 10**9
+MAX_BYTES = 8 * 2**20
+MAX_RULES = 10_000
+MAX_CONDITIONS = 20_000
+MAX_RULE_CONDITIONS = 500  # In one rule, or in `where`.
+MAX_LIST_ITEMS = 100_000  # In all lists together.
+MAX_TOPICS = 1_000
+
+COMPARISONS = ("<=", ">", "<", ">=")
+MEMBERSHIPS = ("in", "not in")
+SEARCHES = ("starts with", "contains")
+PRESENCES = ("missing", "present")
+Operator = Literal[
+    "<=", ">", "<", ">=", "in", "not in", "starts with", "contains", "missing", "present"
+]
+
+_TIME = re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d(:\d\d(\.\d+)?)?([Zz]|[+-]\d\d:?\d\d)", re.ASCII)
+
+
+def _whole(value: object) -> object:
+    """JSON has one kind of number, so 35.0 is 35."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _written_time(value: object) -> object:
+    if isinstance(value, datetime) or (isinstance(value, str) and _TIME.fullmatch(value)):
+        return value
+    raise ValueError(f"needs a time and zone such as '2027-01-31T12:00:00Z', got {shorten(value)}")
+
+
+Name = Annotated[
+    str, Field(strict=True, min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")
+]
+FieldName = Annotated[str, Field(strict=True, min_length=1, max_length=MAX_FIELD_CHARS)]
+Points = Annotated[int, Field(strict=True, ge=-MAX_POINTS, le=MAX_POINTS), BeforeValidator(_whole)]
+
+
+class _RuleModel(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Condition(_RuleModel):
+    """One test of one field."""
+
+    field: FieldName
+    of: Literal["length"] | None = None
+    operator: Operator
+    value: Any = None
+    or_missing: StrictBool = False
+
+    @model_validator(mode="after")
+    def _value_suits_operator(self) -> Self:
+        operator, value = self.operator, self.value
+        if operator in COMPARISONS:
+            if isinstance(value, str) or as_number(value) is None:
+                raise ValueError(f"'{operator}' needs a number, got {shorten(value)}")
+        elif self.of is not None:
+            raise ValueError(f"a length is a number, which '{operator}' does not read")
+        elif operator in PRESENCES:
+            if "value" in self.model_fields_set or self.or_missing:
+                raise ValueError(f"'{operator}' takes neither 'value' nor 'or_missing'")
+        elif operator in MEMBERSHIPS and not isinstance(value, list):
+            raise ValueError(f"'{operator}' needs a list, got {shorten(value)}")
+        else:
+            for item in value if operator in MEMBERSHIPS else [value]:
+                if as_text(item) is None:
+                    raise ValueError(
+                        f"'{operator}' needs strings, whole numbers or booleans, "
+                        f"got {shorten(item)}"
+                    )
+        return self
+
+    @property
+    def texts(self) -> list[str]:
+        """The list items, or the one search text, as they are compared."""
+        items = self.value if self.operator in MEMBERSHIPS else [self.value]
+        return [text for item in items if (text := as_text(item)) is not None]
+
+    def identity(self) -> bytes:
+        """Bytes that are equal for conditions that differ only in how they were written."""
+        value = float(self.value) if self.operator in COMPARISONS else sorted(set(self.texts))
+        return orjson.dumps([self.field, self.of, self.operator, value, self.or_missing])
+
+
+class Rule(_RuleModel):
+    """Matches when all of its conditions hold, until it expires."""
+
+    id: Name = ""
+    conditions: tuple[Condition, ...] = Field(alias="and", min_length=1)
+    expires: Annotated[AwareDatetime, BeforeValidator(_written_time)] | None = None
+
+
+class ScoredRule(Rule):
+    points: Points
+
+
+class Scorecard(_RuleModel):
+    threshold: Annotated[Points, Field(ge=1)]
+    rules: tuple[ScoredRule, ...]
+
+
+class Document(_RuleModel):
+    """One model's rules. Build it with `parse_document`, which fills in what was left out."""
+
+    format: Annotated[int, Field(strict=True), BeforeValidator(_whole)] = FORMAT
+    model: Name = DEFAULT_MODEL
+    version: Name = ""
+    topics: Annotated[tuple[StrictStr, ...], Field(min_length=1)] | None = None
+    where: tuple[Condition, ...] = ()
+    any_of: tuple[Rule, ...] = Field((), alias="or")
+    scorecard: Scorecard | None = None
+    unless: tuple[Rule, ...] = ()
+    about: dict[str, Any] = Field(default_factory=dict)
+
+    @property
+    def scored(self) -> tuple[ScoredRule, ...]:
+        return self.scorecard.rules if self.scorecard else ()
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        """Every rule, in the order that evaluators number them: or, scorecard, unless."""
+        return self.any_of + self.scored + self.unless
+
+    @property
+    def conditions(self) -> Iterator[Condition]:
+        yield from self.where
+        for rule in self.rules:
+            yield from rule.conditions
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        """The fields that a verdict depends on."""
+        return tuple(dict.fromkeys(condition.field for condition in self.conditions))
+
+    @property
+    def readings(self) -> tuple[tuple[str, str], ...]:
+        """Each field with each way that it is read: as a "number", a "length" or "text"."""
+        pairs = (
+            (each.field, each.of or ("number" if each.operator in COMPARISONS else "text"))
+            for each in self.conditions
+            if each.operator not in PRESENCES
+        )
+        return tuple(dict.fromkeys(pairs))
+
+    @property
+    def needs_a_field(self) -> bool:
+        """Whether it is a mistake to judge data that has none of the fields."""
+        return any(each.operator != "missing" for each in self.conditions)
+
+    def applies_to(self, topic: str) -> bool:
+        return self.topics is None or topic in self.topics
+
+    def to_dict(self) -> dict[str, Any]:
+        written = self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+        head = {"format": self.format, "model": self.model}
+        return head | written | ({} if self.scorecard or self.any_of else {"or": []})
+
+    def to_json(self) -> bytes:
+        return orjson.dumps(self.to_dict())
+
+
+def parse_document(source: bytes | str | Mapping[str, Any], model: str | None = None) -> Document:
+    """Validate a document, or raise `InvalidDocument`. `model` replaces the one that it names."""
+    written = _decode(source)
+    if model is not None:
+        written = written | {"model": model}
+    if written.get("format", FORMAT) != FORMAT:
+        raise InvalidDocument(
+            f'unknown format {shorten(written["format"])}; this release reads "format": {FORMAT}'
+        )
+    _check_limits(written)
+    try:
+        document = Document.model_validate(written)
+    except ValidationError as error:
+        raise InvalidDocument(describe_error(error, Document, written)) from None
+    if "or" not in written and "unless" not in written and document.scorecard is None:
+        raise InvalidDocument("a rule document needs 'or', 'scorecard' or 'unless'")
+    document = _with_ids(document)
+    if not document.version:
+        document = document.model_copy(update={"version": content_digest(document)[:12]})
+    return document
+
+
+def content_digest(document: Document) -> str:
+    """A digest of everything that decides a verdict."""
+    deciding = document.model_dump(mode="json", exclude={"model", "version", "about"})
+    return hashlib.sha256(orjson.dumps(deciding)).hexdigest()
+
+
+def _decode(source: bytes | str | Mapping[str, Any]) -> dict[str, Any]:
+    try:
+        # Going through JSON holds Python callers to the values that a file could have.
+        text = source.encode() if isinstance(source, str) else source
+        raw = text if isinstance(text, bytes) else orjson.dumps(text)
+        if len(raw) > MAX_BYTES:
+            raise InvalidDocument(f"a rule document may take at most {MAX_BYTES >> 20} MiB")
+        written = orjson.loads(raw)
+        again = orjson.dumps(written)  # It refuses nesting that could be read but never written.
+    except orjson.JSONDecodeError as error:
+        # One word or sign, since a file of events given by mistake may hold secrets.
+        there = "".join(re.findall(r"^(?:\w+|\S)", error.doc[error.pos : error.pos + 20]))
+        raise InvalidDocument(f"not valid JSON: {error}{there and f', at {there!r}'}") from None
+    except (orjson.JSONEncodeError, UnicodeEncodeError) as error:
+        cause = str(error).replace("Recursion limit reached", "nested over 254 levels deep")
+        raise InvalidDocument(f"not valid JSON: {cause}") from None
+    if not isinstance(written, dict):
+        raise InvalidDocument(f"a rule document is a JSON object, got {shorten(written)}")
+    if raw.count(b":") != again.count(b":"):  # Only then can a key have been dropped.
+        json.loads(raw, object_pairs_hook=_refuse_repeated_keys)
+    return written
+
+
+def _refuse_repeated_keys(members: list[tuple[str, Any]]) -> None:
+    seen = set()
+    for key, _ in members:
+        if key in seen:
+            raise InvalidDocument(f"the key {shorten(key)} is written twice in one object")
+        seen.add(key)
+
+
+def _check_limits(written: dict[str, Any]) -> None:
+    """Counts what is written, before the far slower validation of each part."""
+
+    def listed(part: Any, key: str) -> list[Any]:
+        items = part.get(key) if isinstance(part, dict) else None
+        return items if isinstance(items, list) else []
+
+    def at_most(limit: int, count: int, what: str) -> None:
+        if count > limit:
+            raise InvalidDocument(f"{count:,} {what}, where the limit is {limit:,}")
+
+    at_most(MAX_TOPICS, len(listed(written, "topics")), "topics")
+    rules = listed(written, "or") + listed(written.get("scorecard"), "rules")
+    rules += listed(written, "unless")
+    at_most(MAX_RULES, len(rules), "rules")
+    groups = [listed(written, "where"), *(listed(rule, "and") for rule in rules)]
+    at_most(MAX_RULE_CONDITIONS, max(map(len, groups)), "conditions in one rule or in 'where'")
+    at_most(MAX_CONDITIONS, sum(map(len, groups)), "conditions")
+    items = sum(len(listed(condition, "value")) for group in groups for condition in group)
+    at_most(MAX_LIST_ITEMS, items, "list items")
+
+
+def _with_ids(document: Document) -> Document:
+    taken: set[str] = set()
+    for rule in document.rules:
+        if rule.id in taken:
+            raise InvalidDocument(f"two rules have the id {rule.id!r}")
+        if rule.id:
+            taken.add(rule.id)
+    if len(taken) == len(document.rules):
+        return document
+    repeats: dict[str, int] = {}
+
+    def named(rules: Sequence[Rule]) -> tuple[Rule, ...]:
+        return tuple(
+            rule if rule.id else rule.model_copy(update={"id": fresh_id(rule)}) for rule in rules
+        )
+
+    def fresh_id(rule: Rule) -> str:
+        content = b"".join(sorted(condition.identity() for condition in rule.conditions))
+        rule_id = stem = hashlib.sha256(content).hexdigest()[:6]
+        while rule_id in taken:
+            repeats[stem] = repeats.get(stem, 1) + 1
+            rule_id = f"{stem}-{repeats[stem]}"
+        taken.add(rule_id)
+        return rule_id
+
+    changes: dict[str, Any] = {"any_of": named(document.any_of)}
+    if document.scorecard:
+        changes["scorecard"] = document.scorecard.model_copy(
+            update={"rules": named(document.scored)}
+        )
+    return document.model_copy(update=changes | {"unless": named(document.unless)})
+
+
+GUARD_PREFIX = "guard-"

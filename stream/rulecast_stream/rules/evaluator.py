@@ -1,0 +1,145 @@
+"""The batch evaluator: documents' verdicts for a batch of columns."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from rulecast_stream.columns.columns import Columns, Indexes, Mask
+from rulecast_stream.core.time import now_ms
+from rulecast_stream.jit.bitsets import BLOCK_ROWS, BLOCK_WORDS
+from rulecast_stream.rules.document import Document
+from rulecast_stream.rules.kernels import match
+from rulecast_stream.rules.kernels.predicates import READ_NUMBER, Table, new_buffers
+from rulecast_stream.rules.program import CompiledDocument, link
+
+_NO_TIMES = np.empty(0)
+_ROWS_LISTED_AT_ONCE = 256
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    flagged: Mask
+    in_scope: Mask  # Rows where every `where` condition holds.
+    _matches: Table  # Of the whole panel: by block, then by rule, then a bit for each row.
+    _rules: range
+
+    @cached_property
+    def matches(self) -> Mask:
+        """By rule, in the order of `Document.rules`, then by row."""
+        return _unpack(self._lines.transpose(1, 0, 2), len(self.flagged))
+
+    def matches_at(self, rows: Indexes) -> Mask:
+        """Some columns of `matches`, at the cost of only those."""
+        blocks, within = np.divmod(rows, BLOCK_ROWS)
+        bits = self._lines.view(np.uint8)[blocks, :, within >> 3]
+        found: Mask = (bits >> (within & 7).astype(np.uint8)[:, None] & 1).view(np.bool_).T
+        return found
+
+    def matching(self, rule: int) -> Mask:
+        """One row of `matches`."""
+        return _unpack(self._lines[:, rule], len(self.flagged))
+
+    def matched_rules(self, row: int) -> list[int]:
+        return next(self.matched_by_row(np.array([row], np.int64)))
+
+    def matched_by_row(self, rows: Indexes) -> Iterator[list[int]]:
+        """The rules that each of these rows matched."""
+        first_rule, rules = self._rules.start, len(self._rules)
+        for first in range(0, len(rows), _ROWS_LISTED_AT_ONCE):
+            some = np.ascontiguousarray(rows[first : first + _ROWS_LISTED_AT_ONCE], np.int64)
+            ends, format_names = np.empty_like(some), np.empty(len(some) * rules, np.int64)
+            match.list_matches(self._matches, first_rule, rules, some, ends, format_names)
+            matched, start = format_names[: ends[-1]].tolist(), 0
+            for end in ends.tolist():
+                yield matched[start:end]
+                start = end
+
+    def within(self, rows: Mask) -> "Verdicts":
+        return Verdicts(self.flagged & rows, self.in_scope & rows, self._matches, self._rules)
+
+    @property
+    def _lines(self) -> Table:
+        return self._matches[:, self._rules.start : self._rules.stop]
+
+
+class MultiVerdicts(NamedTuple):
+    """The masks are by document, then by row."""
+
+    flagged: Mask
+    in_scope: Mask
+    matches: Table
+    rules: list[range]
+
+    def of(self, document: int) -> Verdicts:
+        flagged, in_scope = self.flagged[document], self.in_scope[document]
+        return Verdicts(flagged, in_scope, self.matches, self.rules[document])
+
+
+class Evaluator:
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self.fields = document.fields
+        self.plan = CompiledDocument(document)
+        self.needs_times = any(rule.expires for rule in document.rules)
+
+    def evaluate(self, columns: Columns, times_ms: Indexes | None = None) -> Verdicts:
+        """Judge columns that hold at least `fields`. Without times, expiry is judged as of now."""
+        return self._alone.evaluate(columns, times_ms)[0]
+
+    @cached_property
+    def _alone(self) -> "MultiEvaluator":
+        return MultiEvaluator([self])
+
+
+class MultiEvaluator:
+    """Several evaluators in one pass, which costs little more than one."""
+
+    def __init__(self, evaluators: Sequence[Evaluator]) -> None:
+        self.fields = tuple(dict.fromkeys(field for each in evaluators for field in each.fields))
+        self.needs_times = any(each.needs_times for each in evaluators)
+        self._program = program = link([each.plan for each in evaluators], self.fields)
+        self._numeric_fields = program.readings[program.readings[:, 0] == READ_NUMBER, 1]
+        self._lines = len(program.readings) + len(program.limits) + program.classes + 1
+        self._rules = [range(first, where) for first, _, _, where, *_ in program.documents.tolist()]
+
+    def evaluate(self, columns: Columns, times_ms: Indexes | None = None) -> list[Verdicts]:
+        return list(map(self.judge(columns, times_ms).of, range(len(self._rules))))
+
+    def judge(self, columns: Columns, times_ms: Indexes | None = None) -> MultiVerdicts:
+        slots = np.array([columns.slots[field] for field in self.fields], np.int64)
+        columns.convert_strings(slots[self._numeric_fields])
+        times = _NO_TIMES
+        if self.needs_times:
+            times = np.full(columns.rows, now_ms() if times_ms is None else times_ms, np.float64)
+        blocks, documents = -(-columns.rows // BLOCK_ROWS), len(self._rules)
+        matches = np.empty((blocks, len(self._program.points), BLOCK_WORDS), np.int64)
+        verdicts = np.empty((2, documents, blocks, BLOCK_WORDS), np.int64)
+        match.match_documents(
+            columns.cells,
+            slots,
+            times,
+            self._program,
+            np.empty((self._lines, BLOCK_WORDS), np.int64),
+            np.empty((match.MAX_PLANES, BLOCK_WORDS), np.int64),
+            new_buffers(len(self._program.limits)),
+            matches,
+            verdicts,
+        )
+        masks = _unpack(verdicts, columns.rows)
+        return MultiVerdicts(masks[0], masks[1], matches, self._rules)
+
+
+def _unpack(lines: Table, rows: int) -> Mask:
+    """The last two axes, of blocks and of their words, become one of rows."""
+    words = lines.reshape(*lines.shape[:-2], lines.shape[-2] * BLOCK_WORDS)
+    return np.unpackbits(words.view(np.uint8), -1, rows, "little").view(np.bool_)
+
+
+_MAX_MATCHES = 32_000_000  # Rules times rows. Each takes a byte.
+
+
+def rows_at_once(evaluator: Evaluator) -> int:
+    return _MAX_MATCHES // (len(evaluator.document.rules) + 1)

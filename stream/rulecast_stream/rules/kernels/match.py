@@ -1,0 +1,96 @@
+"""Matching the rules of any number of documents against columns, a block of rows at a time.
+
+A condition is a test or its opposite, so a rule costs a few operations on lines of bits.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulecast_stream.columns.kernels.cells import Cells
+from rulecast_stream.jit.bitsets import BLOCK_ROWS, Bitset, fill_bitset, load_bitset, store_bitset
+from rulecast_stream.jit.decorators import inline, noalloc_kernel
+from rulecast_stream.rules.kernels.predicates import Buffers, Program, Table, fill_lines
+
+MAX_PLANES = 64
+
+
+@inline
+def _match_rules(conditions: Table, lines: Table, rules: Table) -> None:
+    for rule in range(len(rules)):
+        store_bitset(rules, rule, fill_bitset(-1))
+    for index in range(len(conditions)):
+        each = conditions[index]
+        readable, test = load_bitset(lines, each[1]), load_bitset(lines, each[2])
+        holds = (test ^ fill_bitset(each[3])) & readable | fill_bitset(each[4]) & ~readable
+        store_bitset(rules, each[0], load_bitset(rules, each[0]) & holds)
+
+
+@inline
+def _add_points(planes: Table, top: int, rule: Bitset, points: int) -> None:
+    """Long addition on all rows at once: each plane holds one binary digit of their sums.
+
+    Negative points are added, as positive ones, to the rows that do not match.
+    """
+    rows, carry = rule ^ fill_bitset(-(points < 0)), fill_bitset(0)
+    for digit in range(top + 1):
+        held, added = load_bitset(planes, digit), rows & fill_bitset(-(abs(points) >> digit & 1))
+        store_bitset(planes, digit, held ^ added ^ carry)
+        carry = held & added | carry & (held ^ added)
+
+
+@inline
+def _any_of(rules: Table, first: int, end: int) -> Bitset:
+    rows = fill_bitset(0)
+    for rule in range(first, end):
+        rows = rows | load_bitset(rules, rule)
+    return rows
+
+
+@inline
+def _flagged(program: Program, layout: Table, rules: Table, planes: Table) -> Bitset:
+    first_or, first_scored, first_unless, where = layout[0], layout[1], layout[2], layout[3]
+    top = layout[4]
+    for digit in range(top + 1):
+        store_bitset(planes, digit, fill_bitset(-(layout[5] >> digit & 1)))
+    for rule in range(first_scored, first_unless):
+        _add_points(planes, top, load_bitset(rules, rule), program.points[rule])
+    rows = load_bitset(planes, top) | _any_of(rules, first_or, first_scored)
+    return rows & load_bitset(rules, where) & ~_any_of(rules, first_unless, where)
+
+
+@noalloc_kernel
+def match_documents(
+    cells: Cells,
+    slots: Table,
+    times: NDArray[np.float64],
+    program: Program,
+    lines: Table,
+    planes: Table,
+    buffers: Buffers,
+    matches: Table,
+    verdicts: Table,
+) -> None:
+    """Fill `matches[block, rule]`, and `verdicts` with each document's flags, then scopes."""
+    for block in range(len(matches)):
+        rules = matches[block]
+        fill_lines(cells, slots, times, block * BLOCK_ROWS, program, lines, buffers)
+        _match_rules(program.conditions, lines, rules)
+        for document in range(len(program.documents)):
+            layout = program.documents[document]
+            store_bitset(verdicts[0, document], block, _flagged(program, layout, rules, planes))
+            store_bitset(verdicts[1, document], block, load_bitset(rules, layout[3]))
+
+
+@noalloc_kernel
+def list_matches(
+    matches: Table, first_rule: int, rules: int, rows: Table, ends: Table, listed: Table
+) -> None:
+    """Write the rules that each row matched back to back, and where each row's end."""
+    filled = 0
+    for index in range(len(rows)):
+        block, row = divmod(rows[index], BLOCK_ROWS)
+        words = matches[block, first_rule:, row >> 6]
+        for rule in range(rules):
+            listed[np.uint64(filled)] = rule
+            filled += words[rule] >> (row & 63) & 1
+        ends[index] = filled

@@ -1,0 +1,111 @@
+"""Running one service in several processes, which are stopped and measured as one."""
+
+import multiprocessing
+import sys
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+
+from prometheus_client import CollectorRegistry, Metric
+from prometheus_client.registry import Collector
+
+from rulecast_stream.core.errors import RulecastError
+from rulecast_stream.runtime.metrics import GAUGE_MERGES, PROGRESS, ProcessMetrics
+from rulecast_stream.runtime.stop import StopFlag
+
+# Given its number, its registry and its stop, a worker runs until that stop is requested.
+Work = Callable[[int, CollectorRegistry, StopFlag], None]
+
+_ANSWER_SECONDS = 2
+
+
+class WorkerPool(Collector):
+    def __init__(self, work: Work, count: int) -> None:
+        # A Kafka client does not survive a fork.
+        context = multiprocessing.get_context("spawn")
+        pipes = [context.Pipe() for _ in range(count)]
+        self._pipes = [ours for ours, _ in pipes]
+        starting = CollectorRegistry()
+        ProcessMetrics(starting)  # A worker that is still starting is alive, and not ready.
+        self._latest = [list(starting.collect()) for _ in pipes]
+        self._awaited: set[int] = set()
+        self._lock = threading.Lock()
+        self._failures = context.SimpleQueue()
+        self._processes = [
+            context.Process(target=_run, args=(work, number, theirs, self._failures.put))
+            for number, (_, theirs) in enumerate(pipes)
+        ]
+        for process, (_, theirs) in zip(self._processes, pipes, strict=True):
+            process.start()
+            theirs.close()
+
+    def join(self, stop: StopFlag) -> None:
+        """Wait for a stop or for any worker's end, then stop them all."""
+        sentinels = [process.sentinel for process in self._processes]
+        while not stop.requested and not wait(sentinels, 0.05):
+            pass
+        ended_early = [] if stop.requested else wait(sentinels, 0)
+        with self._lock:
+            for pipe in self._pipes:
+                pipe.close()
+        for process in self._processes:
+            process.join()
+        if not self._failures.empty():
+            raise RulecastError(self._failures.get())
+        for number, process in enumerate(self._processes):
+            if process.sentinel in ended_early and process.exitcode:
+                raise RulecastError(f"worker {number} ended with status {process.exitcode}")
+
+    def collect(self) -> Iterator[Metric]:
+        """A worker that does not answer counts with its last figures, so no counter falls."""
+        with self._lock:
+            for number in set(range(len(self._pipes))) - self._awaited:
+                with suppress(OSError):
+                    self._pipes[number].send(None)
+                    self._awaited.add(number)
+            deadline = time.monotonic() + _ANSWER_SECONDS
+            for number in sorted(self._awaited):
+                with suppress(OSError, EOFError):
+                    if self._pipes[number].poll(max(deadline - time.monotonic(), 0)):
+                        metrics = self._pipes[number].recv()
+                        self._awaited.remove(number)
+                        if any(metric.name == PROGRESS for metric in metrics):
+                            self._latest[number] = metrics
+            return _merged(self._latest)
+
+
+def _run(work: Work, number: int, parent: Connection, report: Callable[[str], None]) -> None:
+    stop, registry = StopFlag.on_signals(), CollectorRegistry()
+
+    def answer() -> None:
+        """The pipe closes when the parent stops, and also when it is killed."""
+        with suppress(OSError, EOFError):
+            while True:
+                parent.recv()
+                parent.send(list(registry.collect()))
+        stop.request()
+
+    threading.Thread(target=answer, daemon=True).start()
+    try:
+        work(number, registry, stop)
+    except (RulecastError, OSError) as error:
+        report(str(error))
+        sys.exit(1)
+
+
+def _merged(workers: list[list[Metric]]) -> Iterator[Metric]:
+    by_name: dict[str, list[Metric]] = defaultdict(list)
+    for metric in (metric for metrics in workers for metric in metrics):
+        by_name[metric.name].append(metric)
+    for name, metrics in by_name.items():
+        values = defaultdict(list)
+        for sample in (sample for metric in metrics for sample in metric.samples):
+            values[sample.name, tuple(sample.labels.items())].append(sample.value)
+        merged = Metric(name, metrics[0].documentation, metrics[0].type)
+        merge = GAUGE_MERGES.get(name, max if merged.type == "gauge" else sum)
+        for (sample_name, labels), parts in values.items():
+            merged.add_sample(sample_name, dict(labels), merge(parts))
+        yield merged

@@ -1,0 +1,1 @@
+"""The online processes. Each is a handler of the consume loop."""

@@ -1,0 +1,83 @@
+"""Running a service as a process."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from prometheus_client import CollectorRegistry, ProcessCollector
+
+from rulecast_stream.config.settings import Settings
+from rulecast_stream.kafka.clients import Clients
+from rulecast_stream.kafka.cluster import Cluster
+from rulecast_stream.runtime.http_server import serve_http
+from rulecast_stream.runtime.logs import start_logging
+from rulecast_stream.runtime.memory import reuse_freed_memory
+from rulecast_stream.runtime.stop import StopFlag, Stopped
+from rulecast_stream.runtime.workers import WorkerPool
+
+log = logging.getLogger(__name__)
+
+
+_USUAL_PORTS = {"scorer": 9464, "archiver": 9465, "trainer": 9466, "watcher": 9467}
+# The trainer shows progress only between the stages of a run.
+_STALL_SECONDS = {"trainer": 3600}
+_USUAL_STALL_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class ProcessContext:
+    """What a service is given."""
+
+    role: str
+    settings: Settings
+    registry: CollectorRegistry
+    stop: StopFlag
+    worker: int = 0
+
+    def connect(self, *topics: str) -> tuple[Clients, Cluster]:
+        """Wait for Kafka, which may be starting too, and make sure of these topics."""
+        clients = Clients(self.settings, self.role)
+        cluster = Cluster(clients, self.settings.startup_timeout.total_seconds(), self.stop)
+        cluster.require([self.settings.control_topic, *topics])
+        return clients, cluster
+
+
+Service = Callable[[ProcessContext], None]
+
+
+def run_process(
+    role: str, service: Service, settings: Settings, stop: StopFlag, workers: int = 1
+) -> None:
+    """Run until `stop` is requested. With several workers, `service` must pickle."""
+    start_logging(process=role)
+    registry = CollectorRegistry()
+    stall_seconds = _STALL_SECONDS.get(role, _USUAL_STALL_SECONDS)
+    with serve_http(registry, settings.metrics, _USUAL_PORTS[role], stall_seconds):
+        if workers == 1:
+            _serve(service, ProcessContext(role, settings, registry, stop))
+        else:
+            pool = WorkerPool(partial(_work, role, service, settings), workers)
+            registry.register(pool)
+            pool.join(stop)
+    log.info("Stopped")
+
+
+def _work(
+    role: str,
+    service: Service,
+    settings: Settings,
+    worker: int,
+    registry: CollectorRegistry,
+    stop: StopFlag,
+) -> None:
+    start_logging(process=role, worker=worker)
+    _serve(service, ProcessContext(role, settings, registry, stop, worker))
+
+
+def _serve(service: Service, process: ProcessContext) -> None:
+    reuse_freed_memory()
+    ProcessCollector(registry=process.registry)
+    with suppress(Stopped):
+        service(process)

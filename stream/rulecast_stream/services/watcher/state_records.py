@@ -1,0 +1,117 @@
+"""The records of the state topic. Each replaces the one before it, so repeating one is harmless."""
+
+from typing import Any, ClassVar, Literal, NamedTuple
+
+from pydantic import BaseModel
+
+from rulecast_stream.detectors.bands.state import DetectorState
+from rulecast_stream.kafka.messages import Partition
+from rulecast_stream.windows.totals import Totals
+
+
+class StateRecord(BaseModel):
+    """Its key on the topic is `kind/name`."""
+
+    kind: ClassVar[str]
+    format: Literal[1] = 1
+
+    @property
+    def name(self) -> str:
+        raise NotImplementedError
+
+    def replaces(self, other: Any) -> bool:
+        """False for the word of a watcher that was frozen, and woke after it was replaced."""
+        return True
+
+
+class PartitionRecord(StateRecord):
+    """It accounts for every event of a partition before `next_offset`."""
+
+    topic: str
+    partition: int
+    topic_id: str = ""  # Offsets mean nothing in a topic that was created anew.
+    next_offset: int = 0
+
+    @property
+    def source(self) -> Partition:
+        return Partition(self.topic, self.partition)
+
+
+class PartialTotals(PartitionRecord):
+    """What one partition has added to one window so far."""
+
+    kind = "part"
+    series_id: str
+    start_ms: int
+    events: int = 0
+    totals: dict[str, Totals] = {}
+    is_cut: bool = False  # There were too many keys, so those that are not listed are unknown.
+
+    @property
+    def name(self) -> str:
+        return f"{self.series_id}/{self.start_ms}/{self.topic}/{self.partition}"
+
+    def replaces(self, other: "PartialTotals") -> bool:
+        return self.events >= other.events
+
+
+class CountingStart(NamedTuple):
+    began_ms: int  # The event time at which counting began.
+    whole_from_ms: int  # Events before this may have been missed.
+
+
+class Outage(NamedTuple):
+    from_ms: int
+    until_ms: int
+
+
+class Checkpoint(PartitionRecord):
+    """How far a partition has come. It follows the parts that it vouches for."""
+
+    kind = "mark"
+    clock_ms: int | None = None
+    starts: dict[str, CountingStart] = {}  # By the id of each series that is being counted.
+    outages: list[Outage] = []
+
+    @property
+    def name(self) -> str:
+        return f"{self.topic}/{self.partition}"
+
+
+class ClosedWindows(StateRecord):
+    """A series' windows before `next_ms` are closed."""
+
+    kind = "frontier"
+    series_id: str
+    next_ms: int
+
+    @property
+    def name(self) -> str:
+        return self.series_id
+
+    def replaces(self, other: "ClosedWindows") -> bool:
+        return self.next_ms >= other.next_ms
+
+
+class DetectorSnapshot(StateRecord):
+    """What the judge of one key knows."""
+
+    kind = "memory"
+    series: str
+    key: str
+    state: DetectorState
+    opening: dict[str, Any] | None = None  # The alert of the open incident.
+    # Alerts are written here before they are sent, so a successor repeats them and makes no others.
+    unsent: list[dict[str, Any]] = []
+
+    @property
+    def name(self) -> str:
+        return f"{self.series}/{self.key}"
+
+    def replaces(self, other: "DetectorSnapshot") -> bool:
+        return self.state.last_ms >= other.state.last_ms
+
+
+KINDS: dict[str, type[StateRecord]] = {
+    each.kind: each for each in (PartialTotals, Checkpoint, ClosedWindows, DetectorSnapshot)
+}

@@ -1,0 +1,1 @@
+"""Listing, reading and creating files, on a disk or on S3."""

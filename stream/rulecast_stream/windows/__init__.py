@@ -1,0 +1,1 @@
+"""Aggregating events into mergeable totals by time window and key."""

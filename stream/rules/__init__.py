@@ -1,1 +1,0 @@
-"""The pure core: rule documents, decoding, evaluation and explanation."""

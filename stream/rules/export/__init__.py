@@ -1,1 +1,0 @@
-"""A rule document as source code that gives the same verdicts."""

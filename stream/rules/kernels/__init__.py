@@ -1,1 +1,0 @@
-"""The Numba kernels under the scanner, the columns and the evaluator."""

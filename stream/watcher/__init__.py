@@ -1,1 +1,0 @@
-"""The watcher: it adds events up by window, and judges closed windows against their bands."""

@@ -1,0 +1,193 @@
+import json
+import os
+import shutil
+import subprocess
+from html.parser import HTMLParser
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from typer.testing import CliRunner
+
+from rulecast import InvalidData, InvalidSettings
+from rulecast.cli.app import app
+
+START = 1_800_057_600  # A midnight, in seconds.
+
+
+def rule(name, field, operator, value, **more):
+    return {"id": name, "and": [{"field": field, "operator": operator, "value": value}], **more}
+
+
+RULES = {"or": [rule("slow", "ms", ">=", 90), rule("slowest", "ms", ">=", 98)]}
+# Over four days, each of 100 latencies comes once a day. The top 5 and the lowest are anomalies.
+EVENTS = [
+    {"time": START + n * 864, "ms": n % 100, "bad": int(n % 100 >= 95 or n % 100 == 0)}
+    for n in range(400)
+]
+
+
+@pytest.fixture
+def backtest(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*options, events=EVENTS, rules=RULES):
+        (tmp_path / "rules.json").write_text(json.dumps(rules))
+        if isinstance(events, pa.Table):
+            pq.write_table(events, tmp_path / "events")
+        else:
+            (tmp_path / "events").write_text("\n".join(map(json.dumps, events)))
+        arguments = ["backtest", "rules.json", "events", *options]
+        result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+        return json.loads(result.stdout) if "--json" in options else result
+
+    return run
+
+
+def test_alerts_are_counted_by_day_and_by_rule(backtest):
+    found = backtest("--json")
+    assert (found["events"], found["alerts"], found["time_field"]) == (400, 40, "time")
+    assert found["alerts_per_day"] == pytest.approx(10, rel=0.01)
+    assert [(day["events"], day["alerts"]) for day in found["days"]] == [(100, 10)] * 4
+    hits = [(each["id"], each["hits"], each["alone"]) for each in found["rules"]]
+    assert hits == [("slow", 40, 32), ("slowest", 8, 0)]
+    assert "ms is 90" in found["examples"][0]["reason"]
+
+
+def test_the_figures_add_up_over_many_batches(backtest):
+    numbers = range(300_000)
+    times = pa.array([START + n for n in numbers], pa.timestamp("s"))
+    table = pa.table({"ts": times, "ms": [n % 100 for n in numbers]})
+    found = backtest("--json", "--report=r.html", events=table)
+    assert [day["alerts"] for day in found["days"]] == [8640, 8640, 8640, 4080]
+    assert [each["hits"] for each in found["rules"]] == [30_000, 6000]
+
+
+def test_an_event_from_a_wrong_clock_does_not_dilute_the_daily_rate(backtest):
+    events = [{"time": "1999-12-31T23:59:59Z", "ms": 0}, *EVENTS]
+    assert backtest("--json", events=events)["alerts_per_day"] == pytest.approx(10, rel=0.01)
+
+
+def test_a_scorecard_rule_is_alone_where_its_points_were_needed(backtest):
+    scored = [rule("a", "ms", ">=", 50, points=6), rule("b", "ms", ">=", 90, points=4)]
+    scored += [rule("c", "ms", ">=", 95, points=4)]
+    rules = {
+        "scorecard": {"threshold": 10, "rules": scored},
+        "unless": [rule("u", "ms", "in", [99])],
+    }
+    found = backtest("--json", rules=rules)["rules"]
+    hits = [(each["id"], each["hits"], each["alone"]) for each in found]
+    assert hits == [("a", 36, 36), ("b", 36, 20), ("c", 16, 0), ("u", 4, None)]
+
+
+@pytest.mark.parametrize(
+    ("spelt", "options"),
+    [
+        ((0, 1), []),
+        ((False, True), []),
+        (("0.0", "1.0"), []),
+        (("Normal", "Attack"), []),
+        ((None, "fraud"), []),
+        ((1, -1), ["--anomalous=-1"]),
+        (("fine", "smurf"), ["--normal=fine"]),
+    ],
+)
+def test_precision_and_recall_are_measured_against_labels(backtest, spelt, options):
+    events = [each | {"bad": spelt[each["bad"]]} for each in EVENTS]
+    found = backtest("--json", "--label=bad", *options, events=events)
+    assert found["labels"]["precision"] == pytest.approx(5 / 10)
+    assert found["labels"]["recall"] == pytest.approx(5 / 6)
+    assert [each["precision"] for each in found["rules"]] == [0.5, 1]
+
+
+def test_recall_counts_only_the_events_in_scope(backtest):
+    rules = RULES | {"where": [{"field": "ms", "operator": ">", "value": 0}]}
+    assert backtest("--json", "--label=bad", rules=rules)["labels"]["recall"] == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--label=ms"], "could mean either"),
+        (["--label=nope"], "no event has the label 'nope'"),
+        (["--label=bad", "--anomalous=yes"], "is never 'yes'"),
+        (["--normal=0"], "need --label"),
+        (["--report=events"], "would overwrite an input"),
+        (["--report=no/r.html"], "its folder does not exist"),
+    ],
+)
+def test_doubtful_labels_and_bad_options_are_refused(backtest, options, cause):
+    with pytest.raises((InvalidData, InvalidSettings), match=cause):
+        backtest(*options)
+
+
+def test_data_with_none_of_the_rules_fields_gets_no_report(backtest, tmp_path):
+    with pytest.raises(InvalidData, match="none of the rules' fields"):
+        backtest("--report=r.html", events=[{"other": 1}])
+    assert not (tmp_path / "r.html").exists()
+
+
+def test_skipped_lines_are_on_the_page_and_in_the_status(backtest, tmp_path):
+    result = backtest("--report=r.html", events=[*EVENTS, "no event"])
+    assert "alerts per day  10" in result.stdout
+    assert "skipped 1 line" in (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert result.exit_code == 1
+
+
+@pytest.mark.parametrize(
+    "values",
+    [[], [1], [99], [99, 99], [1.7e308, -1.7e308, 5e-324, 99], [1e200], [1e18, 1e18 + 256], ["-"]],
+    ids=str,
+)
+def test_a_report_is_drawn_for_any_spread_of_values_and_times(backtest, tmp_path, values):
+    times = ["9999-12-31T23:59:59Z", "1970-01-01T00:00:00Z", None, "2027-01-01"]
+    events = [{"ms": value, "time": time} for value, time in zip(values, times, strict=False)]
+    assert backtest("--report=r.html", "--time-field=time", events=events).exit_code == 0
+    page = (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert "Rules by hits" in page
+    assert '"nan"' not in page and '"inf"' not in page
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.attributes, self.text = [], set(), ""
+        self.feed(html)
+
+    def handle_starttag(self, name, attributes):
+        self.tags.append(name)
+        self.attributes |= {key for key, _ in attributes}
+
+    def handle_data(self, text):
+        self.text += text
+
+
+def test_hostile_text_stays_text_in_a_browser_and_secrets_stay_out(backtest, tmp_path):
+    browser = shutil.which("chromium") or shutil.which("google-chrome")
+    if not browser:
+        pytest.skip("needs Chromium")
+    attacks = [
+        "</title></svg><script>document.body.remove()</script>",
+        "\"'><img src=x onerror=document.body.remove()>",
+        "</style></td><iframe srcdoc=x><!--\x1b[2J",
+    ]
+    field = attacks[1]
+    events = [
+        each | {field: attacks[each["ms"] % 3], "password": "hunter2", "o": {"token": "hunter3"}}
+        for each in EVENTS
+    ]
+    hostile = [rule(attacks[0], field, "in", attacks), rule("leak", "password", "in", ["hunter2"])]
+    (tmp_path / "rulecast.toml").write_text('include_fields = ["o", "password"]')
+    result = backtest("--report=r.html", events=events, rules={"model": attacks[0], "or": hostile})
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync --dump-dom "
+    flags += "--disable-background-networking --disable-component-update"
+    flags += " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    place = [f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "r.html").as_uri()]
+    loaded = subprocess.run([browser, *flags.split(), *place], capture_output=True, timeout=120)
+    page = Page(loaded.stdout.decode())
+    assert page.tags.count("svg") == 2
+    assert not {"script", "img", "iframe", "link", "a"} & set(page.tags)
+    assert not {"onerror", "src", "href", "srcdoc"} & page.attributes
+    assert all(attack[:30] in page.text for attack in attacks)
+    assert "hunter" not in (tmp_path / "r.html").read_text(encoding="utf-8") + result.output
+    assert "\x1b" not in result.output

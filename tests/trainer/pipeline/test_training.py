@@ -1,0 +1,147 @@
+import re
+
+import numpy as np
+import orjson
+import pyarrow as pa
+import pytest
+
+from benchmarks.datasets import steady_traffic
+from rulecast.ruleset import RuleSet
+from rulecast_stream.config.training import TrainingOptions
+from rulecast_stream.core.errors import InvalidData, InvalidSettings
+from rulecast_stream.datasets.source import open_data
+from rulecast_trainer.pipeline.budget import TooLittleData
+from rulecast_trainer.pipeline.training import train_model
+from tests.support.agreement import agreement_on
+
+RATE = 0.04
+TRAFFIC = steady_traffic(5000, seed=0)
+LATER = steady_traffic(20_000, seed=1, first=5000)
+
+
+def train(table, *, previous=None, topics=None, **options):
+    options = TrainingOptions(**{"alert_rate": RATE} | options)
+    return train_model(open_data(table), options, previous=previous, topics=topics)
+
+
+@pytest.fixture(scope="module")
+def trained():
+    return train(TRAFFIC, topics=["requests"])
+
+
+def test_later_traffic_keeps_to_the_budget_with_ids_and_times_present(trained):
+    assert RATE / 1.5 < RuleSet(trained.document).flags(LATER).mean() < RATE * 1.5
+    assert {"seq", "request_id", "time"}.isdisjoint(trained.document.fields)
+
+
+def test_the_reported_figures_are_those_of_the_latest_rows(trained):
+    latest, report = TRAFFIC[4000:], trained.report
+    again = agreement_on(latest, trained.teacher_file[1], trained.document)
+    assert (report["rows"], report["held_out"], report["held_out_rows"]) == (5000, "latest", 1000)
+    assert report["alert_rate"] == RuleSet(trained.document).flags(latest).mean()
+    assert report["fidelity"] == again.fidelity == trained.document.about["fidelity"]
+    assert report["fidelity"]["f1"] > 0.8
+    assert orjson.loads(orjson.dumps(report)) == report
+
+
+def test_the_summary_says_what_was_left_out_and_why(trained):
+    summary = trained.summary()
+    assert "seq, request_id (an identifier)" in summary
+    assert "time (a timestamp)" in summary
+    assert re.search(r"precision \S+ recall \S+ F1 \S+ against.*\n.*for flagging nothing", summary)
+
+
+def test_the_document_names_its_version_and_topics(trained):
+    assert re.fullmatch(r"\d{8}T\d{6}Z-[0-9a-f]{6}", trained.document.version)
+    assert trained.document.topics == ("requests",)
+
+
+def test_a_far_value_is_flagged_and_explained(trained):
+    event = {"method": "GET", "status": 200, "bytes": 900, "amount": 2_000_000, "items": 3}
+    reason = RuleSet(trained.document).check(event)["reason"]
+    assert re.match(r"amount is 2000000 \(above \d+; usually [\d.]+ to \d+\)", reason)
+
+
+def test_guards_count_in_the_alert_rate_and_not_in_fidelity(trained):
+    place = LATER.column_names.index("region")
+    moved = LATER.set_column(place, "region", pa.repeat("mars", len(LATER)))
+    agreement = agreement_on(moved, trained.teacher_file[1], trained.document)
+    assert agreement.alert_rate == 1
+    assert agreement.by_rules < agreement.rows
+
+
+def test_events_with_none_of_the_fields_set_off_nothing(trained):
+    assert RuleSet(trained.document).check({"other": 1}) is None
+
+
+@pytest.mark.parametrize("form", ["dnf", "scorecard"])
+def test_the_same_data_and_seed_give_the_same_rules_and_ids(form):
+    first = train(TRAFFIC[:600], form=form)
+    second = train(TRAFFIC[:600], form=form, previous=first.document)
+    assert first.report["form"] == form
+    assert first.document.rules == second.document.rules
+    assert first.report["fidelity"] is None
+    assert "unmeasured" in first.summary()
+
+
+def test_secrets_and_rare_texts_are_nowhere_in_what_is_stored():
+    random = np.random.default_rng(0)
+    users = random.permutation(["common"] * 990 + ["alice"] * 10)
+    table = pa.table({"user": users, "password": ["hunter2", "swordfish"] * 500})
+    trained = train(table := table.append_column("n", [random.normal(size=1000)]))
+    stored = trained.document.to_json() + orjson.dumps(trained.report) + repr(trained).encode()
+    assert not re.search(b"alice|hunter2|swordfish", stored)
+    assert RuleSet(trained.document).flags(table)[users == "alice"].all()
+
+
+def test_where_limits_what_is_learned_and_stays_in_the_document():
+    where = [{"field": "region", "operator": "in", "value": ["eu"]}]
+    trained = train(TRAFFIC[:1500], where=where, exclude=["region"])
+    in_scope = np.equal(TRAFFIC["region"].to_pylist(), "eu")
+    flags = RuleSet(trained.document).flags(TRAFFIC)
+    assert trained.report["rows"] == in_scope[:1500].sum()
+    assert flags[in_scope].any() and not flags[~in_scope].any()
+
+
+def test_heavy_ties_flag_nothing_and_the_shortfall_is_reported():
+    trained = train(pa.table({"kind": ["a", "b", "b"] * 400}))
+    assert (trained.report["rules"], trained.report["lost_to_ties"]) == (0, 1)
+    assert "100% of the budget is unspent" in trained.summary()
+
+
+def test_a_change_in_the_latest_events_is_pointed_out(trained):
+    shifted = np.random.default_rng(0).normal(size=600) + 9 * (np.arange(600) >= 500)
+    summary = train(TRAFFIC[:600].select(["time"]).append_column("n", [shifted])).summary()
+    assert "the latest events are unlike the rest" in summary
+    assert "unlike the rest" not in trained.summary()
+
+
+def test_a_budget_too_small_for_the_sample_is_met_from_the_whole_window():
+    random = np.random.default_rng(0)
+    table, later = (
+        pa.table({"a": random.normal(size=rows), "b": random.pareto(1, rows)})
+        for rows in (100_000, 500_000)
+    )
+    trained = train(table, alert_rate=0.001, max_rows=1000, form="dnf")
+    rules = RuleSet(trained.document)
+    assert trained.report["held_out_rows"] == pytest.approx(20_000, rel=0.05)
+    assert 0.001 / 1.5 < rules.flags(later).mean() < 0.001 * 1.5
+    guards = tuple(rule for rule in rules.document.any_of if rule.id.startswith("guard-"))
+    assert not RuleSet(rules.document.model_copy(update={"any_of": guards})).flags(table).any()
+
+
+def test_too_little_data_gives_no_rules():
+    with pytest.raises(TooLittleData, match=r"100 events.*needs 200"):
+        train(TRAFFIC[:100])
+
+
+def test_data_with_nothing_to_learn_says_why():
+    with pytest.raises(InvalidData, match=r"no field to learn from: seq \(an identifier\)"):
+        train(TRAFFIC.select(["seq"]))
+
+
+def test_a_field_that_no_event_has_is_a_note_unless_typos_are_refused():
+    table, options = pa.table({"label": [0, 1] * 200}), {"alert_rate": RATE, "exclude": ["labl"]}
+    assert "did you mean 'label'" in train(table, **options).summary()
+    with pytest.raises(InvalidSettings, match="exclude names 'labl'"):
+        train_model(open_data(table), TrainingOptions(**options), refuse_typos=True)

@@ -1,1 +1,0 @@
-"""The offline side: reading data and learning rules from it."""

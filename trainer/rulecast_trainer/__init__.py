@@ -1,0 +1,1 @@
+"""Everything that learns: rules, bands, their evaluation and their release."""

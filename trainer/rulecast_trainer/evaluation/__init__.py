@@ -1,0 +1,1 @@
+"""Applying rules and bands to stored events: file scoring, backtests and fidelity."""

@@ -1,0 +1,1 @@
+"""What bands would have flagged in the past of a series, as CSV, text and a plot."""

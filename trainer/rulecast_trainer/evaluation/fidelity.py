@@ -1,0 +1,148 @@
+"""How well a document's rules agree with their teacher."""
+
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
+
+import numpy as np
+
+from rulecast_stream.columns.columns import Columns, Floats, Mask
+from rulecast_stream.datasets.batch import EventBatch
+from rulecast_stream.datasets.projection import Period, Projection
+from rulecast_stream.datasets.scans.jobs import Steps, scanned
+from rulecast_stream.datasets.scope import CountJob, Scope
+from rulecast_stream.rules.document import GUARD_PREFIX, Document
+from rulecast_stream.rules.evaluator import Evaluator
+from rulecast_trainer.teachers.teacher import Teacher
+
+MIN_ANOMALIES_TO_MEASURE = 30
+NEAR_CUT = 0.05  # The paper's margin, on a forest's scale of 0 to 1.
+
+_BLOCK_ROWS = 8192
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Counts of events. Only `alerts` takes the guard rules into account."""
+
+    rows: int = 0
+    alerts: int = 0
+    by_teacher: int = 0
+    by_rules: int = 0
+    by_both: int = 0
+    disagreements_near_cut: int = 0
+    anomalies_near_cut: int = 0
+
+    @classmethod
+    def of(cls, scores: Floats, cut: float, by_rules: Mask, alerts: Mask) -> Self:
+        by_teacher, near = scores > cut, np.abs(scores - cut) <= NEAR_CUT
+        masks = alerts, by_teacher, by_rules, by_teacher & by_rules
+        near_masks = near & (by_teacher != by_rules), near & by_teacher
+        return cls(len(scores), *(int(mask.sum()) for mask in (*masks, *near_masks)))
+
+    def __add__(self, other: "Agreement") -> "Agreement":
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Agreement(*(mine + theirs for mine, theirs in pairs))
+
+    @property
+    def alert_rate(self) -> float:
+        return self.alerts / max(self.rows, 1)
+
+    @property
+    def f1(self) -> float:
+        return 2 * self.by_both / max(self.by_teacher + self.by_rules, 1)
+
+    @property
+    def fidelity(self) -> dict[str, float] | None:
+        """Precision, recall and F1; None where the teacher flagged too few events to tell."""
+        if self.by_teacher < MIN_ANOMALIES_TO_MEASURE:
+            return None
+        precision, recall = self.by_both / max(self.by_rules, 1), self.by_both / self.by_teacher
+        figures = {"precision": precision, "recall": recall, "f1": self.f1}
+        return {name: round(figure, 4) for name, figure in figures.items()}
+
+    @property
+    def near_cut(self) -> dict[str, float | None]:
+        """The share of disagreements near the cut, and that share for rules that flag nothing."""
+        disagreements = self.by_teacher + self.by_rules - 2 * self.by_both
+        return {
+            "rules": _share(self.disagreements_near_cut, disagreements),
+            "flagging_nothing": _share(self.anomalies_near_cut, self.by_teacher),
+        }
+
+
+class AgreementCounter:
+    """Judges events with a document, with and without its guards."""
+
+    def __init__(self, document: Document) -> None:
+        learned = tuple(rule for rule in document.any_of if not rule.id.startswith(GUARD_PREFIX))
+        self._whole = Evaluator(document)
+        self._learned = Evaluator(document.model_copy(update={"any_of": learned}))
+
+    def agreement(self, columns: Columns, scores: Floats, cut: float) -> Agreement:
+        """Over the rows that meet the document's `where`."""
+        total = Agreement()
+        for rows in np.array_split(np.arange(columns.rows), columns.rows // _BLOCK_ROWS + 1):
+            block = columns.take(rows, self._whole.fields)
+            whole, learned = self._whole.evaluate(block), self._learned.evaluate(block)
+            inside = whole.in_scope
+            flags = learned.flagged[inside], whole.flagged[inside]
+            total += Agreement.of(scores[rows][inside], cut, *flags)
+        return total
+
+
+class RowSelector(Protocol):
+    @property
+    def needs(self) -> Projection: ...
+    def rows(self, batch: EventBatch) -> Mask: ...
+
+
+class AgreementJob:
+    """A `Job` that puts the chosen events to both the teacher and the rules."""
+
+    def __init__(self, teacher: Teacher, document: Document, choice: RowSelector) -> None:
+        self._teacher, self._comparison, self._choice = teacher, AgreementCounter(document), choice
+        self._fields = [*teacher.fields, *document.fields]
+        self.needs = replace(choice.needs, also=self._fields)
+
+    def start(self) -> Agreement:
+        return Agreement()
+
+    def add(self, total: Agreement, batch: EventBatch) -> Agreement:
+        teacher = self._teacher
+        for _, columns in batch.blocks(np.flatnonzero(self._choice.rows(batch)), self._fields):
+            total += self._comparison.agreement(columns, teacher.score(columns), teacher.cut)
+        return total
+
+    def merge(self, earlier: Agreement, later: Agreement) -> Agreement:
+        return earlier + later
+
+
+@dataclass(frozen=True)
+class _RandomShare:
+    scope: Scope
+    share: float
+
+    @property
+    def needs(self) -> Projection:
+        return self.scope.needs
+
+    def rows(self, batch: EventBatch) -> Mask:
+        return self.scope.rows(batch) & (batch.random_keys(0, "fidelity") < self.share)
+
+
+def measure_agreement(
+    teacher: Teacher, document: Document, period: Period, rate: float
+) -> Steps[Agreement]:
+    """Over the period's events in the rules' scope, or an ample sample for a budget of `rate`."""
+    scope = Scope(document.where, document.topics, period)
+    count = yield from scanned(CountJob(scope))
+    share = AMPLE_ANOMALIES / max(rate * count.rows, 1)
+    return (yield from scanned(AgreementJob(teacher, document, _RandomShare(scope, share))))
+
+
+def _share(part: int, whole: int) -> float | None:
+    return round(part / whole, 4) if whole else None
+
+
+# A pass that asks the teacher reads enough events to expect this many, and no more.
+AMPLE_ANOMALIES = 1000

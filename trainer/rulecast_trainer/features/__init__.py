@@ -1,0 +1,1 @@
+"""Features: which fields to learn from, and how each is encoded as a number."""

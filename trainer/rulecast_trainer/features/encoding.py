@@ -1,0 +1,129 @@
+"""A field as one ordered number for each event, and a range of that number as conditions.
+
+Where training never saw a field missing, it has no opinion on that. `lenient` then decides
+whether a missing value meets the conditions.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import BaseModel
+
+from rulecast_stream.columns.columns import Columns, Floats
+from rulecast_stream.columns.values import as_text
+from rulecast_stream.rules.reasons import plain_number
+from rulecast_trainer.features.field_sample import MIN_ROWS_TO_QUOTE, FieldSample, Value
+from rulecast_trainer.features.rounding import round_down
+from rulecast_trainer.students.training_set import Bound
+
+MISSING = -math.inf
+MAX_CATEGORY_VALUES = 200
+
+ConditionJson = dict[str, Any]
+# Why some rows had no value: the field was absent, or held something else, such as "-".
+Gaps = Literal["none", "absent", "unreadable"]
+
+
+class NumericFeature(BaseModel, frozen=True):
+    """A field's number, or its length."""
+
+    reading: Literal["number", "length"]
+    field: str
+    gaps: Gaps
+    floor: float  # No value seen is below it.
+
+    @classmethod
+    def of(cls, seen: FieldSample, reading: Literal["number", "length"]) -> "NumericFeature":
+        values = seen.numbers if reading == "number" else seen.lengths
+        floor = round_down(float(values.min(initial=0)), digits=1)
+        return cls(reading=reading, field=seen.field, gaps=_gaps(seen, len(values)), floor=floor)
+
+    def read(self, columns: Columns) -> Floats:
+        read = columns.as_numbers if self.reading == "number" else columns.as_lengths
+        values = read(self.field)
+        return np.fmax(values, MISSING, out=values)  # It passes over NaN.
+
+    def conditions(self, bound: Bound, *, lenient: bool) -> list[ConditionJson]:
+        if bound.at_most == MISSING:
+            if self.gaps == "unreadable":
+                return [self.compare("<", self.floor, or_missing=True)]
+            return [{"field": self.field, "operator": "missing"}]
+        if bound.above == MISSING and bound.at_most is None:
+            if self.gaps == "unreadable":
+                return [self.compare(">=", self.floor)]
+            return [{"field": self.field, "operator": "present"}]
+        or_missing = lenient if self.gaps == "none" else bound.above is None
+        return [
+            self.compare(operator, limit, or_missing=or_missing)
+            for operator, limit in ((">", bound.above), ("<=", bound.at_most))
+            if limit is not None and limit != MISSING
+        ]
+
+    def compare(self, operator: str, limit: float, *, or_missing: bool = False) -> ConditionJson:
+        return {
+            "field": self.field,
+            "of": "length" if self.reading == "length" else None,
+            "operator": operator,
+            "value": plain_number(float(limit)),
+            "or_missing": or_missing,
+        }
+
+
+class CategoricalFeature(BaseModel, frozen=True):
+    """A field's text, as its rank by rarity. The values too rare to name share one rank."""
+
+    reading: Literal["category"] = "category"
+    field: str
+    gaps: Gaps
+    values: tuple[Value, ...]
+    ranks: tuple[int, ...]  # Of each value, then of all other text, then of no text.
+
+    @classmethod
+    def of(cls, seen: FieldSample) -> "CategoricalFeature":
+        named = seen.quotable(MAX_CATEGORY_VALUES)
+        with_text = int(seen.counts.sum())
+        # However many rows the unnamed values have together, each is rarer than any named one.
+        counts = [*seen.counts[list(named)], MIN_ROWS_TO_QUOTE - 0.5, seen.columns.rows - with_text]
+        ranks = np.argsort(np.argsort(np.negative(counts), kind="stable")).tolist()
+        gaps = _gaps(seen, with_text)
+        return cls(field=seen.field, gaps=gaps, values=tuple(named.values()), ranks=ranks)
+
+    def read(self, columns: Columns) -> Floats:
+        texts = columns.as_texts(self.field)
+        named = pa.array([as_text(value) for value in self.values], pa.large_string())
+        places = pc.index_in(texts, named).fill_null(len(named)).to_numpy()
+        ranks: Floats = np.array(self.ranks, np.float64)[places]
+        no_text = texts.is_null().to_numpy(zero_copy_only=False)
+        ranks[no_text] = MISSING if self.gaps == "none" else self.ranks[-1]
+        return ranks
+
+    def conditions(self, bound: Bound, *, lenient: bool) -> list[ConditionJson]:
+        ranks = np.array(self.ranks, np.float64)[:, None]
+        *inside, others, no_text = Bound(0, bound.above, bound.at_most).holds(ranks).tolist()
+        or_missing = lenient if self.gaps == "none" else no_text
+        listed = [value for value, held in zip(self.values, inside, strict=True) if held != others]
+        if not listed and self.gaps == "absent" and others != or_missing:
+            return [{"field": self.field, "operator": "present" if others else "missing"}]
+        operator = "not in" if others else "in"
+        written = {"field": self.field, "operator": operator, "value": sorted(listed)}
+        return [written | {"or_missing": or_missing}]
+
+
+Feature = NumericFeature | CategoricalFeature
+
+
+def encode(features: Sequence[Feature], columns: Columns) -> Floats:
+    by_feature = np.empty((len(features), columns.rows))
+    for values, feature in zip(by_feature, features, strict=True):
+        values[:] = feature.read(columns)
+    return np.ascontiguousarray(by_feature.T)
+
+
+def _gaps(seen: FieldSample, readable: int) -> Gaps:
+    if readable == seen.columns.rows:
+        return "none"
+    return "absent" if readable == seen.count else "unreadable"

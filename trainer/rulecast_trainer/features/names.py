@@ -1,0 +1,36 @@
+"""The field names that a user gives in `fields`, `include` and `exclude`."""
+
+from collections.abc import Collection, Sequence
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+
+from rulecast_stream.config.training import TrainingOptions
+from rulecast_stream.core.errors import InvalidSettings
+
+
+def is_named(field: str, names: Sequence[str]) -> bool:
+    """A name covers the fields under it, and may hold `*`."""
+    return any(
+        field == name
+        or field.startswith(name + ".")
+        or ("*" in name and fnmatchcase(field, name.replace("[", "[[]")))
+        for name in names
+    )
+
+
+def unknown_names(
+    options: TrainingOptions, kept: Collection[str], others: Collection[str], *, refuse_typos: bool
+) -> list[str]:
+    """A note on each name that covers no field of the data."""
+    notes = []
+    for option in ("fields", "include", "exclude"):
+        for name in getattr(options, option):
+            if any(is_named(field, [name]) for field in (*kept, *others)):
+                continue
+            meant = {field.lower(): field for field in (others if option == "fields" else kept)}
+            close = get_close_matches(name.lower(), meant, n=1, cutoff=0.8)
+            hint = f"; did you mean {meant[close[0]]!r}?" if close else ""
+            notes.append(f"{option} names {name!r}, which no event has{hint}")
+            if close and refuse_typos:
+                raise InvalidSettings(notes[-1])
+    return notes

@@ -1,0 +1,1 @@
+"""Learning bands from the history of a series."""

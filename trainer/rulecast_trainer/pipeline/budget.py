@@ -1,0 +1,72 @@
+"""The alert budget: what it means as a rate, how much data it takes, and where it cuts."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulecast_stream.config.training import DEFAULT_ALERT_RATE, TrainingOptions
+from rulecast_stream.core.errors import InvalidSettings, RulecastError
+from rulecast_stream.core.text import pluralize
+from rulecast_stream.core.time import DAY_MS
+
+MIN_ROWS = 200
+# With fewer, the rate on later events is mostly chance.
+MIN_ANOMALIES = 5
+MAX_RATE = 0.25  # For a budget given in alerts per day.
+
+
+class TooLittleData(RulecastError):
+    """There are no rules until more events have arrived."""
+
+    def __init__(self, rows: int, needed: int, rate: float | None = None, scope: str = "") -> None:
+        super().__init__(rows, needed, rate, scope)
+        self.rows, self.needed, self._rate, self._scope = rows, needed, rate, scope
+
+    def __str__(self) -> str:
+        budget = f" at an alert rate of {percent(self._rate)}" if self._rate else ""
+        advice = "; give more, or allow more alerts" if self.rows >= MIN_ROWS else ""
+        return (
+            f"too little data: {pluralize(self.rows, 'event')}{self._scope}, "
+            f"and training{budget} needs {self.needed:,}{advice}"
+        )
+
+
+def target_rate(options: TrainingOptions, rows: int, span_ms: int | None) -> float:
+    """The budget as a share of events. Raises `TooLittleData` if `rows` cannot show it."""
+    scope = " within `where`" * bool(options.where) + " outside incidents" * bool(options.incidents)
+    if options.alerts_per_day is None:
+        rate = options.alert_rate or DEFAULT_ALERT_RATE
+    elif rows < MIN_ROWS:
+        raise TooLittleData(rows, MIN_ROWS, None, scope)
+    elif not span_ms:
+        raise InvalidSettings("alerts_per_day needs events with times; name their time field")
+    else:
+        rate = min(options.alerts_per_day * span_ms / DAY_MS / rows, MAX_RATE)
+    if rows < rows_needed(rate):
+        raise TooLittleData(rows, rows_needed(rate), rate, scope)
+    return rate
+
+
+def rows_needed(rate: float) -> int:
+    return max(MIN_ROWS, math.ceil(round(MIN_ANOMALIES / rate, 6)))
+
+
+class ScoreThreshold(NamedTuple):
+    score: float  # Rows above it are flagged, and rows tied with it are not.
+    lost_to_ties: float  # The share of the budget that this leaves unspent.
+
+    @classmethod
+    def at_rate(
+        cls, scores: NDArray[np.float64], rate: float, rows: int | None = None
+    ) -> "ScoreThreshold":
+        """`scores` may be only the highest of so many `rows`."""
+        budget = max(1, round((rows or len(scores)) * rate))
+        place = max(0, len(scores) - 1 - budget)
+        score = float(np.partition(scores, place)[place])
+        return cls(score, round(1 - int((scores > score).sum()) / budget, 4))
+
+
+def percent(share: float) -> str:
+    return f"{np.format_float_positional(share * 100, 3, fractional=False, trim='-')}%"

@@ -1,0 +1,168 @@
+"""What training found: as a report to store, as the document's `about`, and in words."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rulecast_stream.core.text import one_line, pluralize
+from rulecast_stream.core.time import DAY_MS, to_iso
+from rulecast_stream.rules.document import GUARD_PREFIX, Document
+from rulecast_stream.rules.reasons import plain_number
+from rulecast_trainer.evaluation.fidelity import MIN_ANOMALIES_TO_MEASURE, NEAR_CUT, Agreement
+from rulecast_trainer.features.selection import FeatureSelection
+from rulecast_trainer.pipeline.budget import ScoreThreshold, percent
+from rulecast_trainer.pipeline.window import TrainingWindow
+from rulecast_trainer.teachers.teacher import Model
+
+FORMAT = 1
+
+Report = dict[str, Any]
+
+_READINGS = {"number": "as numbers", "category": "as categories", "length": "by length"}
+_NAMES_SHOWN = 8
+_TIES_WORTH_TELLING = 0.02
+
+
+def build_report(
+    document: Document,
+    window: TrainingWindow,
+    selection: FeatureSelection,
+    teacher: Model,
+    agreement: Agreement,
+    rate: float,
+    cut: ScoreThreshold,
+    notes: Sequence[str],
+) -> Report:
+    learned = [rule for rule in document.rules if not rule.id.startswith(GUARD_PREFIX)]
+    per_day = window.span_ms and agreement.alert_rate * window.total_rows * DAY_MS / window.span_ms
+    return {
+        "format": FORMAT,
+        "model": document.model,
+        "version": document.version,
+        "rows": window.total_rows,
+        "sampled_rows": window.sampled_rows,
+        "first_ms": window.first_ms,
+        "last_ms": window.last_ms,
+        "time_field": window.time_field,
+        "features": {feature.field: feature.reading for feature in selection.features},
+        "left_out": window.left_out | selection.left_out,
+        "teacher": teacher.name,
+        "form": "scorecard" if document.scorecard else "dnf",
+        "rules": len(learned),
+        "conditions": sum(len(rule.conditions) for rule in learned),
+        "guards": len(document.rules) - len(learned),
+        "target_alert_rate": rate,
+        "lost_to_ties": cut.lost_to_ties,
+        "held_out": "latest" if window.has_times else "random",
+        "held_out_rows": agreement.rows,
+        "held_out_anomalies": agreement.by_teacher,
+        "alert_rate": agreement.alert_rate,
+        "alerts_per_day": per_day if window.has_times else None,
+        "fidelity": agreement.fidelity,
+        "near_cut": agreement.near_cut if teacher.is_forest and agreement.fidelity else None,
+        "notes": list(notes),
+    }
+
+
+def build_about(report: Report, usual: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "teacher": report["teacher"],
+        "rows": report["rows"],
+        "fidelity": report["fidelity"],
+        "near_cut": report["near_cut"],
+        "target_alert_rate": report["target_alert_rate"],
+        "expected_alert_rate": round(report["alert_rate"], 9),
+        "usual": usual,
+    }
+
+
+def summarize(report: Report) -> str:
+    sections = {
+        "Events": [_events(report)],
+        "Learned": group_fields({name: _READINGS[how] for name, how in report["features"].items()}),
+        "Left out": group_fields(report["left_out"]),
+        "Rules": [_size(report)],
+        "Alerts": _alerts(report),
+        "Fidelity": _fidelity(report),
+        "Note": report["notes"],
+    }
+    return "\n".join(
+        f"{'' if index else title:<10}{one_line(line)}"
+        for title, lines in sections.items()
+        for index, line in enumerate(lines)
+    )
+
+
+def group_fields(labels: Mapping[str, str]) -> list[str]:
+    groups: dict[str, list[str]] = {}
+    for name, label in labels.items():
+        groups.setdefault(label, []).append(name)
+    return [f"{_names(names)} ({label})" for label, names in groups.items()]
+
+
+def _names(names: list[str]) -> str:
+    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(names[:_NAMES_SHOWN]) + more
+
+
+def _events(report: Report) -> str:
+    words = f"{report['rows']:,}"
+    if report["first_ms"] is not None:
+        first, last = (to_iso(report[end])[:19] + "Z" for end in ("first_ms", "last_ms"))
+        words += f" from {first} to {last}"
+        words += f" (by {report['time_field']})" if report["time_field"] else ""
+    if report["sampled_rows"] < report["rows"]:
+        words += f", of which {report['sampled_rows']:,} were sampled"
+    return words
+
+
+def _size(report: Report) -> str:
+    form = "a DNF" if report["form"] == "dnf" else "a scorecard"
+    rules, conditions = (
+        pluralize(report["rules"], "rule"),
+        pluralize(report["conditions"], "condition"),
+    )
+    return f"{form} of {rules} with {conditions}, and {pluralize(report['guards'], 'guard')}"
+
+
+def _alerts(report: Report) -> list[str]:
+    rows = f"{report['held_out_rows']:,}"
+    held_out = f"the latest {rows}" if report["held_out"] == "latest" else f"{rows} random"
+    per_day = report["alerts_per_day"]
+    daily = f", about {plain_number(float(f'{per_day:.2g}')):,} a day" if per_day else ""
+    lines = [
+        f"{percent(report['alert_rate'])} of {held_out} events, held out{daily}; "
+        f"the budget is {percent(report['target_alert_rate'])}"
+    ]
+    expected, alerts = (
+        report[rate] * report["held_out_rows"] for rate in ("target_alert_rate", "alert_rate")
+    )
+    if report["held_out"] == "latest" and alerts > 2 * expected + 3 * expected**0.5 + 2:
+        lines.append(
+            f"that is {alerts / expected:.0f} times the budget, so the latest events are unlike "
+            "the rest: list them as an incident, or train again later"
+        )
+    if report["lost_to_ties"] >= _TIES_WORTH_TELLING:
+        lines.append(
+            f"{percent(report['lost_to_ties'])} of the budget is unspent, "
+            "because events tied at the teacher's cut go unflagged"
+        )
+    return lines
+
+
+def _fidelity(report: Report) -> list[str]:
+    anomalies, figures, near = report["held_out_anomalies"], report["fidelity"], report["near_cut"]
+    if figures is None:
+        return [
+            f"unmeasured: the teacher ({report['teacher']}) flagged "
+            f"{pluralize(anomalies, 'held-out event')}, and it takes {MIN_ANOMALIES_TO_MEASURE}"
+        ]
+    lines = [
+        "precision {precision:.2f}, recall {recall:.2f}, F1 {f1:.2f}".format(**figures)
+        + f" against the teacher ({report['teacher']}), which flagged {anomalies:,} held-out events"
+    ]
+    if near and near["rules"] is not None:
+        lines.append(
+            f"{near['rules']:.0%} of disagreements are within {NEAR_CUT} of the cut "
+            f"({near['flagging_nothing']:.0%} for flagging nothing)"
+        )
+    return lines

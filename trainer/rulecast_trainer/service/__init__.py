@@ -1,0 +1,1 @@
+"""The trainer as a process: its schedule, and retraining each model and series."""

@@ -1,0 +1,189 @@
+"""The trainer as a process: what is due, and keeping the control topic whole."""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import get_args
+
+from rulecast_stream.core.errors import BrokerError, OutputFailed, RulecastError, StorageError
+from rulecast_stream.datasets.engines.engine import open_engine
+from rulecast_stream.kafka.clients import Clients
+from rulecast_stream.kafka.cluster import Cluster
+from rulecast_stream.kafka.control.topic import ControlEntry
+from rulecast_stream.runtime.metrics import TrainerMetrics
+from rulecast_stream.runtime.startup_retry import retry_until_reachable
+from rulecast_stream.services.process import ProcessContext
+from rulecast_trainer.release.publisher import FAMILIES, Publisher
+from rulecast_trainer.release.registry import ModelRegistry
+from rulecast_trainer.release.status import SERIES_STATUS, Result, TrainingStatus
+from rulecast_trainer.service.band_retraining import BandRetrainer
+from rulecast_trainer.service.model_retraining import Candidate, ModelRetrainer
+from rulecast_trainer.service.rounds import TrainingRound
+
+log = logging.getLogger(__name__)
+
+_WATCH_SECONDS = 0.25
+_RESYNC_SECONDS = 2
+_LEVELS: dict[Result, int] = {"held": logging.WARNING, "failed": logging.ERROR}
+
+
+def run_trainer(process: ProcessContext, *, once: bool = False, take_over: bool = False) -> None:
+    """With `once`, raises unless every model passed the gate and every series has bands."""
+    metrics = TrainerMetrics(process.registry)
+    clients, cluster = process.connect()
+    with closing(Publisher(clients, cluster)) as publisher:
+        trainer = _Scheduler(process, clients, cluster, publisher, metrics, take_over)
+        if once:
+            trainer.restore()
+        else:
+            retry_until_reachable(trainer.restore, metrics, process.stop)
+        trainer.banding.sweep()
+        metrics.ready.set(1)
+        if once:
+            trainer.run_once()
+            return
+        while not process.stop.requested:
+            trainer.step()
+            process.stop.wait(_WATCH_SECONDS)
+
+
+class _Scheduler:
+    def __init__(
+        self,
+        process: ProcessContext,
+        clients: Clients,
+        cluster: Cluster,
+        publisher: Publisher,
+        metrics: TrainerMetrics,
+        take_over: bool,
+    ) -> None:
+        self._settings = process.settings
+        self._stop = process.stop
+        self._cluster = cluster
+        self._publisher = publisher
+        self._metrics = metrics
+        self._registry = ModelRegistry(publisher)
+        self.models = [
+            ModelRetrainer(name, self._settings, self._registry, metrics, take_over=take_over)
+            for name in self._settings.models
+        ]
+        self.banding = BandRetrainer(
+            self._settings, clients, publisher, metrics, take_over=take_over
+        )
+        self._due_at = dict.fromkeys(self._settings.models, 0.0)
+        self._sync_at: float | None = None
+        for name in self._settings.models:
+            for result in get_args(Result):
+                metrics.runs.labels(name, result)
+
+    def step(self) -> None:
+        self._metrics.progress.set_to_current_time()
+        if self._publisher.has_news() and self._sync_at is None:
+            self._sync_at = 0
+        if self._sync_at is not None and time.monotonic() >= self._sync_at:
+            self._sync()
+        models = [each for each in self.models if time.monotonic() >= self._due_at[each.name]]
+        if models or self.banding.due():
+            with self._round() as shared:
+                self._train_models(shared, models)
+                self._train_series(shared, self.banding.due())
+
+    def run_once(self) -> None:
+        with self._round() as shared:
+            statuses = {
+                f"model {name}": status
+                for name, status in self._train_models(shared, self.models).items()
+                if self._settings.needs_models or status.result == "failed"
+            }
+            of_series = self._train_series(shared, list(self._settings.series))
+        statuses |= {f"series {name}": status for name, status in of_series.items()}
+        for subject, status in statuses.items():
+            if status.result in ("held", "waiting", "failed"):
+                raise RulecastError(f"{subject}: {status.detail}")
+
+    def restore(self) -> None:
+        for family in FAMILIES:
+            self._publisher.sync_all(family)
+        self.banding.restore()
+
+    @contextmanager
+    def _round(self) -> Iterator[TrainingRound]:
+        with open_engine(self._settings) as engine:
+            yield TrainingRound(self._settings, engine, self._metrics, self._on_progress)
+
+    def _train_models(
+        self, shared: TrainingRound, models: Sequence[ModelRetrainer]
+    ) -> dict[str, TrainingStatus]:
+        """All are trained before any is published: a waiting scorer starts on the first rules,
+        and a model that came later would miss the events that were kept for it."""
+        work = {}
+        for model in models:
+            work[model, "candidate"] = model.preparation(self._on_progress)
+            work[model, "live"] = model.live_measurement()
+        done, statuses = shared.run(work), {}
+        for model in models:
+            outcome, seconds = done[model, "candidate"]
+            self._metrics.seconds.labels(model.name).set(seconds)
+            if (problem := done[model, "live"].outcome) and problem is not outcome:
+                log.warning("Model %s: cannot measure the live rules: %s", model.name, problem)
+            try:
+                outcome = model.release(outcome) if isinstance(outcome, Candidate) else outcome
+            except Exception as error:  # The failure of one model stops no other.
+                outcome = error
+            statuses[model.name] = _status_of(outcome)
+        for name, status in statuses.items():
+            self._conclude(name, status)
+        return statuses
+
+    def _train_series(
+        self, shared: TrainingRound, names: Sequence[str]
+    ) -> dict[str, TrainingStatus]:
+        statuses = {}
+        for name, done in shared.run({name: self.banding.training(name) for name in names}).items():
+            statuses[name] = status = _status_of(done.outcome)
+            self._metrics.band_seconds.labels(name).set(done.seconds)
+            self._metrics.band_runs.labels(name, status.result).inc()
+            self._tell(f"Series {name}", status, status.to_entry(name, SERIES_STATUS))
+        return statuses
+
+    def _sync(self) -> None:
+        try:
+            self._cluster.require([self._settings.control_topic])
+            self.restore()
+            self._sync_at = None
+        except (RulecastError, OSError) as error:
+            log.error("The control topic and the version store are not in step: %s", error)
+            self._sync_at = time.monotonic() + _RESYNC_SECONDS
+
+    def _on_progress(self, _: object) -> None:
+        self._metrics.progress.set_to_current_time()
+        self._stop.check()
+
+    def _tell(self, subject: str, status: TrainingStatus, entry: ControlEntry) -> None:
+        log.log(_LEVELS.get(status.result, logging.INFO), "%s: %s", subject, status.detail)
+        try:
+            self._publisher.announce(entry)
+        except (BrokerError, OutputFailed, StorageError, OSError) as error:
+            log.warning("%s: could not record how training ended: %s", subject, error)
+        self._sync_at = 0  # Training reads the topic too, and may have taken its news.
+
+    def _conclude(self, name: str, status: TrainingStatus) -> None:
+        self._metrics.runs.labels(name, status.result).inc()
+        self._tell(f"Model {name}", status, status.to_entry(name))
+        schedule = self._settings.trainer
+        has_rules = any(self._publisher.is_on_topic(kind, name) for kind in ("rules", "shadow"))
+        is_urgent = status.result == "failed" or not has_rules
+        wait = min(schedule.retry, schedule.interval) if is_urgent else schedule.interval
+        self._due_at[name] = time.monotonic() + wait.total_seconds()
+
+
+def _status_of(outcome: object) -> TrainingStatus:
+    if isinstance(outcome, TrainingStatus):
+        return outcome
+    if isinstance(outcome, RulecastError | OSError):
+        return TrainingStatus("failed", f"Training failed: {outcome}")
+    log.error("Training failed unexpectedly", exc_info=outcome)  # type: ignore[arg-type]
+    return TrainingStatus(
+        "failed", f"Training failed: {type(outcome).__name__}; see the trainer's log"
+    )

@@ -1,0 +1,1 @@
+"""Students: fitting a few rules that follow a teacher's scores."""

@@ -1,0 +1,1 @@
+"""Teachers: the unsupervised models that score archived events."""

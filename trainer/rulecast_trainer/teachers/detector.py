@@ -1,0 +1,64 @@
+"""A fitted scikit-learn or PyOD detector as the teacher."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rulecast_stream.columns.columns import Floats
+from rulecast_stream.core.errors import InvalidSettings
+from rulecast_stream.core.text import shorten
+from rulecast_trainer.teachers.trees import copy_trees, usual_path
+
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+
+class FittedDetector:
+    """Scores rise with abnormality, whichever way the detector's own do."""
+
+    def __init__(self, fitted: Any) -> None:
+        self.name = type(fitted).__name__
+        self.width: int | None = getattr(fitted, "n_features_in_", None)
+        self.fields: list[str] = list(getattr(fitted, "feature_names_in_", ()))
+        self._ask, self._sign = _scoring_method(fitted)
+        ensemble = sys.modules.get("sklearn.ensemble")
+        self.is_forest = ensemble is not None and type(fitted) is ensemble.IsolationForest
+        self._trees = None
+        if self.is_forest and hasattr(fitted, "estimators_"):
+            self._trees = copy_trees(fitted)
+            self._usual_path = float(usual_path(fitted.max_samples_)) or 1.0
+
+    def score(self, rows: Floats) -> Floats:
+        if self._trees is None or rows.shape[1] != self.width:
+            return self._own_scores(rows)
+        points = rows.clip(-_FLOAT32_MAX, _FLOAT32_MAX).astype(np.float32)
+        scores: Floats = np.exp2(-self._trees.mean_path(points) / self._usual_path)
+        if len(gappy := np.flatnonzero(np.isneginf(rows).any(axis=1))):
+            scores[gappy] = self._own_scores(rows[gappy])
+        return scores
+
+    def _own_scores(self, rows: Floats) -> Floats:
+        given: Any = np.where(np.isneginf(rows), np.nan, rows)
+        if self.fields and (pandas := sys.modules.get("pandas")):
+            given = pandas.DataFrame(given, columns=self.fields)
+        try:
+            return self._sign * np.asarray(self._ask(given), np.float64).reshape(len(rows))
+        except (ValueError, TypeError, AttributeError) as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise InvalidSettings(f"the teacher {self.name} cannot score: {cause}") from error
+
+
+def _scoring_method(fitted: Any) -> tuple[Callable[[Any], Any], float]:
+    last_step = fitted.steps[-1][1] if hasattr(fitted, "steps") else fitted
+    if any(each.__module__.startswith("pyod.") for each in type(last_step).__mro__):
+        return fitted.decision_function, 1.0
+    if not hasattr(last_step, "classes_") and not isinstance(fitted, type):
+        for method in ("score_samples", "decision_function"):
+            if hasattr(fitted, method):
+                return getattr(fitted, method), -1.0
+    hint = "; fit it with novelty=True" if hasattr(last_step, "novelty") else ""
+    raise InvalidSettings(
+        f"the teacher must be a fitted anomaly detector that scores new rows, "
+        f"got {shorten(fitted)}{hint}"
+    )

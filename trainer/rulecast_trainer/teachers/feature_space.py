@@ -1,0 +1,91 @@
+"""The space in which built-in teachers see rows: tails tamed, gaps filled, rarity as distance."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulecast_stream.columns.columns import Floats
+from rulecast_trainer.features.encoding import MISSING, CategoricalFeature, Feature
+from rulecast_trainer.teachers.trees import Points
+
+# A number, in units of its spread, stays nearly linear up to here and is logarithmic beyond.
+_LINEAR_SPREADS = 2.0
+# Rarity counts for more than distance, as every number has a tail and few categories have one.
+_RARITY_WEIGHT = 1.5
+_LARGEST = 1e150  # Sums and differences of such numbers stay finite.
+
+
+class FeatureSpace(NamedTuple):
+    """One axis for each feature, and then one for each pattern of missing values.
+
+    A missing number sits at its field's median, so that an absent object counts once, on its
+    pattern's axis, and not once for every field under it.
+    """
+
+    centres: Floats
+    scales: Floats
+    rarities: Floats  # For each feature and rank; NaN for the features that are no categories.
+    gappy: NDArray[np.int64]  # For each pattern, a feature that has it.
+    weights: Floats  # Of each axis. They keep a rare object's many fields from outvoting the rest.
+
+    @classmethod
+    def fit(cls, features: Sequence[Feature], rows: Floats) -> "FeatureSpace":
+        ranks = max(
+            (len(each.ranks) for each in features if isinstance(each, CategoricalFeature)),
+            default=1,
+        )
+        rarities = np.full((len(features), ranks), np.nan)
+        centres, scales = np.zeros(len(features)), np.ones(len(features))
+        has_value = rows != MISSING
+        patterns: dict[bytes, int] = {}
+        for index, feature in enumerate(features):
+            values = rows[:, index][has_value[:, index]]
+            if isinstance(feature, CategoricalFeature):
+                rarities[index] = _rarities(values.astype(np.int64), ranks)
+                has_value[:, index] &= rows[:, index] != feature.ranks[-1]
+            elif len(values):
+                centres[index], scales[index] = _centre_and_scale(values)
+                if len(values) < len(rows):
+                    patterns.setdefault(np.packbits(has_value[:, index]).tobytes(), index)
+        gappy = np.array(list(patterns.values()), np.int64)
+        # Every row has one vote, which it spreads over the fields that it has.
+        votes = 1 / np.maximum(has_value.sum(axis=1), 1)
+        weights = np.array([votes[column].sum() for column in has_value.T])
+        weights = np.append(weights, weights[gappy])
+        return cls(centres, scales, rarities, gappy, weights / max(weights.max(), 1e-9))
+
+    def place(self, rows: Floats) -> Points:
+        width = len(self.centres)
+        points = np.empty((len(rows), len(self.weights)), np.float32)
+        missing = rows == MISSING
+        spreads = (rows.clip(-_LARGEST, _LARGEST) - self.centres) / self.scales
+        spreads[missing] = 0
+        points[:, :width] = np.arcsinh(spreads.clip(-1e30, 1e30).astype(np.float32))
+        for index in self.categories:
+            points[:, index] = self.rarities[index, spreads[:, index].astype(np.int64)]
+        points[:, width:] = missing[:, self.gappy]
+        return points
+
+    @property
+    def categories(self) -> NDArray[np.int64]:
+        return np.flatnonzero(~np.isnan(self.rarities[:, 0]))
+
+
+def rarity(share: Floats | float) -> Floats:
+    """Where a category's value lies, given the share of rows whose value is at least as rare."""
+    return -_RARITY_WEIGHT * np.log(share)
+
+
+def _rarities(ranks: NDArray[np.int64], size: int) -> Floats:
+    at_least_as_rare = np.bincount(ranks, minlength=size)[::-1].cumsum()[::-1]
+    return rarity((at_least_as_rare + 1) / (len(ranks) + 1))
+
+
+def _centre_and_scale(values: Floats) -> tuple[float, float]:
+    values = values[:: len(values) // 20_000 + 1].clip(-_LARGEST, _LARGEST)
+    centre = float(np.median(values))
+    distances = np.abs(values[values != centre] - centre)
+    spread = float(np.quantile(distances, 0.68)) if len(distances) else 1.0
+    return centre, _LINEAR_SPREADS * max(spread, 1 / _LARGEST)

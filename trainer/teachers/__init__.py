@@ -1,1 +1,0 @@
-"""Teachers: the unsupervised models that judge archived events."""
