@@ -54,7 +54,7 @@ def test_alerts_are_counted_by_day_and_by_rule(backtest):
     assert "ms is 90" in found["examples"][0]["reason"]
 
 
-def test_the_figures_add_up_over_many_batches(backtest):
+def test_the_counts_add_up_over_many_batches(backtest):
     numbers = range(300_000)
     times = pa.array([START + n for n in numbers], pa.timestamp("s"))
     table = pa.table({"ts": times, "ms": [n % 100 for n in numbers]})
@@ -81,7 +81,7 @@ def test_a_scorecard_rule_is_alone_where_its_points_were_needed(backtest):
 
 
 @pytest.mark.parametrize(
-    ("spelt", "options"),
+    ("labels", "options"),
     [
         ((0, 1), []),
         ((False, True), []),
@@ -92,8 +92,8 @@ def test_a_scorecard_rule_is_alone_where_its_points_were_needed(backtest):
         (("fine", "smurf"), ["--normal=fine"]),
     ],
 )
-def test_precision_and_recall_are_measured_against_labels(backtest, spelt, options):
-    events = [each | {"bad": spelt[each["bad"]]} for each in EVENTS]
+def test_precision_and_recall_are_measured_against_labels(backtest, labels, options):
+    events = [each | {"bad": labels[each["bad"]]} for each in EVENTS]
     found = backtest("--json", "--label=bad", *options, events=events)
     assert found["labels"]["precision"] == pytest.approx(5 / 10)
     assert found["labels"]["recall"] == pytest.approx(5 / 6)
@@ -116,7 +116,7 @@ def test_recall_counts_only_the_events_in_scope(backtest):
         (["--report=no/r.html"], "its folder does not exist"),
     ],
 )
-def test_doubtful_labels_and_bad_options_are_refused(backtest, options, cause):
+def test_ambiguous_labels_and_bad_options_are_refused(backtest, options, cause):
     with pytest.raises((InvalidData, InvalidSettings), match=cause):
         backtest(*options)
 
@@ -139,7 +139,7 @@ def test_skipped_lines_are_on_the_page_and_in_the_status(backtest, tmp_path):
     [[], [1], [99], [99, 99], [1.7e308, -1.7e308, 5e-324, 99], [1e200], [1e18, 1e18 + 256], ["-"]],
     ids=str,
 )
-def test_a_report_is_drawn_for_any_spread_of_values_and_times(backtest, tmp_path, values):
+def test_a_report_is_drawn_for_any_distribution_of_values_and_times(backtest, tmp_path, values):
     times = ["9999-12-31T23:59:59Z", "1970-01-01T00:00:00Z", None, "2027-01-01"]
     events = [{"ms": value, "time": time} for value, time in zip(values, times, strict=False)]
     assert backtest("--report=r.html", "--time-field=time", events=events).exit_code == 0
@@ -148,7 +148,7 @@ def test_a_report_is_drawn_for_any_spread_of_values_and_times(backtest, tmp_path
     assert '"nan"' not in page and '"inf"' not in page
 
 
-class Page(HTMLParser):
+class ParsedPage(HTMLParser):
     def __init__(self, html):
         super().__init__()
         self.tags, self.attributes, self.text = [], set(), ""
@@ -182,9 +182,9 @@ def test_hostile_text_stays_text_in_a_browser_and_secrets_stay_out(backtest, tmp
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync --dump-dom "
     flags += "--disable-background-networking --disable-component-update"
     flags += " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    place = [f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "r.html").as_uri()]
-    loaded = subprocess.run([browser, *flags.split(), *place], capture_output=True, timeout=120)
-    page = Page(loaded.stdout.decode())
+    target = [f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "r.html").as_uri()]
+    loaded = subprocess.run([browser, *flags.split(), *target], capture_output=True, timeout=120)
+    page = ParsedPage(loaded.stdout.decode())
     assert page.tags.count("svg") == 2
     assert not {"script", "img", "iframe", "link", "a"} & set(page.tags)
     assert not {"onerror", "src", "href", "srcdoc"} & page.attributes

@@ -1,1 +1,1 @@
-"""What a rule document would have flagged in past events, as figures, text and a web page."""
+"""What a rule document would have flagged in past events, as text, JSON and an HTML page."""

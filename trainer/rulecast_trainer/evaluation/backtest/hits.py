@@ -1,4 +1,4 @@
-"""What each rule did, with a few of its alerts as examples."""
+"""Counting each rule's hits, and keeping a few of its alerts as examples."""
 
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -9,19 +9,21 @@ from numpy.typing import NDArray
 
 from rulecast_stream.rules.document import ScoredRule
 from rulecast_stream.rules.explain import Anomaly
-from rulecast_trainer.evaluation.backtest.formatting import rule_words
+from rulecast_trainer.evaluation.backtest.formatting import format_rule
 from rulecast_trainer.evaluation.backtest.labels import ANOMALOUS, NORMAL, Accuracy, share
 from rulecast_trainer.evaluation.file_scoring import BatchScorer, ScoredBatch
 
-_EXAMPLES = 12
+_MAX_EXAMPLES = 12
 _EXAMPLES_PER_RULE = 3
 
 
 @dataclass(frozen=True)
 class RuleHits:
+    """One rule's counts. The attributes are the keys of `--json`."""
+
     id: str
     part: Literal["or", "scorecard", "unless"]
-    words: str
+    words: str  # Its conditions, as text.
     points: int | None
     hits: int  # The alerts that it matched. For an `unless` rule, the events.
     alone: int | None  # The alerts that would be lost without it; None for an `unless` rule.
@@ -29,97 +31,102 @@ class RuleHits:
 
 
 class RuleHitCounter:
-    def __init__(self, judge: BatchScorer) -> None:
-        document = judge.document
-        self._judge = judge
+    def __init__(self, scorer: BatchScorer) -> None:
+        document = scorer.document
+        self._scorer = scorer
         self._first_scored = len(document.any_of)
         self._first_unless = self._first_scored + len(document.scored)
         self._points = np.array([rule.points for rule in document.scored], np.int64)
         self._threshold = document.scorecard.threshold if document.scorecard else 1
-        self.counts, self._alone, self._caught, self._false = np.zeros(
+        self._hits, self._alone, self._caught, self._false_alerts = np.zeros(
             (4, len(document.rules)), np.int64
         )
-        # How far one hit goes towards an alert, in points.
-        self.worth = np.zeros(len(document.rules), np.int64)
-        self.worth[: self._first_scored] = self._threshold
-        self.worth[self._first_scored : self._first_unless] = self._points.clip(0, self._threshold)
+        # The points that one hit adds towards an alert. An `or` rule adds the whole threshold.
+        self._weights = weights = np.zeros(len(document.rules), np.int64)
+        weights[: self._first_scored] = self._threshold
+        weights[self._first_scored : self._first_unless] = self._points.clip(0, self._threshold)
         self._examples: dict[int, list[Anomaly]] = {}
 
-    def add(self, judged: ScoredBatch, classes: NDArray[np.uint8] | None) -> None:
-        verdicts, deciding = judged.verdicts, slice(self._first_unless)
-        for index in range(self._first_unless, len(self.counts)):
-            self.counts[index] += np.count_nonzero(verdicts.matching(index) & verdicts.in_scope)
-        if not len(judged.flagged_rows):
+    def add(self, scored: ScoredBatch, classes: NDArray[np.uint8] | None) -> None:
+        verdicts, deciding = scored.verdicts, slice(self._first_unless)
+        for index in range(self._first_unless, len(self._hits)):
+            self._hits[index] += np.count_nonzero(verdicts.matching(index) & verdicts.in_scope)
+        if not len(scored.flagged_rows):
             return
-        matches = verdicts.matches_at(judged.flagged_rows)[deciding]
-        outright, scored = matches[: self._first_scored], matches[self._first_scored :]
-        totals = self._points @ scored
+        matches = verdicts.matches_at(scored.flagged_rows)[deciding]
+        or_hits, scorecard_hits = matches[: self._first_scored], matches[self._first_scored :]
+        totals = self._points @ scorecard_hits
         # A scorecard rule takes part only in the alerts that its scorecard raised.
-        scored &= (reached := totals >= self._threshold)
-        causes = outright.sum(axis=0) + reached
-        self.counts[deciding] += matches.sum(axis=1)
-        self._alone[: self._first_scored] += (outright & (causes == 1)).sum(axis=1)
+        scorecard_hits &= (reached := totals >= self._threshold)
+        causes = or_hits.sum(axis=0) + reached
+        self._hits[deciding] += matches.sum(axis=1)
+        self._alone[: self._first_scored] += (or_hits & (causes == 1)).sum(axis=1)
         is_needed = self._points[:, None] > (totals - self._threshold)
         self._alone[self._first_scored : self._first_unless] += (
-            scored & is_needed & (causes == 1)
+            scorecard_hits & is_needed & (causes == 1)
         ).sum(axis=1)
         if classes is not None:
             self._caught[deciding] += (matches & (classes == ANOMALOUS)).sum(axis=1)
-            self._false[deciding] += (matches & (classes == NORMAL)).sum(axis=1)
-        self._keep_examples(judged, matches)
+            self._false_alerts[deciding] += (matches & (classes == NORMAL)).sum(axis=1)
+        self._keep_examples(scored, matches)
 
     def merge(self, later: "RuleHitCounter") -> None:
-        self.counts += later.counts
+        self._hits += later._hits
         self._alone += later._alone
         self._caught += later._caught
-        self._false += later._false
+        self._false_alerts += later._false_alerts
         for index, examples in later._examples.items():
             self._examples[index] = (self._examples.get(index, []) + examples)[:_EXAMPLES_PER_RULE]
 
     def by_rule(self, accuracy: Accuracy | None) -> list[RuleHits]:
-        """The busiest first, and `unless` rules last."""
-        labelled = self._caught + self._false
+        """Sorted by hits, descending, with `unless` rules last."""
+        labelled = self._caught + self._false_alerts
         if accuracy and accuracy.unlabelled_are_normal:
-            labelled = self.counts
-        found = []
-        for index, rule in enumerate(self._judge.document.rules):
+            labelled = self._hits
+        results = []
+        for index, rule in enumerate(self._scorer.document.rules):
             decides, is_scored = index < self._first_unless, isinstance(rule, ScoredRule)
             caught = int(self._caught[index])
-            found.append(
+            results.append(
                 RuleHits(
                     rule.id,
                     "scorecard" if is_scored else "or" if decides else "unless",
-                    rule_words(rule, self._judge.secrets),
+                    format_rule(rule, self._scorer.secrets),
                     rule.points if isinstance(rule, ScoredRule) else None,
-                    int(self.counts[index]),
+                    int(self._hits[index]),
                     int(self._alone[index]) if decides else None,
                     share(caught, int(labelled[index])) if decides else None,
                 )
             )
-        return sorted(found, key=lambda each: (each.part == "unless", -each.hits))
+        return sorted(results, key=lambda each: (each.part == "unless", -each.hits))
+
+    @property
+    def contributions(self) -> NDArray[np.int64]:
+        """By rule, the points that all its hits added towards alerts."""
+        return self._hits * self._weights
 
     def examples(self) -> list[Anomaly]:
-        """Some of each of the rules that add most, no two with the same reason."""
-        rounds = zip_longest(*(self._examples.get(index, ()) for index in self._busiest()))
+        """Alerts of the top rules, taken in turn, no two with the same reason."""
+        rounds = zip_longest(*(self._examples.get(index, ()) for index in self._top_rules()))
         distinct: dict[str, Anomaly] = {}
         for anomaly in (each for turn in rounds for each in turn if each):
             distinct.setdefault(anomaly["reason"], anomaly)
-        return list(distinct.values())[:_EXAMPLES]
+        return list(distinct.values())[:_MAX_EXAMPLES]
 
-    def _busiest(self) -> list[int]:
-        counts = self.counts * self.worth
-        order: list[int] = np.argsort(-counts, kind="stable")[:_EXAMPLES].tolist()
-        return [index for index in order if counts[index]]
+    def _top_rules(self) -> list[int]:
+        contributions = self.contributions
+        order: list[int] = np.argsort(-contributions, kind="stable")[:_MAX_EXAMPLES].tolist()
+        return [index for index in order if contributions[index]]
 
-    def _keep_examples(self, judged: ScoredBatch, matches: NDArray[np.bool_]) -> None:
-        owners: dict[int, int] = {}
-        free = np.ones(matches.shape[1], np.bool_)
-        for index in self._busiest():
-            room = _EXAMPLES_PER_RULE - len(self._examples.get(index, ()))
-            if room and len(places := np.flatnonzero(matches[index] & free)):
-                chosen = places[np.linspace(0, len(places) - 1, room).astype(np.int64)]
-                free[chosen] = False
-                owners |= dict.fromkeys(judged.flagged_rows[chosen].tolist(), index)
-        anomalies = self._judge.anomalies(judged, np.fromiter(owners, np.int64))
-        for index, anomaly in zip(owners.values(), anomalies, strict=True):
+    def _keep_examples(self, scored: ScoredBatch, matches: NDArray[np.bool_]) -> None:
+        rule_by_row: dict[int, int] = {}
+        unused = np.ones(matches.shape[1], np.bool_)
+        for index in self._top_rules():
+            wanted = _EXAMPLES_PER_RULE - len(self._examples.get(index, ()))
+            if wanted and len(candidates := np.flatnonzero(matches[index] & unused)):
+                chosen = candidates[np.linspace(0, len(candidates) - 1, wanted).astype(np.int64)]
+                unused[chosen] = False
+                rule_by_row |= dict.fromkeys(scored.flagged_rows[chosen].tolist(), index)
+        anomalies = self._scorer.anomalies(scored, np.fromiter(rule_by_row, np.int64))
+        for index, anomaly in zip(rule_by_row.values(), anomalies, strict=True):
             self._examples.setdefault(index, []).append(anomaly)

@@ -18,7 +18,7 @@ from rulecast_trainer.evaluation.file_scoring import ScoredBatch
 UNLABELLED, NORMAL, ANOMALOUS, _UNKNOWN = range(4)
 
 # -1 is left out: it means an anomaly to scikit-learn and a normal event to others.
-_USUAL_WORDS = {
+_DEFAULT_CLASSES = {
     **dict.fromkeys(("0", "false", "no", "n", "normal", "benign", "ok", "legitimate"), NORMAL),
     **dict.fromkeys(("1", "true", "yes", "y", "anomaly", "anomalous", "attack"), ANOMALOUS),
     **dict.fromkeys(("fraud", "outlier", "malicious"), ANOMALOUS),
@@ -32,7 +32,7 @@ class Accuracy:
     false_alerts: int
     missed: int
     unlabelled: int
-    unlabelled_are_normal: bool  # Where only anomalies have a label.
+    unlabelled_are_normal: bool  # True if no event is labelled normal.
 
     @property
     def precision(self) -> float | None:
@@ -48,24 +48,27 @@ class Accuracy:
 
 
 class Labels:
-    """Given the values of only one class, every other value is of the other class."""
+    """Counts events and alerts by their true label.
+
+    If only `anomalous` or only `normal` is given, every other value is of the other class.
+    """
 
     def __init__(
         self, field: str, *, anomalous: Collection[str] = (), normal: Collection[str] = ()
     ) -> None:
         self.field = field
-        self._named = dict.fromkeys(map(_word, normal), NORMAL)
-        self._named |= dict.fromkeys(map(_word, anomalous), ANOMALOUS)
-        self._others = (
+        self._given = dict.fromkeys(map(_normalize, normal), NORMAL)
+        self._given |= dict.fromkeys(map(_normalize, anomalous), ANOMALOUS)
+        self._fallback = (
             _UNKNOWN if bool(anomalous) == bool(normal) else ANOMALOUS if normal else NORMAL
         )
-        self._words = self._named or _USUAL_WORDS
+        self._class_by_value = self._given or _DEFAULT_CLASSES
         self._events, self._alerts = np.zeros((2, 3), np.int64)
 
-    def add(self, judged: ScoredBatch, secrets: Secrets) -> NDArray[np.uint8]:
-        """Count the events in the rules' scope, and give the class of each flagged one."""
-        columns, in_scope = judged.batch.columns, judged.verdicts.in_scope
-        classes = self._classes(columns) * in_scope
+    def add(self, scored: ScoredBatch, secrets: Secrets) -> NDArray[np.uint8]:
+        """Count the events in scope, and return the class of each flagged one."""
+        columns, in_scope = scored.batch.columns, scored.verdicts.in_scope
+        classes = self._classify(columns) * in_scope
         if classes.max() == _UNKNOWN:
             text = columns.as_texts(self.field)[int(classes.argmax())].as_py()
             value = "a value" if self.field in secrets or text is None else shorten(text)
@@ -74,7 +77,7 @@ class Labels:
                 "name the values with --anomalous VALUE or --normal VALUE"
             )
         self._events += [np.count_nonzero((classes == each) & in_scope) for each in range(3)]
-        flagged: NDArray[np.uint8] = classes[judged.flagged_rows]
+        flagged: NDArray[np.uint8] = classes[scored.flagged_rows]
         self._alerts += np.bincount(flagged, minlength=3)
         return flagged
 
@@ -86,9 +89,9 @@ class Labels:
         events, alerts = self._events.tolist(), self._alerts.tolist()
         if events[UNLABELLED] and not events[NORMAL] + events[ANOMALOUS]:
             raise InvalidData(f"no event has the label {self.field!r}")
-        for word, named in self._named.items():
-            if not events[named] and any(events):
-                raise InvalidData(f"the label {self.field!r} is never {shorten(word)}")
+        for value, label_class in self._given.items():
+            if not events[label_class] and any(events):
+                raise InvalidData(f"the label {self.field!r} is never {shorten(value)}")
         are_normal = not events[NORMAL]
         return Accuracy(
             self.field,
@@ -99,28 +102,29 @@ class Labels:
             unlabelled_are_normal=are_normal,
         )
 
-    def _classes(self, columns: Columns) -> NDArray[np.uint8]:
+    def _classify(self, columns: Columns) -> NDArray[np.uint8]:
         slot = columns.slots[self.field]
         kinds, numbers = columns.kinds[slot], columns.numbers[slot]
         if (kinds == NUMBER).all() and ((is_one := numbers == 1) | (numbers == 0)).all():
-            zero, one = (np.uint8(self._words.get(word, self._others)) for word in "01")
+            zero, one = (np.uint8(self._classify_text(text)) for text in "01")
             return np.asarray(is_one * one + ~is_one * zero)
         texts = pc.dictionary_encode(columns.as_texts(self.field), "encode")
-        by_text = [self._class_of(text) for text in texts.dictionary.to_pylist()]
+        by_text = [self._classify_text(text) for text in texts.dictionary.to_pylist()]
         classes: NDArray[np.uint8] = np.array(by_text, np.uint8)[texts.indices.to_numpy()]
         classes[kinds == MISSING] = UNLABELLED
         return classes
 
-    def _class_of(self, text: str | None) -> int:
+    def _classify_text(self, text: str | None) -> int:
         if text is None:
             return _UNKNOWN
-        return self._words.get(word, self._others) if (word := _word(text)) else UNLABELLED
+        value = _normalize(text)
+        return self._class_by_value.get(value, self._fallback) if value else UNLABELLED
 
 
 def share(part: int, whole: int) -> float | None:
     return part / whole if whole else None
 
 
-def _word(text: str) -> str:
-    """A CSV file may spell 1.0."""
+def _normalize(text: str) -> str:
+    """Ignore letter case and padding, and read "1.0", as a CSV file may have it, as "1"."""
     return as_text(as_number(text)) or text.strip().casefold()

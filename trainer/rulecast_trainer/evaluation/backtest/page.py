@@ -10,7 +10,7 @@ from rulecast_stream.core.text import one_line, pluralize
 from rulecast_stream.rules.explain import Anomaly
 from rulecast_trainer.evaluation.backtest import summary
 from rulecast_trainer.evaluation.backtest.distributions import SAMPLED_ROWS, FieldDistribution
-from rulecast_trainer.evaluation.backtest.formatting import cut, figure, percent
+from rulecast_trainer.evaluation.backtest.formatting import format_percent, format_rounded, truncate
 from rulecast_trainer.evaluation.backtest.hits import RuleHits
 from rulecast_trainer.evaluation.backtest.markup import Child, tag
 from rulecast_trainer.evaluation.backtest.plots import spread_plot, timeline_plot
@@ -55,17 +55,17 @@ def _figures(backtest: Backtest) -> Iterator[Element]:
     yield card(
         "Events", f"{backtest.events:,}", "" if is_all else f"{backtest.in_scope:,} in scope"
     )
-    share = f"{percent(backtest.alert_rate)} of {'events' if is_all else 'those'}"
+    share = f"{format_percent(backtest.alert_rate)} of {'events' if is_all else 'those'}"
     yield card("Alerts", f"{backtest.alerts:,}", share)
     if (per_day := backtest.timeline.alerts_per_day) is not None:
-        yield card("Alerts per day", figure(per_day), summary.pace_words(backtest))
+        yield card("Alerts per day", format_rounded(per_day), summary.describe_duration(backtest))
     if accuracy := backtest.accuracy:
         false_alerts = pluralize(accuracy.false_alerts, "false alert")
-        yield card("Precision", percent(accuracy.precision), false_alerts)
+        yield card("Precision", format_percent(accuracy.precision), false_alerts)
         missed = f"{accuracy.missed:,} missed"
-        yield card("Recall", percent(accuracy.recall), missed)
-        unlabelled = f". {summary.unlabelled_words(accuracy)}" if accuracy.unlabelled else ""
-        yield card("F1", figure(accuracy.f1), f"against {accuracy.field!r}{unlabelled}")
+        yield card("Recall", format_percent(accuracy.recall), missed)
+        unlabelled = f". {summary.describe_unlabelled(accuracy)}" if accuracy.unlabelled else ""
+        yield card("F1", format_rounded(accuracy.f1), f"against {accuracy.field!r}{unlabelled}")
 
 
 def _section(title: str, note: Child, *children: Child) -> Element:
@@ -80,7 +80,7 @@ def _over_time(backtest: Backtest) -> Element:
     if not backtest.timeline:
         return _section("Alerts over time", summary.NO_TIMES)
     bars = backtest.timeline.bars()
-    words = f"Per {bars.step_name}, {summary.period_words(backtest)}."
+    words = f"Per {bars.step_name}, {summary.describe_period(backtest)}."
     if bars.events_outside:
         words += (
             f" Not drawn: {pluralize(bars.events_outside, 'event')} far from the others in time."
@@ -114,7 +114,7 @@ def _rule_table(rules: list[RuleHits], columns: list[str], most_hits: int) -> El
         bar = None
         if rule.hits and most_hits:
             bar = tag("div.alerts", style=f"width:{rule.hits / most_hits:.1%}")
-        figures = (tag("td.figure", each) for each in summary.rule_figures(rule, columns))
+        figures = (tag("td.figure", each) for each in summary.rule_cells(rule, columns))
         words = tag("td", tag("code", rule.words))
         rows.append(tag("tr", tag("td.id", one_line(rule.id)), words, tag("td", bar), *figures))
     return tag("div.wide", tag("table", *rows))
@@ -134,7 +134,7 @@ def _fields(backtest: Backtest) -> Element | None:
 def _field(spread: FieldDistribution) -> Element:
     notes = ["log scale"] if spread.axis and spread.axis.linear_within else []
     if spread.axis and (lacking := 1 - spread.alerts.sum()) > 1e-6:
-        notes.append(f"{percent(lacking)} of alerts have none")
+        notes.append(f"{format_percent(lacking)} of alerts have none")
     caption = tag("figcaption", tag("code", spread.title), tag("span.note", ", ".join(notes)))
     return tag("figure", caption, spread_plot(spread))
 
@@ -150,11 +150,11 @@ def _examples(backtest: Backtest) -> Element | None:
 
 def _example(anomaly: Anomaly, data: str) -> Element:
     time = (anomaly["time"] or "")[:19].replace("T", " ")
-    place = tag("div.note", one_line(summary.place_words(anomaly, data)))
-    included = anomaly.get("fields") and cut(orjson.dumps(anomaly["fields"]).decode(), 400)
+    place = tag("div.note", one_line(summary.describe_source(anomaly, data)))
+    included = anomaly.get("fields") and truncate(orjson.dumps(anomaly["fields"]).decode(), 400)
     return tag(
         "tr",
         tag("td", time, place),
         tag("td", anomaly["reason"], tag("div.note", included) if included else None),
-        tag("td.id", cut(" ".join(rule["id"] for rule in anomaly["rules"][:5]), 200)),
+        tag("td.id", truncate(" ".join(rule["id"] for rule in anomaly["rules"][:5]), 200)),
     )

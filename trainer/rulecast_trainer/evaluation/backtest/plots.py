@@ -9,7 +9,7 @@ import numpy as np
 from rulecast_stream.core.text import pluralize
 from rulecast_stream.core.time import DAY_MS, HOUR_MS, LATEST_MS, to_datetime
 from rulecast_trainer.evaluation.backtest.distributions import Axis, FieldDistribution
-from rulecast_trainer.evaluation.backtest.formatting import cut, moment, percent
+from rulecast_trainer.evaluation.backtest.formatting import format_percent, format_time, truncate
 from rulecast_trainer.evaluation.backtest.markup import tag
 from rulecast_trainer.evaluation.backtest.timeline import STEPS, Bars
 
@@ -39,7 +39,7 @@ def timeline_plot(bars: Bars) -> Element:
             x = left + (index + 0.1) * slot
             parts.append(tag(f"rect.{kind}", x=x, y=floor - size, width=slot * 0.8, height=size))
     for index, (alerts, events) in enumerate(zip(bars.alerts, bars.events, strict=True)):
-        start = moment(bars.first_ms + index * bars.step_ms, bars.step_ms)
+        start = format_time(bars.first_ms + index * bars.step_ms, bars.step_ms)
         words = f"{start}: {pluralize(alerts, 'alert')} in {pluralize(events, 'event')}"
         parts.append(_hover(words, left + index * slot, slot, 226))
     for time_ms, words in _time_ticks(bars):
@@ -50,7 +50,7 @@ def timeline_plot(bars: Bars) -> Element:
 
 def spread_plot(spread: FieldDistribution) -> Element:
     parts = _histogram(spread, spread.axis) if spread.axis else _named_bars(spread)
-    height = _NARROW_HEIGHT if spread.axis else 4 + _NAME_HEIGHT * len(spread.names)
+    height = _NARROW_HEIGHT if spread.axis else 4 + _NAME_HEIGHT * len(spread.categories)
     return _svg(f"Alerts and other events by {spread.title}", _NARROW, height, list(parts))
 
 
@@ -65,14 +65,14 @@ def _histogram(spread: FieldDistribution, axis: Axis) -> Iterator[Element]:
             yield tag(f"rect.{kind}", x=left + index * slot + 0.5, y=y, width=slot - 1, height=size)
     yield tag("line.grid", x1=left, x2=left + width, y1=middle, y2=middle)
     labelled: list[float] = []
-    for limit, place in zip(spread.limits, axis.place(list(spread.limits)), strict=True):
+    for limit, place in zip(spread.limits, axis.positions(list(spread.limits)), strict=True):
         x = left + place * width
         yield tag("line.limit", x1=x, x2=x, y1=15, y2=middle + reach + 2)
         if all(abs(x - other) > 44 for other in labelled):
             labelled.append(x)
             yield tag("text.middle.strong", _short(limit), x=min(max(x, 22), _NARROW - 22), y=11)
     ticks, last_x = _number_ticks(axis), -math.inf
-    for tick, place in zip(ticks, axis.place(ticks), strict=True):
+    for tick, place in zip(ticks, axis.positions(ticks), strict=True):
         if (x := left + place * width) - last_x > 12 + 7 * len(_short(tick)):
             last_x = x
             yield tag("line.grid", x1=x, x2=x, y1=middle + reach + 2, y2=middle + reach + 7)
@@ -85,22 +85,22 @@ def _histogram(spread: FieldDistribution, axis: Axis) -> Iterator[Element]:
 
 def _named_bars(spread: FieldDistribution) -> Iterator[Element]:
     left, width = 128, _NARROW - 128 - 44
-    for index, name in enumerate(spread.names):
+    for index, name in enumerate(spread.categories):
         y, shares = 3 + index * _NAME_HEIGHT, (spread.alerts[index], spread.others[index])
         parts = [tag("title", f"{name}: {_share_words(*shares)}")]
-        parts.append(tag("text.end.strong", cut(name, 18), x=left - 8, y=y + 12))
+        parts.append(tag("text.end.strong", truncate(name, 18), x=left - 8, y=y + 12))
         for share, kind, top in zip(shares, ("alerts", "others"), (y, y + 8.5), strict=True):
             if share:
                 size = max(share * width, 1.5)
                 parts.append(tag(f"rect.{kind}", x=left, y=top, width=size, height=7.5))
         if shares[0]:
             x = left + max(shares) * width + 6
-            parts.append(tag("text.alerts", percent(shares[0]), x=x, y=y + 9))
+            parts.append(tag("text.alerts", format_percent(shares[0]), x=x, y=y + 9))
         yield tag("g", *parts)
 
 
 def _share_words(alerts: float, others: float) -> str:
-    return f"{percent(alerts)} of alerts, {percent(others)} of other events"
+    return f"{format_percent(alerts)} of alerts, {format_percent(others)} of other events"
 
 
 def _time_ticks(bars: Bars) -> Iterator[tuple[int, str]]:

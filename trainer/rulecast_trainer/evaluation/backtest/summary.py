@@ -1,4 +1,4 @@
-"""A backtest for the terminal, and for other programs."""
+"""A backtest as text and as JSON, and the phrases that the HTML page shares with the text."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
@@ -8,7 +8,12 @@ import orjson
 from rulecast_stream.core.text import one_line, pluralize
 from rulecast_stream.core.time import DAY_MS, to_iso
 from rulecast_stream.rules.explain import Anomaly
-from rulecast_trainer.evaluation.backtest.formatting import cut, figure, moment, percent
+from rulecast_trainer.evaluation.backtest.formatting import (
+    format_percent,
+    format_rounded,
+    format_time,
+    truncate,
+)
 from rulecast_trainer.evaluation.backtest.hits import RuleHits
 from rulecast_trainer.evaluation.backtest.labels import Accuracy
 from rulecast_trainer.evaluation.backtest.run import Backtest
@@ -16,9 +21,9 @@ from rulecast_trainer.evaluation.backtest.run import Backtest
 FORMAT = 1
 NO_TIMES = "No times were found; name their field with --time-field."
 
-_DAYS = 14
-_RULES = 15
-_EXAMPLES = 5
+_MAX_DAYS = 14
+_MAX_RULES = 15
+_MAX_EXAMPLES = 5
 
 
 def to_text(backtest: Backtest) -> str:
@@ -30,13 +35,13 @@ def to_text(backtest: Backtest) -> str:
 def to_json(backtest: Backtest) -> bytes:
     timeline, accuracy = backtest.timeline, backtest.accuracy
     names = "model", "version", "data", "events", "in_scope", "alerts", "alert_rate", "time_field"
-    figures = {"format": FORMAT} | {name: getattr(backtest, name) for name in names}
-    figures |= {
+    result = {"format": FORMAT} | {name: getattr(backtest, name) for name in names}
+    result |= {
         "first": to_iso(timeline.first_ms) if timeline else None,
         "last": to_iso(timeline.last_ms) if timeline else None,
         "alerts_per_day": timeline.alerts_per_day,
         "days": [
-            {"day": moment(day_ms, DAY_MS), "events": events, "alerts": alerts}
+            {"day": format_time(day_ms, DAY_MS), "events": events, "alerts": alerts}
             for day_ms, events, alerts in timeline.days()
         ],
         "labels": accuracy
@@ -46,33 +51,34 @@ def to_json(backtest: Backtest) -> bytes:
         "examples": backtest.examples,
         "cautions": backtest.cautions,
     }
-    return orjson.dumps(figures, option=orjson.OPT_INDENT_2)
+    return orjson.dumps(result, option=orjson.OPT_INDENT_2)
 
 
-def period_words(backtest: Backtest) -> str:
+def describe_period(backtest: Backtest) -> str:
     timeline = backtest.timeline
-    words = f"{moment(timeline.first_ms)} to {moment(timeline.last_ms)} UTC"
+    text = f"{format_time(timeline.first_ms)} to {format_time(timeline.last_ms)} UTC"
     if backtest.time_field:
-        words += f", by {backtest.time_field!r}"
+        text += f", by {backtest.time_field!r}"
     if untimed := backtest.events - timeline.events:
-        words += f"; {pluralize(untimed, 'event')} had no time"
-    return words
+        text += f"; {pluralize(untimed, 'event')} had no time"
+    return text
 
 
-def pace_words(backtest: Backtest) -> str:
+def describe_duration(backtest: Backtest) -> str:
     hours = backtest.timeline.covered_ms / DAY_MS * 24
     if hours >= 36:
-        return f"over {figure(hours / 24)} days"
-    span = f"{figure(hours)} hours" if hours >= 1.5 else f"{figure(hours * 60)} minutes"
+        return f"over {format_rounded(hours / 24)} days"
+    amount, unit = (hours, "hours") if hours >= 1.5 else (hours * 60, "minutes")
+    span = f"{format_rounded(amount)} {unit}"
     return f"over {span}" if hours >= 20 else f"at the pace of these {span}"
 
 
-def unlabelled_words(accuracy: Accuracy) -> str:
-    fate = "counted as normal" if accuracy.unlabelled_are_normal else "left out"
-    return f"{pluralize(accuracy.unlabelled, 'event')} without a label: {fate}."
+def describe_unlabelled(accuracy: Accuracy) -> str:
+    treatment = "counted as normal" if accuracy.unlabelled_are_normal else "left out"
+    return f"{pluralize(accuracy.unlabelled, 'event')} without a label: {treatment}."
 
 
-def place_words(anomaly: Anomaly, data: str) -> str:
+def describe_source(anomaly: Anomaly, data: str) -> str:
     source = anomaly["source"]
     if "topic" in source:
         return f"{source['topic']}[{source['partition']}]@{source['offset']}"
@@ -85,77 +91,74 @@ def rule_columns(backtest: Backtest) -> list[str]:
     return ["hits", "alone", *["precision"] * bool(backtest.accuracy), *["points"] * has_points]
 
 
-def rule_figures(rule: RuleHits, columns: Sequence[str]) -> list[str]:
-    figures = {
+def rule_cells(rule: RuleHits, columns: Sequence[str]) -> list[str]:
+    cells = {
         "hits": f"{rule.hits:,}",
         "alone": "" if rule.alone is None else f"{rule.alone:,}",
-        "precision": "" if rule.precision is None else percent(rule.precision),
+        "precision": "" if rule.precision is None else format_percent(rule.precision),
         "points": "" if rule.points is None else f"{rule.points:+}",
     }
-    return [figures[column] for column in columns]
+    return [cells[column] for column in columns]
 
 
 def _overview(backtest: Backtest) -> Iterator[str]:
     yield f"Model {backtest.model}, version {backtest.version}, on {backtest.data}"
     scope = "" if backtest.in_scope == backtest.events else f" ({backtest.in_scope:,} in scope)"
     yield f"  events          {backtest.events:,}{scope}"
-    yield f"  alerts          {backtest.alerts:,} ({percent(backtest.alert_rate)})"
+    yield f"  alerts          {backtest.alerts:,} ({format_percent(backtest.alert_rate)})"
     if (per_day := backtest.timeline.alerts_per_day) is not None:
-        yield f"  alerts per day  {figure(per_day)}, {pace_words(backtest)}"
-    yield f"  period          {period_words(backtest) if backtest.timeline else NO_TIMES}"
+        yield f"  alerts per day  {format_rounded(per_day)}, {describe_duration(backtest)}"
+    yield f"  period          {describe_period(backtest) if backtest.timeline else NO_TIMES}"
     if accuracy := backtest.accuracy:
         caught = accuracy.caught
-        alerts, true = caught + accuracy.false_alerts, caught + accuracy.missed
-        yield f"  precision       {percent(accuracy.precision)} ({caught:,} of {alerts:,} alerts)"
-        yield f"  recall          {percent(accuracy.recall)} ({caught:,} of {true:,} anomalies)"
-        yield f"  F1              {figure(accuracy.f1)}"
+        alerts, anomalies = caught + accuracy.false_alerts, caught + accuracy.missed
+        precision, recall = format_percent(accuracy.precision), format_percent(accuracy.recall)
+        yield f"  precision       {precision} ({caught:,} of {alerts:,} alerts)"
+        yield f"  recall          {recall} ({caught:,} of {anomalies:,} anomalies)"
+        yield f"  F1              {format_rounded(accuracy.f1)}"
         if accuracy.unlabelled:
-            yield f"  {unlabelled_words(accuracy)}"
+            yield f"  {describe_unlabelled(accuracy)}"
 
 
 def _days(backtest: Backtest) -> Iterator[str]:
     if len(days := backtest.timeline.days()) > 1:
-        busiest = sorted(sorted(days, key=lambda day: -day[2])[:_DAYS])
-        yield (
-            "By day" if days == busiest else f"The {_DAYS} days with most alerts, of {len(days):,}"
-        )
+        busiest = sorted(sorted(days, key=lambda day: -day[2])[:_MAX_DAYS])
+        partial_title = f"The {_MAX_DAYS} days with most alerts, of {len(days):,}"
+        yield "By day" if days == busiest else partial_title
         rows = [
-            [f"{alerts:,}", f"{events:,}", moment(day_ms, DAY_MS)]
+            [f"{alerts:,}", f"{events:,}", format_time(day_ms, DAY_MS)]
             for day_ms, events, alerts in busiest
         ]
         yield from _table([["alerts", "events", "day"], *rows])
 
 
 def _rules(backtest: Backtest) -> Iterator[str]:
-    busy = [rule for rule in backtest.rules if rule.hits and rule.part != "unless"]
-    excepting = [rule for rule in backtest.rules if rule.hits and rule.part == "unless"]
-    if not busy and not excepting:
+    deciding = [rule for rule in backtest.rules if rule.hits and rule.part != "unless"]
+    exceptions = [rule for rule in backtest.rules if rule.hits and rule.part == "unless"]
+    if not deciding and not exceptions:
         return
     yield "Hits per rule (alone: the alerts that would be lost without it)"
     columns = rule_columns(backtest)
-    rows = [
-        [
-            *rule_figures(rule, columns),
-            f"{cut(rule.id, 40)}  {'unless ' * (rule.part == 'unless')}{cut(rule.words, 120)}",
-        ]
-        for rule in busy[:_RULES] + excepting[:_RULES]
-    ]
+    rows = []
+    for rule in deciding[:_MAX_RULES] + exceptions[:_MAX_RULES]:
+        conditions = "unless " * (rule.part == "unless") + truncate(rule.words, 120)
+        rows.append([*rule_cells(rule, columns), f"{truncate(rule.id, 40)}  {conditions}"])
     yield from _table([[*columns, "rule"], *rows])
-    if more := len(busy) + len(excepting) - len(rows):
+    if more := len(deciding) + len(exceptions) - len(rows):
         yield f"  and {pluralize(more, 'more rule')}"
-    if idle := len(backtest.rules) - len(busy) - len(excepting):
-        yield f"  {pluralize(idle, 'rule')} had no hit"
+    if without_hits := len(backtest.rules) - len(deciding) - len(exceptions):
+        yield f"  {pluralize(without_hits, 'rule')} had no hit"
 
 
 def _examples(backtest: Backtest) -> Iterator[str]:
     if backtest.examples:
         yield "Examples"
-    for anomaly in backtest.examples[:_EXAMPLES]:
-        yield f"  {place_words(anomaly, backtest.data)}: {anomaly['reason']}"
+    for anomaly in backtest.examples[:_MAX_EXAMPLES]:
+        yield f"  {describe_source(anomaly, backtest.data)}: {anomaly['reason']}"
 
 
 def _table(rows: list[list[str]]) -> Iterator[str]:
-    """Figures stand to the right, and the last column is text."""
+    """Right-align every column but the last, which is text."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         yield "  " + "  ".join([*map(str.rjust, row[:-1], widths), row[-1]])

@@ -1,4 +1,4 @@
-"""The times by which a backtest places its alerts. They change no verdict."""
+"""Guessing the field that puts events on a backtest's timeline. It changes no verdict."""
 
 import re
 
@@ -17,11 +17,11 @@ _TIME_NAME = re.compile(
 
 
 def guess_time_field(head: EventBatch, secrets: Secrets) -> tuple[str | None, TimeReader]:
-    """Without a time field, one is told by its name. The reader knows how its dates run."""
+    """A field with a usual name that mostly holds times, and a reader with its day/month order."""
     names = () if head.is_archive else head.fields
-    named = [field for field in names if _TIME_NAME.fullmatch(field) and field not in secrets]
-    # A bare date is a coarser clock than any other.
-    for field in sorted(named, key=lambda field: field.lower().endswith("date")):
+    candidates = [field for field in names if _TIME_NAME.fullmatch(field) and field not in secrets]
+    # Names that end in "date" come last, because such a field may have no time of day.
+    for field in sorted(candidates, key=lambda field: field.lower().endswith("date")):
         if np.mean(head.read_times(field, reader := TimeReader()) != NO_TIME) > 0.5:
             return field, reader.blank()
     return None, TimeReader()

@@ -9,7 +9,7 @@ from rulecast_stream.columns.columns import Indexes
 from rulecast_stream.columns.times import NO_TIME
 from rulecast_stream.core.time import DAY_MS, HOUR_MS
 
-# Each step divides the next, so that counts can be merged.
+# Bucket sizes. Each divides the next, so that buckets can be merged into larger ones.
 STEPS = {
     1000: "second",
     10_000: "10 seconds",
@@ -23,15 +23,17 @@ STEPS = {
 _MAX_BUCKETS = 2000
 _FEW_BUCKETS = 10
 _MAX_BARS = 150
-_STRAY_SHARE = 0.001
+_TAIL_SHARE = 0.001
 
 
 class Bars(NamedTuple):
+    """Counts of events and alerts in consecutive buckets of `step_ms`."""
+
     first_ms: int
     step_ms: int
     events: Indexes
     alerts: Indexes
-    events_outside: int
+    events_outside: int  # Left out because their times are outliers.
 
     @property
     def step_name(self) -> str:
@@ -58,12 +60,12 @@ class Timeline:
         self.first_ms = min(first_ms, self.first_ms) if self else first_ms
         self.last_ms = max(int(times_ms.max()), self.last_ms)
         while True:
-            buckets, counts = _count(times_ms, self._step_ms)
+            buckets, counts = _count_by_bucket(times_ms, self._step_ms)
             if max(len(buckets), len(self._events)) <= _MAX_BUCKETS or self._step_ms == DAY_MS:
                 break
             self._coarsen(self._step_ms + 1)
         self._events.update(dict(zip(buckets, counts, strict=True)))
-        self._alerts.update(dict(zip(*_count(alerts_ms, self._step_ms), strict=True)))
+        self._alerts.update(dict(zip(*_count_by_bucket(alerts_ms, self._step_ms), strict=True)))
 
     def merge(self, later: "Timeline") -> None:
         if not later:
@@ -71,7 +73,7 @@ class Timeline:
         self.first_ms = min(later.first_ms, self.first_ms) if self else later.first_ms
         self.last_ms = max(later.last_ms, self.last_ms)
         self._coarsen(max(self._step_ms, later._step_ms))
-        events, alerts = later._merged(self._step_ms)
+        events, alerts = later._rebucket(self._step_ms)
         self._events.update(events)
         self._alerts.update(alerts)
         while len(self._events) > _MAX_BUCKETS and self._step_ms < DAY_MS:
@@ -83,7 +85,7 @@ class Timeline:
 
     def days(self) -> list[tuple[int, int, int]]:
         """Each UTC day that has events: its start, its events and its alerts."""
-        events, alerts = self._merged(DAY_MS)
+        events, alerts = self._rebucket(DAY_MS)
         return [(day * DAY_MS, events[day], alerts[day]) for day in sorted(events)]
 
     @property
@@ -100,31 +102,31 @@ class Timeline:
 
     def bars(self) -> Bars:
         first_ms, last_ms = self._plotted_range()
-        fitting = (
+        candidates = (
             step
             for step in STEPS
             if step >= self._step_ms and last_ms - first_ms < step * _MAX_BARS
         )
-        step_ms = next(fitting, ((last_ms - first_ms) // (DAY_MS * _MAX_BARS) + 1) * DAY_MS)
-        places = range(first_ms // step_ms, last_ms // step_ms + 1)
-        events, alerts = (np.array([each[at] for at in places]) for each in self._merged(step_ms))
-        return Bars(places[0] * step_ms, step_ms, events, alerts, self.events - int(events.sum()))
+        step_ms = next(candidates, ((last_ms - first_ms) // (DAY_MS * _MAX_BARS) + 1) * DAY_MS)
+        buckets = range(first_ms // step_ms, last_ms // step_ms + 1)
+        events, alerts = (np.array([each[i] for i in buckets]) for each in self._rebucket(step_ms))
+        return Bars(buckets[0] * step_ms, step_ms, events, alerts, self.events - int(events.sum()))
 
     def _plotted_range(self) -> tuple[int, int]:
-        """A few events from a wrong clock must not squeeze all the others into one bar."""
+        """The time range without outliers, which would squeeze all other events into one bar."""
         buckets = sorted(self._events)
         shares = np.cumsum([self._events[bucket] for bucket in buckets]) / self.events
-        low, high = (buckets[at] for at in shares.searchsorted([_STRAY_SHARE, 1 - _STRAY_SHARE]))
-        reach = 2 * (high - low + 1)
-        near = [bucket for bucket in buckets if low - reach <= bucket <= high + reach]
+        low, high = (buckets[i] for i in shares.searchsorted([_TAIL_SHARE, 1 - _TAIL_SHARE]))
+        margin = 2 * (high - low + 1)
+        near = [bucket for bucket in buckets if low - margin <= bucket <= high + margin]
         return near[0] * self._step_ms, near[-1] * self._step_ms
 
-    def _coarsen(self, least_ms: int) -> None:
-        step_ms = min(step for step in STEPS if step >= least_ms)
-        self._events, self._alerts = self._merged(step_ms)
+    def _coarsen(self, min_step_ms: int) -> None:
+        step_ms = min(step for step in STEPS if step >= min_step_ms)
+        self._events, self._alerts = self._rebucket(step_ms)
         self._step_ms = step_ms
 
-    def _merged(self, step_ms: int) -> tuple[Counter[int], Counter[int]]:
+    def _rebucket(self, step_ms: int) -> tuple[Counter[int], Counter[int]]:
         merged: tuple[Counter[int], Counter[int]] = Counter(), Counter()
         for coarse, fine in zip(merged, (self._events, self._alerts), strict=True):
             for bucket, count in fine.items():
@@ -132,8 +134,8 @@ class Timeline:
         return merged
 
 
-def _count(times_ms: Indexes, step_ms: int) -> tuple[list[int], list[int]]:
-    """The buckets that hold any of the times, and how many."""
+def _count_by_bucket(times_ms: Indexes, step_ms: int) -> tuple[list[int], list[int]]:
+    """The numbers of the buckets that are not empty, and the count of times in each."""
     if not len(times_ms):
         return [], []
     first, last = int(times_ms.min()) // step_ms, int(times_ms.max()) // step_ms
