@@ -1,4 +1,4 @@
-"""Where compiled kernels are kept. Numba's own cache refuses a folder that it cannot write to."""
+"""The disk cache of compiled kernels. Unlike Numba's own, it can load from a read-only folder."""
 
 import logging
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from numba.core import caching
 
 log = logging.getLogger(__name__)
 
-# LLVM's names for all that the x86-64 psABI's third level adds to the first.
+# The CPU features that x86-64-v3 adds to baseline x86-64, as LLVM names them.
 _X86_64_V3 = (
     *("cx16", "popcnt", "sahf", "sse3", "sse4.1", "sse4.2", "ssse3"),
     *("avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe", "xsave"),
@@ -30,7 +30,7 @@ def portable_processors() -> tuple[str, ...]:
 
 
 class KernelCache(caching.NullCache):  # type: ignore[misc]
-    """Numba's cache where a folder is writable, and behind it what came with the installation."""
+    """Tries Numba's cache in a writable folder, then the kernels precompiled at installation."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
@@ -44,17 +44,17 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
             if found := self._writable.load_overload(signature, context):
                 return found
         with suppress(OSError):
-            if found := self._installed(signature, context):
+            if found := self._load_installed(signature, context):
                 return found
-        _announce_compiling(can_keep=self._writable.cache_path is not None)
+        _log_compiling_once(can_cache=self._writable.cache_path is not None)
         log.debug("Compiling %s%s", self._function.__name__, signature)
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError):  # A full disk costs the next start some time, and no more.
+        with suppress(OSError):  # On a full disk, the next start just compiles again.
             self._writable.save_overload(signature, compiled)
 
-    def _installed(self, signature: Any, context: Any) -> Any:
+    def _load_installed(self, signature: Any, context: Any) -> Any:
         if config.BOUNDSCHECK:  # Installed kernels check no bounds.
             return None
         families = portable_processors() if config.CPU_NAME is None else ()
@@ -68,7 +68,7 @@ class _ReadOnlyLocator(caching.InTreeCacheLocator):  # type: ignore[misc]
 
 
 class _InstalledCache(caching.FunctionCache):  # type: ignore[misc]
-    """The kernels beside the source, for a family of processors or else for this very one."""
+    """The kernels stored beside the source, for a CPU family, or with None for this exact CPU."""
 
     class _impl_class(caching.CompileResultCacheImpl):  # type: ignore[misc]
         _locator_classes = (_ReadOnlyLocator,)
@@ -83,8 +83,8 @@ class _InstalledCache(caching.FunctionCache):  # type: ignore[misc]
 
 
 @cache
-def _announce_compiling(*, can_keep: bool) -> None:
-    if can_keep:
+def _log_compiling_once(*, can_cache: bool) -> None:
+    if can_cache:
         log.info("Compiling kernels for this machine; later starts will be quicker")
     else:
         log.warning(

@@ -1,4 +1,4 @@
-"""Telling LLVM what it cannot see: how a branch goes, what not to inline, what is read next."""
+"""Optimization hints for LLVM: branch prediction, no inlining, and prefetching."""
 
 from collections.abc import Callable
 from typing import Any
@@ -41,9 +41,9 @@ def _prefetch(typing_context: Any, text: Any, at: Any) -> Any:
     return types.none(text, types.int64), generate
 
 
-# Gives its condition back. The other branch is laid out of the way.
+# Returns its condition, and marks it as usually true.
 likely: Callable[[bool], bool] = intrinsic(_likely)
-# Keeps the `rare_step` that it stands in from being inlined.
+# Marks the `subroutine` that calls it as cold, and never to be inlined.
 never_inline: Callable[[], None] = intrinsic(_never_inline)
-# Starts to bring a byte into the cache. It reads nothing, so any place is safe.
+# Starts loading `text[at]` into the CPU cache. It cannot fault, so any index is safe.
 prefetch: Callable[..., None] = intrinsic(_prefetch)

@@ -1,6 +1,6 @@
-"""Reading many bytes or numbers in one step.
+"""SIMD intrinsics, which read many bytes or numbers at once.
 
-Wide reads run past the value they look at, so every text ends in `PADDING`. Each read honours
+A vector read can run past its value, so every text must end in `PADDING`. Each read honours
 Numba's bounds checking, which the tests turn on. The vector code is portable LLVM, not x86.
 """
 
@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 Bytes = NDArray[np.uint8]
 
-BLOCK = 32
-GROUP = 16  # Numbers.
+BLOCK = 32  # Bytes in a vector.
+GROUP = 16  # Floats in the vector of `group_bits_below`.
 PADDING = bytes(2 * BLOCK)
 
 _BYTE, _WORD = ir.IntType(8), ir.IntType(64)
@@ -37,17 +37,19 @@ def address_of(context: Any, builder: Any, kind: Any, array: Any, at: Any, loade
     return builder.bitcast(builder.gep(array.data, [at]), loaded.as_pointer())
 
 
-def spread(builder: Any, vector: Any, value: Any) -> Any:
+def splat(builder: Any, vector: Any, value: Any) -> Any:
     """A vector with this value in every lane."""
     first_lane = ir.IntType(32)(0)
     lanes = builder.insert_element(vector(None), value, first_lane)
     return builder.shuffle_vector(lanes, lanes, ir.VectorType(first_lane.type, vector.count)(None))
 
 
-def _reader(loaded: Any, finish: Callable[[Any, Any], Any]) -> _Intrinsic:
+def _load_intrinsic(loaded: Any, finish: Callable[[Any, Any], Any]) -> _Intrinsic:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        place = address_of(context, builder, signature.args[0], arguments[0], arguments[1], loaded)
-        return finish(builder, builder.load(place, align=1))
+        address = address_of(
+            context, builder, signature.args[0], arguments[0], arguments[1], loaded
+        )
+        return finish(builder, builder.load(address, align=1))
 
     def read(typing_context: Any, text: Any, at: Any) -> Any:
         return types.int64(text, types.int64), generate
@@ -56,11 +58,11 @@ def _reader(loaded: Any, finish: Callable[[Any, Any], Any]) -> _Intrinsic:
     return compiled
 
 
-def _bits(builder: Any, lanes: Any) -> Any:
+def _to_bitmask(builder: Any, lanes: Any) -> Any:
     return builder.zext(builder.bitcast(lanes, ir.IntType(lanes.type.count)), _WORD)
 
 
-def _first(builder: Any, lanes: Any) -> Any:
+def _first_set_lane(builder: Any, lanes: Any) -> Any:
     bits = builder.bitcast(lanes, ir.IntType(BLOCK))
     return builder.zext(builder.cttz(bits, _ZERO_IS_DEFINED), _WORD)
 
@@ -75,14 +77,14 @@ def _special_lanes(builder: Any, block: Any) -> Any:
 
 def _digit_bits(builder: Any, block: Any) -> Any:
     digits = builder.sub(block, _BLOCK(ord("0")))
-    return _bits(builder, builder.icmp_unsigned("<=", digits, _BLOCK(9)))
+    return _to_bitmask(builder, builder.icmp_unsigned("<=", digits, _BLOCK(9)))
 
 
 def _continuation_bits(builder: Any, block: Any) -> Any:
-    return _bits(builder, builder.icmp_signed("<", block, _BLOCK(0xC0 - 256)))
+    return _to_bitmask(builder, builder.icmp_signed("<", block, _BLOCK(0xC0 - 256)))
 
 
-def _comparer(vector: Any, operator: str) -> _Intrinsic:
+def _compare_intrinsic(vector: Any, operator: str) -> _Intrinsic:
     """Compares a vector of bytes or of numbers with one value."""
     is_text = vector == _BLOCK
 
@@ -91,9 +93,9 @@ def _comparer(vector: Any, operator: str) -> _Intrinsic:
         loaded = builder.load(
             address_of(context, builder, signature.args[0], array, at, vector), align=1
         )
-        values = spread(builder, vector, builder.trunc(value, _BYTE) if is_text else value)
+        values = splat(builder, vector, builder.trunc(value, _BYTE) if is_text else value)
         compare = builder.icmp_unsigned if is_text else builder.fcmp_ordered
-        return _bits(builder, compare(operator, loaded, values))
+        return _to_bitmask(builder, compare(operator, loaded, values))
 
     def compared(typing_context: Any, array: Any, at: Any, value: Any) -> Any:
         return types.int64(array, types.int64, types.int64 if is_text else types.float64), generate
@@ -110,7 +112,7 @@ def _equal_bytes(typing_context: Any, left: Any, left_at: Any, right: Any, right
                 signature.args[::2], arguments[::2], arguments[1::2], strict=True
             )
         ]
-        return _first(builder, builder.icmp_signed("!=", *blocks))
+        return _first_set_lane(builder, builder.icmp_signed("!=", *blocks))
 
     return types.int64(left, types.int64, right, types.int64), generate
 
@@ -143,7 +145,7 @@ def _high_product(typing_context: Any, left: Any, right: Any) -> Any:
     return types.uint64(types.uint64, types.uint64), generate
 
 
-def _counter(count: Callable[[Any, Any], Any]) -> _Intrinsic:
+def _count_intrinsic(count: Callable[[Any, Any], Any]) -> _Intrinsic:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return count(builder, arguments[0])
 
@@ -154,27 +156,27 @@ def _counter(count: Callable[[Any, Any], Any]) -> _Intrinsic:
     return compiled
 
 
-byte_at = _reader(_BYTE, lambda builder, byte: builder.zext(byte, _WORD))
-word_at = _reader(_WORD, lambda builder, word: word)
+byte_at = _load_intrinsic(_BYTE, lambda builder, byte: builder.zext(byte, _WORD))
+word_at = _load_intrinsic(_WORD, lambda builder, word: word)
 copy_block: Callable[..., None] = intrinsic(_copy_block)
 
 # Each counts the leading bytes of a block, up to BLOCK.
-plain_string_bytes = _reader(
-    _BLOCK, lambda builder, block: _first(builder, _special_lanes(builder, block))
+plain_string_bytes = _load_intrinsic(
+    _BLOCK, lambda builder, block: _first_set_lane(builder, _special_lanes(builder, block))
 )
 equal_bytes: _Intrinsic = intrinsic(_equal_bytes)
 
-# Each gives one bit an item, the lowest first: for a block's bytes, for 64 numbers, or for a group.
-bits_equal, bits_from = _comparer(_BLOCK, "=="), _comparer(_BLOCK, ">=")
-special_bits = _reader(
-    _BLOCK, lambda builder, block: _bits(builder, _special_lanes(builder, block))
+# Each returns a bitmask with the first item in the lowest bit: of BLOCK bytes, 64 floats or GROUP.
+bits_equal, bits_at_least = _compare_intrinsic(_BLOCK, "=="), _compare_intrinsic(_BLOCK, ">=")
+special_bits = _load_intrinsic(
+    _BLOCK, lambda builder, block: _to_bitmask(builder, _special_lanes(builder, block))
 )
-digit_bits = _reader(_BLOCK, _digit_bits)
-continuation_bits = _reader(_BLOCK, _continuation_bits)  # Of UTF-8 sequences.
-bits_above = _comparer(ir.VectorType(ir.DoubleType(), 64), ">")
-group_bits_below = _comparer(ir.VectorType(ir.DoubleType(), GROUP), "<")
+digit_bits = _load_intrinsic(_BLOCK, _digit_bits)
+continuation_bits = _load_intrinsic(_BLOCK, _continuation_bits)  # Of UTF-8 sequences.
+bits_above = _compare_intrinsic(ir.VectorType(ir.DoubleType(), 64), ">")
+group_bits_below = _compare_intrinsic(ir.VectorType(ir.DoubleType(), GROUP), "<")
 
-trailing_zeros = _counter(lambda builder, bits: builder.cttz(bits, _ZERO_IS_DEFINED))
-leading_zeros = _counter(lambda builder, bits: builder.ctlz(bits, _ZERO_IS_DEFINED))
-count_ones = _counter(lambda builder, bits: builder.ctpop(bits))
-high_product: _Intrinsic = intrinsic(_high_product)  # Of two unsigned words.
+trailing_zeros = _count_intrinsic(lambda builder, bits: builder.cttz(bits, _ZERO_IS_DEFINED))
+leading_zeros = _count_intrinsic(lambda builder, bits: builder.ctlz(bits, _ZERO_IS_DEFINED))
+count_ones = _count_intrinsic(lambda builder, bits: builder.ctpop(bits))
+high_product: _Intrinsic = intrinsic(_high_product)  # The top half of a 128-bit product.

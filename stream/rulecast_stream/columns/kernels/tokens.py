@@ -7,8 +7,8 @@ from rulecast_stream.jit.hints import likely, never_inline
 from rulecast_stream.jit.simd import (
     BLOCK,
     Bytes,
+    bits_at_least,
     bits_equal,
-    bits_from,
     byte_at,
     copy_block,
     plain_string_bytes,
@@ -77,16 +77,16 @@ def _escape_end(text: Bytes, at: int) -> int:
 @inline
 def _characters_end(text: Bytes, at: int) -> int:
     """Pass up to a block of well-formed UTF-8 (Unicode standard, table 3-7) with no escape."""
-    leads = bits_from(text, at, 0xC0)
-    followers = bits_from(text, at, 0x80) & ~leads
-    due = leads << 1 | bits_from(text, at, 0xE0) << 2 | bits_from(text, at, 0xF0) << 3
-    wrong = followers ^ due | leads & ~bits_from(text, at, 0xC2) | bits_from(text, at, 0xF5)
-    from_90, from_a0 = bits_from(text, at, 0x90), bits_from(text, at, 0xA0)
+    leads = bits_at_least(text, at, 0xC0)
+    followers = bits_at_least(text, at, 0x80) & ~leads
+    due = leads << 1 | bits_at_least(text, at, 0xE0) << 2 | bits_at_least(text, at, 0xF0) << 3
+    wrong = followers ^ due | leads & ~bits_at_least(text, at, 0xC2) | bits_at_least(text, at, 0xF5)
+    from_90, from_a0 = bits_at_least(text, at, 0x90), bits_at_least(text, at, 0xA0)
     wrong |= bits_equal(text, at, 0xE0) << 1 & ~from_a0 | bits_equal(text, at, 0xED) << 1 & from_a0
     wrong |= bits_equal(text, at, 0xF0) << 1 & ~from_90 | bits_equal(text, at, 0xF4) << 1 & from_90
     stops = bits_equal(text, at, QUOTE) | bits_equal(text, at, BACKSLASH)
     last_starts = ~followers & -1 << BLOCK - 4  # Of characters that the block may cut.
-    size = trailing_zeros(stops | ~bits_from(text, at, SPACE) | last_starts)
+    size = trailing_zeros(stops | ~bits_at_least(text, at, SPACE) | last_starts)
     return UNSURE if wrong & (2 << size) - 1 else at + size
 
 
