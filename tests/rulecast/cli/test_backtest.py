@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from html.parser import HTMLParser
 
 import pyarrow as pa
@@ -160,6 +161,42 @@ class ParsedPage(HTMLParser):
 
     def handle_data(self, text):
         self.text += text
+
+
+def test_the_page_has_each_optional_part(backtest, tmp_path):
+    scored = [rule(f"r{n}", "size", ">=", 2**n, points=1) for n in range(14)]
+    scored[0]["and"][0]["or_missing"] = True
+    rules = {
+        "where": [{"field": "ms", "operator": ">", "value": 0}],
+        "scorecard": {"threshold": 1, "rules": [*scored, rule("idle", "ms", "<", 0, points=1)]},
+        "unless": [rule("u", "ms", "in", [99])],
+    }
+    events = [
+        each | {"size": 2 ** (each["ms"] % 20) if each["ms"] > 9 else None} for each in EVENTS
+    ]
+    events = [*events * 3, {"time": "1999-12-31T23:59:59Z", "ms": 1}]
+    backtest("--report=r.html", "--label=bad", events=events, rules=rules)
+    text = " ".join(ParsedPage((tmp_path / "r.html").read_text(encoding="utf-8")).text.split())
+    for part in [
+        "1,189 in scope",
+        "against 'bad'. 1 event without a label: left out.",
+        "Not drawn: 1 event far from the others in time.",
+        "1 rule of 15 had no hit.",
+        "3 more rules",
+        "Exceptions (unless)",
+        "log scale, 9.26% of alerts have none",
+    ]:
+        assert part in text
+
+
+@pytest.mark.parametrize("options", [[], ["--report=r.html"]])
+def test_jinja_is_imported_only_for_a_report(backtest, options):
+    backtest()  # Writes the input files.
+    program = "import sys, rulecast.cli.app as cli\n"
+    program += "cli.app(standalone_mode=False)\nprint('jinja2' in sys.modules)"
+    command = [sys.executable, "-c", program, "backtest", "rules.json", "events", *options]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert done.stdout.splitlines()[-1] == str(bool(options))
 
 
 def test_hostile_text_stays_text_in_a_browser_and_secrets_stay_out(backtest, tmp_path):
