@@ -17,7 +17,7 @@ from rulecast_stream.rules.explain import Anomaly, Explainer, Origin
 
 if TYPE_CHECKING:
     from rulecast_stream.columns.columns import Mask
-    from rulecast_stream.rules.evaluator import Evaluator
+    from rulecast_stream.rules.pipeline import ScoringPipeline
 
 
 class RuleSet:
@@ -45,7 +45,7 @@ class RuleSet:
         return self.document.about
 
     def check(self, event: Event | bytes | str) -> Anomaly | None:
-        """Judge one event, a dict or JSON. Give None, or the anomaly with its reasons.
+        """Check one event, a dict or JSON. Give None, or the anomaly with its reasons.
 
         Raises `InvalidEvent` for JSON that is not an object.
         """
@@ -58,14 +58,14 @@ class RuleSet:
         return self._explainer.explain(event, matched, Origin({}, _content_identity(event)))
 
     def flags(self, table: Any) -> "Mask":
-        """Judge each row of an Arrow table or a pandas or Polars frame."""
-        from rulecast.table_flags import flag_table  # Numba and Arrow load only for batches.
+        """Check each row of an Arrow table or a pandas or Polars frame."""
+        from rulecast.table_flags import flag_table
 
-        return flag_table(table, self._evaluator)
+        return flag_table(table, self.document, self._pipeline)
 
     def to_json(self) -> str:
         """The document, one rule to a line so that it reads and compares well."""
-        return _layout(self.document.to_dict()).decode() + "\n"
+        return _indented(self.document.to_dict()).decode() + "\n"
 
     def __reduce__(self) -> tuple[type["RuleSet"], tuple[Document]]:
         return RuleSet, (self.document,)
@@ -89,10 +89,10 @@ class RuleSet:
         return Explainer(self.document)
 
     @cached_property
-    def _evaluator(self) -> "Evaluator":
-        from rulecast_stream.rules.evaluator import Evaluator
+    def _pipeline(self) -> "ScoringPipeline":
+        from rulecast_stream.rules.pipeline import ScoringModel, ScoringPipeline
 
-        return Evaluator(self.document)
+        return ScoringPipeline([ScoringModel(self.document)])
 
 
 def load(path: str | os.PathLike[str], *, model: str | None = None) -> RuleSet:
@@ -113,12 +113,12 @@ def _content_identity(event: Event) -> bytes:
         return DEFAULT_SECRETS.to_json(event, "")
 
 
-def _layout(part: Any, indent: bytes = b"") -> bytes:
+def _indented(part: Any, indent: bytes = b"") -> bytes:
     inner = indent + b" "
     if isinstance(part, list) and part and isinstance(part[0], dict):
         lines, brackets = [orjson.dumps(item) for item in part], b"[]"
     elif isinstance(part, dict) and part and len(indent) < 3:
-        lines = [orjson.dumps(key) + b": " + _layout(item, inner) for key, item in part.items()]
+        lines = [orjson.dumps(key) + b": " + _indented(item, inner) for key, item in part.items()]
         brackets = b"{}"
     else:
         return orjson.dumps(part)

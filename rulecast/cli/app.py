@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from rulecast.cli import backtest, demo, export, replay, run, score, topics, train
+from rulecast.cli import backtest, demo, export, replay, run, score, simulate, topics, train
 from rulecast.cli.archive import commands as archive
 from rulecast.cli.bands import commands as bands
 from rulecast.cli.common.terminal import print_message
@@ -39,7 +39,7 @@ app.command()(backtest.backtest)
 app.command()(export.export)
 app.command()(doctor)
 app.command()(replay.replay)
-app.command()(replay.simulate)
+app.command()(simulate.simulate)
 app.add_typer(run.app, name="run", cls=_Group)
 app.add_typer(rules.app, name="rules", cls=_Group)
 app.add_typer(bands.app, name="bands", cls=_Group)

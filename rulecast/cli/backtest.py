@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from rulecast.cli.common.options import Config, Data, Model, RulesFile, TimeField, check_output
-from rulecast.cli.common.scoring import finish, open_scoring
+from rulecast.cli.common.scoring import open_scoring, report_problems
 from rulecast.cli.common.startup import lean_start
 from rulecast.cli.common.terminal import print_message, progress
 from rulecast_stream.core.errors import InvalidData, InvalidSettings
@@ -65,4 +65,4 @@ def backtest(
         report.write_text(to_html(result), encoding="utf-8")
         print_message(f"Wrote {report}")
     print(to_json(result).decode() if as_json else to_text(result), flush=True)
-    finish(scoring, result.remarks)
+    report_problems(scoring, result.remarks)

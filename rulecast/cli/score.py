@@ -2,12 +2,12 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 from rulecast.cli.common.options import Config, Data, Model, RulesFile, TimeField
-from rulecast.cli.common.scoring import finish, open_scoring
+from rulecast.cli.common.scoring import open_scoring, report_problems
 from rulecast.cli.common.startup import lean_start
 from rulecast.cli.common.terminal import print_warning, progress
 
@@ -28,30 +28,20 @@ def score(
 
     Bad lines and files are named and passed over, and the exit status is then 1.
     """
-    import orjson
 
     from rulecast.ruleset import load
     from rulecast_stream.config.loading import load_settings
-    from rulecast_stream.rules.explain import Explainer
-    from rulecast_trainer.evaluation.small_files import score_small_file
 
     settings, document = load_settings(config), load(rules, model=model).document
-    explainer = Explainer(
-        document, secrets=settings.secrets, include_fields=settings.include_fields
-    )
     try:
-        few = score_small_file(document, data, explainer, time_field or settings.time_field)
-        if few is not None:
-            _write(orjson.dumps(each, option=orjson.OPT_APPEND_NEWLINE) for each in few)
-            return
         with lean_start(), open_scoring(document, data, settings, time_field) as scoring:
             # A spinner would mix with the anomalies.
             is_quiet = sys.stdout.isatty() or scoring.source.is_stream
             with nullcontext(lambda _: None) if is_quiet else progress("Scoring") as show:
                 _print_anomalies(scoring, show)
-            finish(scoring)
+            report_problems(scoring)
     except BrokenPipeError:
-        # The reader has enough. Python would complain when it flushes at exit.
+        # Such as `| head`. Python would report the error again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
@@ -63,13 +53,9 @@ def _print_anomalies(scoring: "FileScoring", show: Callable[[str], None]) -> Non
     )
     for lines in scoring.lines():
         found += len(lines)
-        _write(lines)
+        sys.stdout.buffer.writelines(lines)
+        sys.stdout.buffer.flush()
         if may_warn and scoring.fit.events >= _EVENTS_BEFORE_WARNING:
             may_warn = False
             if message := scoring.fit.no_fields:
                 print_warning(f"so far, {message}")
-
-
-def _write(lines: Iterable[bytes]) -> None:
-    sys.stdout.buffer.writelines(lines)
-    sys.stdout.buffer.flush()

@@ -77,7 +77,7 @@ def train(
         "max_rows": max_rows,
         "seed": seed,
     }
-    options = _lay_over(settings.models.get(model), flags)
+    options = _options_with_flags(settings.models.get(model), flags)
     check_output(output, data)
     check_output(report, data)
     time_field = time_field or settings.time_field
@@ -111,7 +111,9 @@ def _split(names: list[str] | None) -> list[str] | None:
     return names and [part.strip() for name in names for part in name.split(",") if part.strip()]
 
 
-def _lay_over(table: "TrainingOptions | None", flags: dict[str, Any]) -> "TrainingOptions":
+def _options_with_flags(
+    table: "TrainingOptions | None", flags: dict[str, Any]
+) -> "TrainingOptions":
     """A flag replaces the setting of its name, except that a list adds to it."""
     from rulecast_stream.config.training import TrainingOptions
 

@@ -107,7 +107,7 @@ def backtest(
 
 
 def _check_outputs(output: Path | None, plot: Path | None, data: str | None) -> None:
-    """Before the walk, which can be long."""
+    """Before the backtest, which can take long."""
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InvalidSettings(f"--plot {plot}: the name should end in .png, .svg or .pdf")
     check_output(output, data)

@@ -42,7 +42,7 @@ def set_k(
     config: Config = None,
 ) -> None:
     """Widen or tighten a series' bands, with no retraining. It holds from the next window on."""
-    from rulecast.cli.bands.listing import read_board
+    from rulecast.cli.bands.listing import read_series
     from rulecast.cli.common.connection import Connection
     from rulecast_stream.kafka.control.series import OVERRIDES, SeriesOverrides
     from rulecast_trainer.release.publisher import SERIES_RECORDS
@@ -54,7 +54,7 @@ def set_k(
             f"k should be a number above 0 and at most 1000, or 'default'; got {value!r}"
         ) from None
     connection = Connection(config)
-    read_board(connection, series)
+    read_series(connection, series)
     with connection.publisher() as publisher:
         publisher.change(
             SERIES_RECORDS, series, f"k {value}", lambda _: {OVERRIDES: tuning.to_json()}

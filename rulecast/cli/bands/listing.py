@@ -13,7 +13,7 @@ from rulecast_stream.kafka.control.topic import ControlEntry
 from rulecast_trainer.release.status import SERIES_STATUS
 
 
-def read_board(
+def read_series(
     connection: Connection, wanted: str | None = None
 ) -> tuple[PublishedSeries, list[ControlEntry]]:
     """Every series that is configured or has bands. Refuses a `wanted` one that is neither."""
@@ -27,11 +27,11 @@ def read_board(
 
 
 def print_series(connection: Connection, *, as_json: bool) -> None:
-    board, entries = read_board(connection)
+    published, entries = read_series(connection)
     runs = latest_runs(entries, SERIES_STATUS)
     rows = [
         _series_row(name, each, connection.settings.series.get(name)) | {"training": runs.get(name)}
-        for name, each in board.items()
+        for name, each in published.items()
     ]
     if not rows:
         print_message("No series is configured or published")
@@ -42,7 +42,7 @@ def print_series(connection: Connection, *, as_json: bool) -> None:
 
 
 def print_keys(connection: Connection, name: str, *, as_json: bool) -> None:
-    documents = read_board(connection, name)[0][name].bands.values()
+    documents = read_series(connection, name)[0][name].bands.values()
     rows = [_key_row(bands) for bands in sorted(documents, key=lambda bands: bands.name)]
     if not rows:
         print_message(f"Series {name} has no bands")

@@ -1,4 +1,4 @@
-"""How a command that runs and ends reaches Kafka."""
+"""A short-lived command's connection to Kafka."""
 
 import logging
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from rulecast_trainer.release.registry import ModelRegistry
 
 class Connection:
     def __init__(self, config: Path | None) -> None:
-        # A failure is told once, in the command's own error.
+        # A failure is reported once, in the command's own error.
         logging.basicConfig(format="%(message)s")
         logging.getLogger("rulecast_stream.kafka.clients").setLevel(logging.ERROR)
         self.settings = load_settings(config)

@@ -47,3 +47,8 @@ def check_output(file: Path | None, *inputs: str | Path | None) -> None:
     paths = (Path(each).expanduser() for each in inputs if each)
     if file.exists() and any(path.exists() and file.samefile(path) for path in paths):
         raise InvalidSettings(f"cannot write {file}: it would overwrite an input")
+
+
+Topic = Annotated[
+    str | None, typer.Option(metavar="NAME", help="By default the first events topic.")
+]

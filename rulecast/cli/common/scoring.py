@@ -32,8 +32,8 @@ def open_scoring(
         )
 
 
-def finish(scoring: "FileScoring", remarks: Sequence[str] = ()) -> None:
-    """Say what was amiss. Exit with 1 if the verdicts do not cover all of the data."""
+def report_problems(scoring: "FileScoring", remarks: Sequence[str] = ()) -> None:
+    """Print what was wrong with the data. Exit with 1 if any verdict may be missing."""
     problems = list(scoring.fit.problems())
     if scoring.source.skipped:
         problems.append(scoring.source.skipped.totals)

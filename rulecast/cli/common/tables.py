@@ -27,7 +27,7 @@ def format_time(time_ms: int) -> str:
 
 
 def print_rows(rows: list[Row], columns: Sequence[str], as_json: bool) -> None:
-    """Plain columns that never wrap or cut, since versions are copied from here."""
+    """Plain columns that never wrap or truncate, since users copy versions from them."""
     if as_json or not rows:
         for row in rows:
             print(orjson.dumps(row).decode())

@@ -1,4 +1,4 @@
-"""The checks behind `rulecast doctor`. They change no data."""
+"""Running every check, in order."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,10 +9,8 @@ from rulecast.cli.doctor.result import FAIL, CheckResult
 from rulecast_stream.config.loading import load_settings
 from rulecast_stream.core.errors import BrokerError, OutputFailed
 
-__all__ = ["FAIL", "examine"]
 
-
-def examine(config: Path | None) -> Iterator[CheckResult]:
+def run_checks(config: Path | None) -> Iterator[CheckResult]:
     settings = load_settings(config)
     try:
         connection = Connection(config)

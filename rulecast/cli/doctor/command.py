@@ -10,13 +10,14 @@ def doctor(config: Config = None) -> None:
 
     It says how to fix what is wrong.
     """
-    from rulecast.cli.doctor.checks import FAIL, examine
+    from rulecast.cli.doctor.checks import run_checks
+    from rulecast.cli.doctor.result import FAIL
     from rulecast_stream.core.text import one_line
 
     failed = False
-    for finding in examine(config):
-        print(f"{finding.level:<5} {one_line(finding.what)}", flush=True)
-        if finding.fix:
-            print(f"      Fix: {one_line(finding.fix)}")
-        failed |= finding.level == FAIL
+    for result in run_checks(config):
+        print(f"{result.level:<5} {one_line(result.what)}", flush=True)
+        if result.fix:
+            print(f"      Fix: {one_line(result.fix)}")
+        failed |= result.level == FAIL
     raise typer.Exit(int(failed))

@@ -1,3 +1,5 @@
+"""The outcome of one check."""
+
 from typing import NamedTuple
 
 OK, WARN, FAIL = "ok", "warn", "FAIL"

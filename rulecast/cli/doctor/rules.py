@@ -22,7 +22,7 @@ from rulecast_stream.rules.explain import usual_of
 from rulecast_trainer.release.status import STATUS, TrainingStatus
 
 _RECENT_EVENTS = 2000
-_TELLING_EVENTS = 10  # A field is missed only where this many events should have had it.
+_MIN_EXPECTED_EVENTS = 10  # With fewer, a field's absence may be chance.
 
 
 def check_rules(connection: Connection) -> Iterator[CheckResult]:
@@ -35,12 +35,12 @@ def check_rules(connection: Connection) -> Iterator[CheckResult]:
         for topic in filter(cluster.has, settings.event_topics)
     }
     for topic, batch in recent.items():
-        yield _readable(topic, batch)
+        yield _check_readable(topic, batch)
     published = {name: model for name, model in models.items() if model.rules or model.problems}
     configured = settings.models if "models" in settings.model_fields_set or not published else ()
     for name in sorted({*published, *configured}):
         model = models.get(name, ModelRecords())
-        yield from _state(name, model, runs.get(name))
+        yield from _check_state(name, model, runs.get(name))
         if model.rules:
             document = model.with_operator_rules(model.rules)
             batch = MessageBatch.join(
@@ -50,10 +50,10 @@ def check_rules(connection: Connection) -> Iterator[CheckResult]:
                 what = f"Model {name} is for {', '.join(document.topics or ())}, which is not read"
                 yield CheckResult(WARN, what, "add that topic to 'topics'")
             elif batch:
-                yield from _fields(document, batch)
+                yield from _check_fields(document, batch)
 
 
-def _readable(topic: str, batch: MessageBatch) -> CheckResult:
+def _check_readable(topic: str, batch: MessageBatch) -> CheckResult:
     if not batch:
         return CheckResult(
             WARN, f"Topic {topic} holds no events", "check 'topics' and the producers"
@@ -75,7 +75,9 @@ def _readable(topic: str, batch: MessageBatch) -> CheckResult:
     )
 
 
-def _state(name: str, model: ModelRecords, run: TrainingStatus | None) -> Iterator[CheckResult]:
+def _check_state(
+    name: str, model: ModelRecords, run: TrainingStatus | None
+) -> Iterator[CheckResult]:
     for kind, problem in model.problems.items():
         fix = "publish a valid one, or run 'rulecast topics create' to restore the stored one"
         yield CheckResult(
@@ -92,7 +94,7 @@ def _state(name: str, model: ModelRecords, run: TrainingStatus | None) -> Iterat
         yield CheckResult(WARN, f"Model {name}: {run.detail}", "see the trainer's log")
 
 
-def _fields(document: Document, batch: MessageBatch) -> Iterator[CheckResult]:
+def _check_fields(document: Document, batch: MessageBatch) -> Iterator[CheckResult]:
     scan, name = Scanner(document.fields).scan(batch.values), document.model
     in_scope = Evaluator(document).evaluate(scan.columns).in_scope & scan.readable
     scoping = {condition.field for condition in document.where}
@@ -104,7 +106,7 @@ def _fields(document: Document, batch: MessageBatch) -> Iterator[CheckResult]:
         expected = rows.sum() * (1 if usual_share is None else usual_share)
         found = int((scan.columns.present(field) & rows).sum())
         is_lost = found < expected / 10 if usual_share else not found
-        if is_lost and expected >= (_TELLING_EVENTS if usual_share else 1):
+        if is_lost and expected >= (_MIN_EXPECTED_EVENTS if usual_share else 1):
             absent.append((field, found, int(rows.sum())))
     for field, found, of in absent:
         readable = np.flatnonzero(scan.readable).tolist()

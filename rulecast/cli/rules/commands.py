@@ -137,7 +137,7 @@ def promote(model: Name = "default", config: Config = None) -> None:
     """Make the shadow version the live one."""
     with _registry(config) as registry:
         registry.promote(model)
-        print_message(_live(registry, model))
+        print_message(_describe_live(registry, model))
 
 
 @app.command()
@@ -151,7 +151,7 @@ def rollback(
     """Restore a stored version and pin it. No retrain replaces a pinned version."""
     with _registry(config) as registry:
         registry.rollback(model, version)
-        print_message(_live(registry, model))
+        print_message(_describe_live(registry, model))
 
 
 @app.command()
@@ -159,7 +159,7 @@ def pin(model: Name = "default", config: Config = None) -> None:
     """Keep the trainer from replacing the live version."""
     with _registry(config) as registry:
         registry.set_pinned(model, True)
-        print_message(_live(registry, model))
+        print_message(_describe_live(registry, model))
 
 
 @app.command()
@@ -183,7 +183,7 @@ def resume(model: Name = "default", config: Config = None) -> None:
     """Switch a paused model on again."""
     with _registry(config) as registry:
         registry.resume(model)
-        print_message(_live(registry, model))
+        print_message(_describe_live(registry, model))
 
 
 @app.command()
@@ -219,7 +219,7 @@ def _registry(config: Path | None) -> Iterator["ModelRegistry"]:
         yield registry
 
 
-def _live(registry: "ModelRegistry", name: str) -> str:
+def _describe_live(registry: "ModelRegistry", name: str) -> str:
     model = registry.model(name)
     version = f"is at version {model.rules.version}" if model.rules else "has no live rules"
     paused = ", paused" if model.state.paused else ""

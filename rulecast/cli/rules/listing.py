@@ -10,7 +10,7 @@ from rulecast_stream.core.text import one_line
 from rulecast_stream.kafka.control.models import RULES, ModelRecords, PublishedModels
 from rulecast_trainer.release.status import STATUS
 
-_REPORTS_AT_ONCE = 8  # On S3 each is a wait.
+_REPORTS_AT_ONCE = 8  # On S3, each is a request.
 
 
 def print_models(connection: Connection, *, as_json: bool) -> None:

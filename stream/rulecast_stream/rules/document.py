@@ -46,12 +46,12 @@ Operator = Literal[
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d(:\d\d(\.\d+)?)?([Zz]|[+-]\d\d:?\d\d)", re.ASCII)
 
 
-def _whole(value: object) -> object:
+def _int_if_whole(value: object) -> object:
     """JSON has one kind of number, so 35.0 is 35."""
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _written_time(value: object) -> object:
+def _checked_time(value: object) -> object:
     if isinstance(value, datetime) or (isinstance(value, str) and _TIME.fullmatch(value)):
         return value
     raise ValueError(f"needs a time and zone such as '2027-01-31T12:00:00Z', got {shorten(value)}")
@@ -61,7 +61,9 @@ Name = Annotated[
     str, Field(strict=True, min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")
 ]
 FieldName = Annotated[str, Field(strict=True, min_length=1, max_length=MAX_FIELD_CHARS)]
-Points = Annotated[int, Field(strict=True, ge=-MAX_POINTS, le=MAX_POINTS), BeforeValidator(_whole)]
+Points = Annotated[
+    int, Field(strict=True, ge=-MAX_POINTS, le=MAX_POINTS), BeforeValidator(_int_if_whole)
+]
 
 
 class _RuleModel(BaseModel):
@@ -116,7 +118,7 @@ class Rule(_RuleModel):
 
     id: Name = ""
     conditions: tuple[Condition, ...] = Field(alias="and", min_length=1)
-    expires: Annotated[AwareDatetime, BeforeValidator(_written_time)] | None = None
+    expires: Annotated[AwareDatetime, BeforeValidator(_checked_time)] | None = None
 
 
 class ScoredRule(Rule):
@@ -131,7 +133,7 @@ class Scorecard(_RuleModel):
 class Document(_RuleModel):
     """One model's rules. Build it with `parse_document`, which fills in what was left out."""
 
-    format: Annotated[int, Field(strict=True), BeforeValidator(_whole)] = FORMAT
+    format: Annotated[int, Field(strict=True), BeforeValidator(_int_if_whole)] = FORMAT
     model: Name = DEFAULT_MODEL
     version: Name = ""
     topics: Annotated[tuple[StrictStr, ...], Field(min_length=1)] | None = None
@@ -173,7 +175,7 @@ class Document(_RuleModel):
 
     @property
     def needs_a_field(self) -> bool:
-        """Whether it is a mistake to judge data that has none of the fields."""
+        """False if it only tests for missing fields, so that data may rightly have none."""
         return any(each.operator != "missing" for each in self.conditions)
 
     def applies_to(self, topic: str) -> bool:
@@ -218,15 +220,15 @@ def content_digest(document: Document) -> str:
 
 def _decode(source: bytes | str | Mapping[str, Any]) -> dict[str, Any]:
     try:
-        # Going through JSON holds Python callers to the values that a file could have.
+        # A mapping goes through JSON too, so that it can hold only what a file could.
         text = source.encode() if isinstance(source, str) else source
         raw = text if isinstance(text, bytes) else orjson.dumps(text)
         if len(raw) > MAX_BYTES:
             raise InvalidDocument(f"a rule document may take at most {MAX_BYTES >> 20} MiB")
         written = orjson.loads(raw)
-        again = orjson.dumps(written)  # It refuses nesting that could be read but never written.
+        again = orjson.dumps(written)  # orjson reads deeper nesting than it can write.
     except orjson.JSONDecodeError as error:
-        # One word or sign, since a file of events given by mistake may hold secrets.
+        # Quote only one token: a file of events that was given by mistake may hold secrets.
         there = "".join(re.findall(r"^(?:\w+|\S)", error.doc[error.pos : error.pos + 20]))
         raise InvalidDocument(f"not valid JSON: {error}{there and f', at {there!r}'}") from None
     except (orjson.JSONEncodeError, UnicodeEncodeError) as error:
@@ -248,7 +250,7 @@ def _refuse_repeated_keys(members: list[tuple[str, Any]]) -> None:
 
 
 def _check_limits(written: dict[str, Any]) -> None:
-    """Counts what is written, before the far slower validation of each part."""
+    """Counts the raw parts, so that a huge document is refused before its slow validation."""
 
     def listed(part: Any, key: str) -> list[Any]:
         items = part.get(key) if isinstance(part, dict) else None
@@ -282,10 +284,10 @@ def _with_ids(document: Document) -> Document:
 
     def named(rules: Sequence[Rule]) -> tuple[Rule, ...]:
         return tuple(
-            rule if rule.id else rule.model_copy(update={"id": fresh_id(rule)}) for rule in rules
+            rule if rule.id else rule.model_copy(update={"id": unused_id(rule)}) for rule in rules
         )
 
-    def fresh_id(rule: Rule) -> str:
+    def unused_id(rule: Rule) -> str:
         content = b"".join(sorted(condition.identity() for condition in rule.conditions))
         rule_id = stem = hashlib.sha256(content).hexdigest()[:6]
         while rule_id in taken:

@@ -23,24 +23,24 @@ _ROWS_LISTED_AT_ONCE = 256
 class Verdicts:
     flagged: Mask
     in_scope: Mask  # Rows where every `where` condition holds.
-    _matches: Table  # Of the whole panel: by block, then by rule, then a bit for each row.
+    _matches: Table  # Of all documents: by block, then by rule, then a bit for each row.
     _rules: range
 
     @cached_property
     def matches(self) -> Mask:
         """By rule, in the order of `Document.rules`, then by row."""
-        return _unpack(self._lines.transpose(1, 0, 2), len(self.flagged))
+        return _unpack(self._bitsets.transpose(1, 0, 2), len(self.flagged))
 
     def matches_at(self, rows: Indexes) -> Mask:
-        """Some columns of `matches`, at the cost of only those."""
+        """`matches[:, rows]`, without unpacking the other rows."""
         blocks, within = np.divmod(rows, BLOCK_ROWS)
-        bits = self._lines.view(np.uint8)[blocks, :, within >> 3]
+        bits = self._bitsets.view(np.uint8)[blocks, :, within >> 3]
         found: Mask = (bits >> (within & 7).astype(np.uint8)[:, None] & 1).view(np.bool_).T
         return found
 
     def matching(self, rule: int) -> Mask:
-        """One row of `matches`."""
-        return _unpack(self._lines[:, rule], len(self.flagged))
+        """`matches[rule]`, without unpacking the other rules."""
+        return _unpack(self._bitsets[:, rule], len(self.flagged))
 
     def matched_rules(self, row: int) -> list[int]:
         return next(self.matched_by_row(np.array([row], np.int64)))
@@ -49,66 +49,67 @@ class Verdicts:
         """The rules that each of these rows matched."""
         first_rule, rules = self._rules.start, len(self._rules)
         for first in range(0, len(rows), _ROWS_LISTED_AT_ONCE):
-            some = np.ascontiguousarray(rows[first : first + _ROWS_LISTED_AT_ONCE], np.int64)
-            ends, format_names = np.empty_like(some), np.empty(len(some) * rules, np.int64)
-            match.list_matches(self._matches, first_rule, rules, some, ends, format_names)
+            chunk = np.ascontiguousarray(rows[first : first + _ROWS_LISTED_AT_ONCE], np.int64)
+            ends, format_names = np.empty_like(chunk), np.empty(len(chunk) * rules, np.int64)
+            match.list_matches(self._matches, first_rule, rules, chunk, ends, format_names)
             matched, start = format_names[: ends[-1]].tolist(), 0
             for end in ends.tolist():
                 yield matched[start:end]
                 start = end
 
-    def within(self, rows: Mask) -> "Verdicts":
-        return Verdicts(self.flagged & rows, self.in_scope & rows, self._matches, self._rules)
-
     @property
-    def _lines(self) -> Table:
+    def _bitsets(self) -> Table:
         return self._matches[:, self._rules.start : self._rules.stop]
 
 
 class MultiVerdicts(NamedTuple):
-    """The masks are by document, then by row."""
+    """The masks are indexed by document, then by row."""
 
     flagged: Mask
     in_scope: Mask
     matches: Table
     rules: list[range]
 
-    def of(self, document: int) -> Verdicts:
-        flagged, in_scope = self.flagged[document], self.in_scope[document]
-        return Verdicts(flagged, in_scope, self.matches, self.rules[document])
+    def by_document(self) -> list[Verdicts]:
+        """Views of the same masks."""
+        parts = zip(self.flagged, self.in_scope, self.rules, strict=True)
+        return [Verdicts(flagged, scope, self.matches, rules) for flagged, scope, rules in parts]
+
+    def restrict_to(self, rows: Mask) -> None:
+        """Take all other rows out of scope, in place."""
+        np.logical_and(self.flagged, rows, out=self.flagged)
+        np.logical_and(self.in_scope, rows, out=self.in_scope)
 
 
 class Evaluator:
+    """Evaluates one document. It ignores `topics`, which `ScoringPipeline` applies."""
+
     def __init__(self, document: Document) -> None:
-        self.document = document
         self.fields = document.fields
-        self.plan = CompiledDocument(document)
+        self.compiled = CompiledDocument(document)
         self.needs_times = any(rule.expires for rule in document.rules)
 
     def evaluate(self, columns: Columns, times_ms: Indexes | None = None) -> Verdicts:
-        """Judge columns that hold at least `fields`. Without times, expiry is judged as of now."""
-        return self._alone.evaluate(columns, times_ms)[0]
+        return self._linked.evaluate(columns, times_ms).by_document()[0]
 
     @cached_property
-    def _alone(self) -> "MultiEvaluator":
+    def _linked(self) -> "MultiEvaluator":
         return MultiEvaluator([self])
 
 
 class MultiEvaluator:
-    """Several evaluators in one pass, which costs little more than one."""
+    """Evaluates several documents in one pass, which costs little more than one."""
 
     def __init__(self, evaluators: Sequence[Evaluator]) -> None:
         self.fields = tuple(dict.fromkeys(field for each in evaluators for field in each.fields))
         self.needs_times = any(each.needs_times for each in evaluators)
-        self._program = program = link([each.plan for each in evaluators], self.fields)
+        self._program = program = link([each.compiled for each in evaluators], self.fields)
         self._numeric_fields = program.readings[program.readings[:, 0] == READ_NUMBER, 1]
-        self._lines = len(program.readings) + len(program.limits) + program.classes + 1
+        self._bitset_count = len(program.readings) + len(program.limits) + program.classes + 1
         self._rules = [range(first, where) for first, _, _, where, *_ in program.documents.tolist()]
 
-    def evaluate(self, columns: Columns, times_ms: Indexes | None = None) -> list[Verdicts]:
-        return list(map(self.judge(columns, times_ms).of, range(len(self._rules))))
-
-    def judge(self, columns: Columns, times_ms: Indexes | None = None) -> MultiVerdicts:
+    def evaluate(self, columns: Columns, times_ms: Indexes | None = None) -> MultiVerdicts:
+        """`columns` hold at least `fields`. Without times, rules expire by the present time."""
         slots = np.array([columns.slots[field] for field in self.fields], np.int64)
         columns.convert_strings(slots[self._numeric_fields])
         times = _NO_TIMES
@@ -122,7 +123,7 @@ class MultiEvaluator:
             slots,
             times,
             self._program,
-            np.empty((self._lines, BLOCK_WORDS), np.int64),
+            np.empty((self._bitset_count, BLOCK_WORDS), np.int64),
             np.empty((match.MAX_PLANES, BLOCK_WORDS), np.int64),
             new_buffers(len(self._program.limits)),
             matches,
@@ -132,14 +133,7 @@ class MultiEvaluator:
         return MultiVerdicts(masks[0], masks[1], matches, self._rules)
 
 
-def _unpack(lines: Table, rows: int) -> Mask:
-    """The last two axes, of blocks and of their words, become one of rows."""
-    words = lines.reshape(*lines.shape[:-2], lines.shape[-2] * BLOCK_WORDS)
+def _unpack(bitsets: Table, rows: int) -> Mask:
+    """Replace the last two axes, blocks and their words, with one boolean for each row."""
+    words = bitsets.reshape(*bitsets.shape[:-2], bitsets.shape[-2] * BLOCK_WORDS)
     return np.unpackbits(words.view(np.uint8), -1, rows, "little").view(np.bool_)
-
-
-_MAX_MATCHES = 32_000_000  # Rules times rows. Each takes a byte.
-
-
-def rows_at_once(evaluator: Evaluator) -> int:
-    return _MAX_MATCHES // (len(evaluator.document.rules) + 1)

@@ -1,4 +1,4 @@
-"""From a flagged event and the rules that it matched to the anomaly that people read."""
+"""Building the anomaly record from a flagged event and the rules that it matched."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,7 +16,7 @@ from rulecast_stream.rules.reasons import (
     UNUSUAL_SHARE,
     ConditionFormatter,
     Observation,
-    sentence,
+    format_reason,
 )
 
 if TYPE_CHECKING:  # One event is explained without loading Numba.
@@ -65,29 +65,29 @@ class Explainer:
         self._first_scored = len(document.any_of)
         self._points = [rule.points if isinstance(rule, ScoredRule) else 0 for rule in self._rules]
         self._secrets = secrets
-        self._include_fields = [field for field in include_fields if field not in secrets]
+        self.include_fields = [field for field in include_fields if field not in secrets]
         self.group_field = None if group_field is None or group_field in secrets else group_field
         self._ids = [rule.id for rule in self._rules]
         self._model = document.model.encode()
-        self._wordings: dict[int, list[ConditionFormatter]] = {}
+        self._formatters: dict[int, list[ConditionFormatter]] = {}
 
     def explain(self, event: Event, matched: Sequence[int], origin: Origin) -> Anomaly:
-        """`matched` numbers the rules that the event met, in the order of `Document.rules`."""
+        """`matched` are the rising indexes, in `Document.rules`, of the rules that it matched."""
         anomaly = self._explain(lookup, event, matched, origin, to_iso(now_ms()))
-        if self._include_fields:
+        if self.include_fields:
             anomaly["fields"] = self._included(event)
         return anomaly
 
     def explain_rows(
         self, values: "CellValues", verdicts: "Verdicts", rows: "Indexes", origins: Iterable[Origin]
     ) -> Iterator[Anomaly]:
-        """`explain` for flagged rows of a batch, which seldom needs their events whole."""
+        """`explain` for flagged rows of a batch. It reads their values from the columns."""
         now, read = to_iso(now_ms()), values.read
         for row, matched, origin in zip(
             rows.tolist(), verdicts.matched_by_row(rows), origins, strict=True
         ):
             anomaly = self._explain(read, row, matched, origin, now)
-            if self._include_fields:
+            if self.include_fields:
                 anomaly["fields"] = self._included(values.event(row))
             yield anomaly
 
@@ -101,34 +101,34 @@ class Explainer:
     ) -> Anomaly:
         # Plain loops: before Python 3.12, each comprehension costs a call.
         document = self._document
-        outright = bisect_left(matched, self._first_scored)
-        deciding, score = matched[:outright], None
+        or_count = bisect_left(matched, self._first_scored)
+        deciding, score = matched[:or_count], None
         if document.scorecard:
             score, scored = self._score(matched, document.scorecard.threshold)
             deciding = [*deciding, *scored]
         rules: list[dict[str, Any]] = []
-        findings = []
+        observations = []
         for index in deciding:
-            found, conditions = [], []
-            for wording in self._wordings.get(index) or self._word(index):
-                finding = wording.find(read(subject, wording.field))
-                found.append(finding)
-                conditions.append(finding.detail)
-            findings.append(found)
+            of_rule, conditions = [], []
+            for formatter in self._formatters.get(index) or self._make_formatters(index):
+                observation = formatter.observe(read(subject, formatter.field))
+                of_rule.append(observation)
+                conditions.append(observation.detail)
+            observations.append(of_rule)
             if index < self._first_scored:
                 rules.append({"id": self._ids[index], "conditions": conditions})
             else:
                 points = self._points[index]
                 rules.append({"id": self._ids[index], "points": points, "conditions": conditions})
-        if outright > 1 and (leading := _clearest(findings[:outright])):
+        if or_count > 1 and (leading := _most_informative(observations[:or_count])):
             rules.insert(0, rules.pop(leading))
-            findings.insert(0, findings.pop(leading))
-        # What else is unusual belongs in the reason too, whichever rule saw it.
-        told = findings[0]
-        for found in findings[1:]:
-            for finding in found:
-                if not outright or finding.share < UNUSUAL_SHARE:
-                    told.append(finding)
+            observations.insert(0, observations.pop(leading))
+        # The reason has the leading rule's values, and the unusual values of the other rules.
+        in_reason = observations[0]
+        for of_rule in observations[1:]:
+            for observation in of_rule:
+                if not or_count or observation.share < UNUSUAL_SHARE:
+                    in_reason.append(observation)
         group = f"{document.model}/{rules[0]['id']}"
         if self.group_field:
             group += f"/{(as_text(read(subject, self.group_field)) or '')[:MAX_QUOTED_CHARS]}"
@@ -141,7 +141,7 @@ class Explainer:
             "time": None if time_ms is None else to_iso(time_ms),
             "detected_at": now,
             "source": source,
-            "reason": sentence(told),
+            "reason": format_reason(in_reason),
             "group": group,
             "rules": rules,
         }
@@ -160,36 +160,36 @@ class Explainer:
     def _included(self, event: Event) -> dict[str, orjson.Fragment]:
         return {
             field: orjson.Fragment(self._secrets.to_json(value, field))
-            for field in self._include_fields
+            for field in self.include_fields
             if (value := lookup(event, field)) is not None
         }
 
-    def _word(self, index: int) -> list[ConditionFormatter]:
-        self._wordings[index] = [
+    def _make_formatters(self, index: int) -> list[ConditionFormatter]:
+        self._formatters[index] = [
             ConditionFormatter(
                 each, usual_of(self._document, each.field), secret=each.field in self._secrets
             )
             for each in self._rules[index].conditions
         ]
-        return self._wordings[index]
+        return self._formatters[index]
 
 
 def usual_of(document: Document, field: str) -> dict[str, Any]:
-    """What training saw of a field. `about` is free-form, so another shape is passed over."""
+    """A field's entry in `about.usual`. That is free-form, so any other shape gives {}."""
     usual = document.about.get("usual")
     known = usual.get(field) if isinstance(usual, dict) else None
     return known if isinstance(known, dict) else {}
 
 
-def _clearest(findings: list[list[Observation]]) -> int:
-    """A rule tells most when many of its values are unusual, and then when it is short."""
-    clarities = []
-    for found in findings:
+def _most_informative(observations: list[list[Observation]]) -> int:
+    """The index of the rule with the most unusual values, and of those the shortest."""
+    ranks = []
+    for of_rule in observations:
         unusual = 0
-        for finding in found:
-            unusual += finding.share < UNUSUAL_SHARE
-        clarities.append((unusual, -len(found)))
-    return clarities.index(max(clarities))
+        for observation in of_rule:
+            unusual += observation.share < UNUSUAL_SHARE
+        ranks.append((unusual, -len(of_rule)))
+    return ranks.index(max(ranks))
 
 
 def row_origin(file: str, row: int, place: str, time_ms: int | None) -> Origin:

@@ -1,4 +1,4 @@
-"""Putting a condition and the value that met it into words, and those words into a reason."""
+"""An anomaly's reason: each matched condition and its value as text, joined into a sentence."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -17,53 +17,52 @@ _LISTED_IN_DETAIL = 20
 _LISTED_IN_WORDS = 4
 _QUOTED_IN_WORDS = 80
 _USUAL_VALUES_CHARS = 50
-_FINDINGS_IN_REASON = 4
+_OBSERVATIONS_IN_REASON = 4
 _DIGITS_IN_WORDS = 7
-_COMPARISON_WORDS = {">": "above", ">=": "at least", "<": "below", "<=": "at most"}
+_COMPARISON_TEXT = {">": "above", ">=": "at least", "<": "below", "<=": "at most"}
 
-# A value is unusual in fewer events than this, and goes without saying in more than that.
-UNUSUAL_SHARE, _COMMONPLACE_SHARE = 0.05, 0.6
-# Stand-ins for the share of events with a number as far out, which `about` does not hold.
+# A value in a smaller share of events than the first is unusual. One in a larger share than the
+# second is left out of a reason that has an unusual one.
+UNUSUAL_SHARE, _COMMON_SHARE = 0.05, 0.6
+# `about` holds no distribution of numbers, so these estimate the share of events as far out.
 _JUST_OUTSIDE_SHARE, _INSIDE_SHARE, _ORDINARY_SHARE = 0.025, 0.4, 0.7
-# Where no few values make up most events, it takes more for one to be unusual.
+# Replaces `UNUSUAL_SHARE` for a field with many values, of which none is typical.
 _UNUSUAL_AMONG_MANY = 0.01
 _SHARE = attrgetter("share")
 
 
 @dataclass(slots=True)
 class Observation:
-    """What one condition saw in one event."""
+    """One condition's value in one event."""
 
     detail: dict[str, Any]
     statement: str  # "latency_ms is 2300"
     context: str  # "above 900; usually 12 to 480"
     share: float  # Roughly how common such a value is. Where nothing is known, 0.
 
-    def words(self) -> str:
+    def __str__(self) -> str:
         return f"{self.statement} ({self.context})" if self.context else self.statement
 
-    __str__ = words
 
-
-def sentence(findings: Iterable[Observation]) -> str:
-    """Lead with the rarest values; ordinary ones follow as their circumstances."""
+def format_reason(observations: Iterable[Observation]) -> str:
+    """The rarest values come first, and ordinary ones follow after "while"."""
     shown: dict[str, Observation] = {}
-    unusual, telling = [], []
-    for finding in sorted(findings, key=_SHARE):
-        if finding.statement in shown:
+    unusual, context_statements = [], []
+    for observation in sorted(observations, key=_SHARE):
+        if observation.statement in shown:
             continue
-        shown[finding.statement] = finding
-        if finding.share < UNUSUAL_SHARE:
-            unusual.append(finding.words())
-        elif finding.share < _COMMONPLACE_SHARE:
-            telling.append(finding.statement)
-        if len(shown) == _FINDINGS_IN_REASON:
+        shown[observation.statement] = observation
+        if observation.share < UNUSUAL_SHARE:
+            unusual.append(str(observation))
+        elif observation.share < _COMMON_SHARE:
+            context_statements.append(observation.statement)
+        if len(shown) == _OBSERVATIONS_IN_REASON:
             break
     if not unusual:
-        together = ", ".join([each.words() for each in shown.values()])
+        together = ", ".join(map(str, shown.values()))
         return f"unusual together: {together}" if len(shown) > 1 else together
     reason = ", ".join(unusual)
-    return f"{reason}, while {' and '.join(telling)}" if telling else reason
+    return f"{reason}, while {' and '.join(context_statements)}" if context_statements else reason
 
 
 class ConditionFormatter:
@@ -84,62 +83,66 @@ class ConditionFormatter:
         self._limit = condition.value
         self._reads_number = self._compares and not (secret or condition.of)
         self._detail = self._fixed_detail() | {"actual": None}
-        self._usually = self._usual_words()
-        self._context = _join(self._limit_words(), self._usually)
+        self._usually = self._format_usual()
+        self._context = _join(self._format_limit(), self._usually)
         self._known_texts = frozenset(self._values)
-        self._rarities: dict[str | None, tuple[str, float]] = {}
+        self._by_text: dict[str | None, tuple[str, float]] = {}
 
-    def find(self, value: Any) -> Observation:
+    def observe(self, value: Any) -> Observation:
         if self._reads_number and (number := as_number(value)) is not None:
             actual = plain_number(number)
-            return self._measured(actual, f"is {self._number_words(actual)}")
+            return self._observe_number(actual, f"is {self._format_actual(actual)}")
         condition, present = self._condition, self._usual.present
         if value is None:
             share = 0 if present is None else 1 - present
-            return self._finding(None, "is missing", _share_words("present in", present), share)
+            return self._observation(
+                None, "is missing", _format_share("present in", present), share
+            )
         if condition.of and (length := as_length(value)) is not None:
             unit = "character" if isinstance(value, str) else "item"
-            return self._measured(length, f"has {length} {unit}{'' if length == 1 else 's'}")
+            return self._observe_number(length, f"has {length} {unit}{'' if length == 1 else 's'}")
         if self._hidden or (condition.of and not isinstance(value, dict)):
             statement = "has no length" if condition.of else "is set"
-            return self._finding(HIDDEN if self._hidden else None, statement, self._context, 0)
-        actual, words = _show(value)
+            return self._observation(HIDDEN if self._hidden else None, statement, self._context, 0)
+        actual, words = _detail_and_text(value)
         if condition.operator == "present":
-            context = _share_words("present in", present)
-            return self._finding(actual, f"is {words}", context, present or 0)
+            context = _format_share("present in", present)
+            return self._observation(actual, f"is {words}", context, present or 0)
         if self._compares:
             share = self._usual.unreadable
             statement = f"is {words}" if share else f"is {words}, not a number"
-            return self._finding(actual, statement, self._usually, share)
+            return self._observation(actual, statement, self._usually, share)
         text = as_text(value)
         known = text if text in self._known_texts else None  # All others are equally rare.
-        if known not in self._rarities:
-            self._rarities[known] = self._rarity(known)
-        context, share = self._rarities[known]
-        return self._finding(actual, f"is {words}", context, share)
+        if known not in self._by_text:
+            self._by_text[known] = self._context_and_share(known)
+        context, share = self._by_text[known]
+        return self._observation(actual, f"is {words}", context, share)
 
-    def _finding(self, actual: Any, statement: str, context: str, share: float) -> Observation:
+    def _observation(self, actual: Any, statement: str, context: str, share: float) -> Observation:
         detail = self._detail.copy()
         detail["actual"] = actual
         return Observation(detail, f"{self._name} {statement}", context, share)
 
-    def _measured(self, number: float, statement: str) -> Observation:
+    def _observe_number(self, number: float, statement: str) -> Observation:
         context, share, limit = self._context, 0.0, self._limit
         if self._range:
             low, high = self._range
             if low <= number <= high:
                 median = self._usual.median
-                tells = median is None or (number != median and _is_between(limit, median, number))
-                share = _INSIDE_SHARE if tells else _ORDINARY_SHARE
+                is_informative = median is None or (
+                    number != median and _is_between(limit, median, number)
+                )
+                share = _INSIDE_SHARE if is_informative else _ORDINARY_SHARE
             else:
                 beyond = number - high if number > high else low - number
                 share = _JUST_OUTSIDE_SHARE / (1 + beyond / (high - low or 1))
-                # A limit that ordinary values pass too would only distract from the usual range.
+                # Leave out a limit that usual values exceed too, since it explains nothing.
                 if not (high <= limit <= number or number <= limit <= low):
                     context = self._usually
-        return self._finding(number, statement, context, share)
+        return self._observation(number, statement, context, share)
 
-    def _rarity(self, text: str | None) -> tuple[str, float]:
+    def _context_and_share(self, text: str | None) -> tuple[str, float]:
         """A text's context, and how common it is."""
         usual = self._usual
         if not self._values:
@@ -149,15 +152,15 @@ class ConditionFormatter:
         share = usual.shares.get(text, usual.others)
         of_all = share * (usual.present or 1)
         if text in usual.shares:
-            words = _share_words("in", of_all)
+            words = _format_share("in", of_all)
         else:
-            words = _share_words("in at most", of_all) if share else "never seen in training"
+            words = _format_share("in at most", of_all) if share else "never seen in training"
         if share < (UNUSUAL_SHARE if self._usually else _UNUSUAL_AMONG_MANY):
             return _join(words, self._usually), share
         return words, UNUSUAL_SHARE + of_all * (1 - UNUSUAL_SHARE)
 
-    def _number_words(self, number: float) -> str:
-        """Long fractions are cut short, unless that would hide which side of the limit it is on."""
+    def _format_actual(self, number: float) -> str:
+        """Rounds a long fraction, unless that would hide which side of the limit it is on."""
         words = repr(number)
         if len(words) <= _DIGITS_IN_WORDS + 1 or number % 1 == 0:
             return words
@@ -171,42 +174,42 @@ class ConditionFormatter:
         if self._hidden and value is not None:
             detail["value"] = HIDDEN
         elif isinstance(value, list):
-            detail["value"] = [_show(item)[0] for item in value[:_LISTED_IN_DETAIL]]
+            detail["value"] = [_detail_and_text(item)[0] for item in value[:_LISTED_IN_DETAIL]]
             if len(value) > _LISTED_IN_DETAIL:
                 detail["more_values"] = len(value) - _LISTED_IN_DETAIL
         elif isinstance(value, str):
-            detail["value"] = _cut(value)
+            detail["value"] = _truncate(value)
         if self._range:
             detail["usual"] = [plain_number(end) for end in self._range]
         elif self._values:
-            detail["usual"] = [_cut(text) for text in self._values[:_LISTED_IN_WORDS]]
+            detail["usual"] = [_truncate(text) for text in self._values[:_LISTED_IN_WORDS]]
         return detail
 
-    def _limit_words(self) -> str:
+    def _format_limit(self) -> str:
         operator = self._condition.operator
         if self._hidden:
             return f"a secret field, tested with '{operator}'"
         if operator in COMPARISONS:
-            return f"{_COMPARISON_WORDS[operator]} {format_number(self._condition.value)}"
+            return f"{_COMPARISON_TEXT[operator]} {format_number(self._condition.value)}"
         texts = self._condition.texts
         if operator == "not in" and texts and not self._values:
-            return f"not {_list_words(texts)}"
+            return f"not {_format_list(texts)}"
         if operator in SEARCHES:
             return f"{operator} {_quote(texts[0])}"
         return ""
 
-    def _usual_words(self) -> str:
+    def _format_usual(self) -> str:
         if self._range:
             low, high = map(format_number, self._range)
             return f"usually {low}" if low == high else f"usually {low} to {high}"
         typical = self._usual.typical(_LISTED_IN_WORDS) if self._values else []
         if not typical or (len(typical) > 1 and sum(map(len, typical)) > _USUAL_VALUES_CHARS):
             return ""
-        return f"usually {_list_words(typical)}"
+        return f"usually {_format_list(typical)}"
 
 
 def format_number(number: float) -> str:
-    """All the digits that tell the number from its limit, with no needless ".0"."""
+    """The shortest exact form, without a trailing ".0"."""
     return repr(plain_number(float(number)))
 
 
@@ -222,36 +225,36 @@ def _join(*parts: str) -> str:
     return "; ".join(filter(None, parts))
 
 
-def _share_words(lead: str, share: float | None) -> str:
+def _format_share(lead: str, share: float | None) -> str:
     if share is None:
         return ""
     percent = float(f"{share * 100:.2g}") if share < 0.99 else round(share * 100, 4)
     return f"{lead} {f'{percent:.8f}'.rstrip('0').rstrip('.')}% of events"
 
 
-def _cut(text: str, limit: int = MAX_QUOTED_CHARS) -> str:
+def _truncate(text: str, limit: int = MAX_QUOTED_CHARS) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
 def _quote(text: str) -> str:
-    escaped = _cut(text, _QUOTED_IN_WORDS).replace("\\", "\\\\").replace('"', '\\"')
+    escaped = _truncate(text, _QUOTED_IN_WORDS).replace("\\", "\\\\").replace('"', '\\"')
     return f'"{one_line(escaped)}"'
 
 
-def _list_words(texts: list[str]) -> str:
+def _format_list(texts: list[str]) -> str:
     shown = [
         text if text in ("true", "false") or text.isdecimal() else _quote(text)
-        for text in (_cut(each) for each in texts[:_LISTED_IN_WORDS])
+        for text in (_truncate(each) for each in texts[:_LISTED_IN_WORDS])
     ]
     if len(texts) > _LISTED_IN_WORDS:
         shown.append(f"{len(texts) - _LISTED_IN_WORDS} more")
     return " or ".join(filter(None, (", ".join(shown[:-1]), shown[-1])))
 
 
-def _show(value: Any) -> tuple[Any, str]:
-    """A value for the anomaly's details, and in words. Containers are never quoted."""
+def _detail_and_text(value: Any) -> tuple[Any, str]:
+    """A value for the anomaly's details, and for its reason. Containers are never quoted."""
     if isinstance(value, str):
-        return _cut(value), _quote(value)
+        return _truncate(value), _quote(value)
     if isinstance(value, bool):
         return value, str(value).lower()
     if (number := as_number(value)) is not None:

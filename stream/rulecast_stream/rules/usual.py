@@ -1,4 +1,4 @@
-"""What training saw of one field, as a document's `about` records it."""
+"""One field's statistics from training, as a document's `about.usual` records them."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -10,7 +10,7 @@ _TYPICAL_SHARE = 0.75
 
 @dataclass(frozen=True)
 class UsualValues:
-    """`about` is free-form, so whatever has another shape than this is passed over."""
+    """`about` is free-form, so any part that has another shape is ignored."""
 
     present: float | None  # The share of events that have the field.
     range: tuple[float, float] | None  # Where nearly all of its numbers lie.

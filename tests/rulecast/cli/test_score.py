@@ -135,10 +135,3 @@ def test_a_closed_pipe_is_quiet(folder, name, text):
         process.stdout.close()
         assert process.stderr.read() == b""
     assert process.returncode == 0
-
-
-def test_a_small_file_is_scored_without_loading_the_kernels(folder):
-    (folder / "e.jsonl").write_text('{"ms": 999}\n')
-    result = subprocess.run([COMMAND[0], "-Ximporttime", *COMMAND[1:], "e.jsonl"], **PIPES)
-    assert b"ms is 999" in result.stdout
-    assert b"numba" not in result.stderr

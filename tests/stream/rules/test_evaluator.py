@@ -25,7 +25,7 @@ def holds(condition, event):
 
 
 @pytest.mark.parametrize("rows", [0, 1, 63, 64, 65, 1024, 1025, 2500])
-def test_scorecards_judged_together_add_up_as_plain_arithmetic_does(rows):
+def test_scorecards_evaluated_together_add_up_as_plain_arithmetic_does(rows):
     chance = random.Random(rows)
     events = [{field: chance.randrange(10) for field in "abc"} for _ in range(rows)]
     cards = []
@@ -35,9 +35,11 @@ def test_scorecards_judged_together_add_up_as_plain_arithmetic_does(rows):
             for _ in range(12)
         ]
         cards.append({"threshold": chance.randint(1, most), "rules": rules})
-    panel = MultiEvaluator([Evaluator(parse_document({"scorecard": card})) for card in cards])
+    evaluator = MultiEvaluator([Evaluator(parse_document({"scorecard": card})) for card in cards])
 
-    results = panel.evaluate(Columns.from_events(events, ["unused", "c", "b", "a"]))
+    results = evaluator.evaluate(
+        Columns.from_events(events, ["unused", "c", "b", "a"])
+    ).by_document()
 
     for card, verdicts in zip(cards, results, strict=True):
         matched = [[holds(rule["and"][0], event) for event in events] for rule in card["rules"]]
@@ -49,8 +51,8 @@ def test_scorecards_judged_together_add_up_as_plain_arithmetic_does(rows):
             assert verdicts.flagged[row] == (total >= card["threshold"])
 
 
-def test_a_panel_of_no_documents_gives_no_verdicts():
-    assert MultiEvaluator([]).evaluate(Columns([], 5)) == []
+def test_no_documents_give_no_verdicts():
+    assert MultiEvaluator([]).evaluate(Columns([], 5)).by_document() == []
 
 
 @pytest.mark.parametrize("count", [1, 32, 33, 64, 65, 256, 257])

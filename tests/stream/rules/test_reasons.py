@@ -1,7 +1,7 @@
 import pytest
 
 from rulecast_stream.rules.document import Condition
-from rulecast_stream.rules.reasons import ConditionFormatter, sentence
+from rulecast_stream.rules.reasons import ConditionFormatter, format_reason
 
 LATENCY = {"present": 1, "range": [10, 480], "median": 90}
 METHODS = {"present": 1, "values": ["GET", "POST", "HEAD"], "shares": [0.7, 0.29, 0.008]}
@@ -11,7 +11,7 @@ COUNTRIES = {"present": 0.5, "values": list("abcdef"), "shares": [0.04] * 6, "ot
 def find(field, operator, limit, value, usual=None, *, secret=False, **more):
     written = {"field": field, "operator": operator} | more
     condition = Condition(**written | ({} if limit is None else {"value": limit}))
-    return ConditionFormatter(condition, usual, secret=secret).find(value)
+    return ConditionFormatter(condition, usual, secret=secret).observe(value)
 
 
 @pytest.mark.parametrize(
@@ -67,12 +67,15 @@ def test_a_reason_leads_with_the_rarest_and_drops_what_goes_without_saying():
         find("ms", ">", 900, 2300, LATENCY),
         find("ms", ">", 20, 2300, LATENCY),
     ]
-    assert sentence(findings) == 'ms is 2300 (above 900; usually 10 to 480), while retry is "POST"'
+    assert (
+        format_reason(findings)
+        == 'ms is 2300 (above 900; usually 10 to 480), while retry is "POST"'
+    )
 
 
 def test_ordinary_values_are_unusual_together():
     findings = [find("ms", ">", 300, 400, LATENCY), find("verb", "in", ["POST"], "POST", METHODS)]
-    assert sentence(findings) == (
+    assert format_reason(findings) == (
         'unusual together: verb is "POST" (in 29% of events), '
         "ms is 400 (above 300; usually 10 to 480)"
     )

@@ -15,9 +15,7 @@ from rulecast import RuleSet
 from rulecast_stream.columns.values import flatten
 from rulecast_stream.datasets.source import open_data
 from rulecast_stream.rules.document import parse_document
-from rulecast_stream.rules.explain import Explainer
 from rulecast_trainer.evaluation.file_scoring import FileScoring
-from rulecast_trainer.evaluation.small_files import score_small_file
 from tests.support.archive import Archive
 
 NUMBERS = [0, 1, -1, 200, 200.0, 0.1, -2.5, 1e300, 2**53 - 1, 2**53 + 2, 5e-324]
@@ -159,18 +157,3 @@ def test_an_archived_row_gets_its_events_verdict(seed, tmp_path):
         for origin, message in zip(batch.origins(range(len(batch))), batch.messages(), strict=True)
     ]
     assert dict(read) == dict(enumerate(map(flatten, events)))
-
-
-def test_the_path_for_small_files_gives_the_same_anomalies(tmp_path):
-    path, taken = tmp_path / "e.jsonl", 0
-    for seed in range(2 * len(SEEDS)):
-        rng = random.Random(seed)
-        path.write_text("\n".join(json.dumps(each) for each in typed_events(rng)))
-        for rules in random_rules(rng):
-            quick = score_small_file(rules.document, str(path), Explainer(rules.document), None)
-            if quick is not None:
-                taken += 1
-                same_time = {"detected_at": None}
-                expected = [each | same_time for each in scored(rules, path)]
-                assert [each | same_time for each in quick] == expected
-    assert taken > 100

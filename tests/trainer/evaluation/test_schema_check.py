@@ -73,16 +73,16 @@ def test_a_field_with_decomposed_accents_is_named(score):
     assert result.exit_code == 1
 
 
-def test_what_parts_have_seen_adds_up():
+def test_the_statistics_of_parts_add_up():
     listed = [{"and": [{"field": name, "operator": "in", "value": ["x"]}]} for name in "ab"]
     document = RuleSet.from_json(json.dumps({"or": listed})).document
     tables = pa.table({"a": ["x"], "b": [1.5]}), pa.table({"a": ["X"], "b": ["x"]})
     fit = SchemaCheck(document, open_data(tables[0]), DEFAULT_SECRETS)
     for table in tables:
-        seen = FieldStats(document)
+        stats = FieldStats(document)
         [batch] = open_data(table).batches(document.fields)
-        seen.add(batch, batch.in_topics(None))
-        fit.seen.merge(pickle.loads(pickle.dumps(seen)))
+        stats.add(batch, batch.in_topics(None))
+        fit.stats.merge(pickle.loads(pickle.dumps(stats)))
     assert fit.events == 2
     assert [each.partition(";")[0] for each in fit.remarks()] == [
         "'a' has 'X' where the rules say 'x'"

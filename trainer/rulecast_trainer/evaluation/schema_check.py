@@ -1,4 +1,4 @@
-"""Whether data suits a rule document. Rules that cannot read their fields just stay silent."""
+"""Checking that data has the fields and types that rules read, since otherwise none matches."""
 
 import re
 from collections.abc import Iterator
@@ -24,27 +24,27 @@ _READABLE = {
 
 class SchemaCheck:
     def __init__(self, document: Document, source: Source, secrets: Secrets) -> None:
-        self.seen = FieldStats(document)
+        self.stats = FieldStats(document)
         self._document = document
         self._source = source
         self._secrets = secrets
 
     @property
     def events(self) -> int:
-        return self.seen.events
+        return self.stats.events
 
     @property
     def in_scope(self) -> int:
-        return self.seen.in_scope
+        return self.stats.in_scope
 
     def add(self, batch: EventBatch, in_scope: Mask) -> None:
-        self.seen.add(batch, in_scope)
+        self.stats.add(batch, in_scope)
 
     @property
     def no_fields(self) -> str | None:
         """A message while the events so far have none of the rules' fields."""
         fields = self._document.fields
-        if not self.events or not fields or len(self.seen.absent) < len(fields):
+        if not self.events or not fields or len(self.stats.absent) < len(fields):
             return None
         if not self._document.needs_a_field:
             return None
@@ -55,51 +55,54 @@ class SchemaCheck:
         return f"{message}; it has {format_names(has)}" if has else message
 
     def problems(self) -> Iterator[str]:
-        """What makes the verdicts doubtful."""
+        """Findings that make the verdicts unreliable. A command exits with 1 on any."""
         if self.no_fields:
             yield self.no_fields
         else:
-            for field, spelt in self._misspelt().items():
+            for field, spelt in self._other_spellings().items():
                 words = f"{spelt!r}{difference(field, spelt)}"
                 yield f"the rules read {field!r}, which the data spells {words}"
-        yield from map(self._dressed_words, sorted(self.seen.formatted))
+        yield from map(self._formatted_number_message, sorted(self.stats.spreadsheet_fields))
         if self._source.times.problem and self._needs_missing_times:
             yield self._source.times.problem
 
     def remarks(self) -> Iterator[str]:
-        """What may be as it should, and may explain why little was flagged."""
+        """Findings that may be harmless, but may explain why little was flagged."""
         name = self._source.name
         if not self.events:
             yield f"{name} holds no events"
         elif not self.no_fields:
-            misspelt = self._misspelt()
-            if absent := [field for field in self.seen.absent if field not in misspelt]:
+            misspelt = self._other_spellings()
+            if absent := [field for field in self.stats.absent if field not in misspelt]:
                 yield f"no event has a value for these fields of the rules: {format_names(absent)}"
             if not self.in_scope:
                 yield "no event is in the rules' scope (their 'where' and 'topics')"
             yield from self._value_remarks()
             if problem := self._source.times.problem:
                 yield from () if self._needs_missing_times else [problem]
-            elif self._source.time_field and not self.seen.has_times:
+            elif self._source.time_field and not self.stats.has_times:
                 yield f"no event has the time field {self._source.time_field!r}"
 
     def _value_remarks(self) -> Iterator[str]:
-        seen = self.seen
-        yield from map(self._dressed_words, sorted(seen.dressed.keys() - seen.formatted))
-        explained = {*seen.absent, *seen.dressed}
-        for field, reading in seen.unread:
+        stats = self.stats
+        yield from map(
+            self._formatted_number_message,
+            sorted(stats.formatted.keys() - stats.spreadsheet_fields),
+        )
+        explained = {*stats.absent, *stats.formatted}
+        for field, reading in stats.unreadable:
             if field not in explained:
                 yield f"{field!r} is never {_READABLE[reading]}, which the rules need it to be"
-        for field, (meant, found) in sorted(seen.lookalikes.found.items()):
+        for field, (expected, found) in sorted(stats.lookalikes.found.items()):
             if field in self._secrets:
                 words = "a text of the rules in another spelling"
             else:
-                words = f"{shorten(found)} where the rules say {shorten(meant)}"
-                words += difference(meant, found)
+                words = f"{shorten(found)} where the rules say {shorten(expected)}"
+                words += difference(expected, found)
             yield f"{field!r} has {words}; texts match only if they are exactly the same"
 
-    def _dressed_words(self, field: str) -> str:
-        count, first = self.seen.dressed[field]
+    def _formatted_number_message(self, field: str) -> str:
+        count, first = self.stats.formatted[field]
         example = "" if field in self._secrets else f", such as {shorten(first)},"
         return (
             f"{field!r} has {pluralize(count, 'value')}{example} that no comparison "
@@ -108,13 +111,13 @@ class SchemaCheck:
 
     @property
     def _needs_missing_times(self) -> bool:
-        return not self.seen.has_times or any(rule.expires for rule in self._document.rules)
+        return not self.stats.has_times or any(rule.expires for rule in self._document.rules)
 
-    def _misspelt(self) -> dict[str, str]:
-        if not self.seen.absent or not self.events:
+    def _other_spellings(self) -> dict[str, str]:
+        if not self.stats.absent or not self.events:
             return {}
-        spellings = {_folded(field): field for field in self._head_fields()}
-        found = {field: spellings.get(_folded(field), field) for field in self.seen.absent}
+        spellings = {_normal_form(field): field for field in self._head_fields()}
+        found = {field: spellings.get(_normal_form(field), field) for field in self.stats.absent}
         known = self._document.fields
         return {field: spelt for field, spelt in found.items() if spelt not in known}
 
@@ -123,5 +126,5 @@ class SchemaCheck:
         return list(dict.fromkeys(map(self._secrets.root_of, head.fields if head else ())))
 
 
-def _folded(field: str) -> str:
+def _normal_form(field: str) -> str:
     return re.sub(r"[\s_-]", "", normalize("NFKC", field).casefold()).removesuffix(".")

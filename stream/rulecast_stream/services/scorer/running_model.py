@@ -1,7 +1,6 @@
-"""One model as a scorer runs it: its live rules, its shadow, and their figures."""
+"""One model as a scorer runs it: its live rules, its shadow, and their metrics."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
 
 import numpy as np
 import prometheus_client
@@ -10,90 +9,79 @@ from rulecast_stream.columns.columns import Indexes, Mask
 from rulecast_stream.columns.values import as_number
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.kafka.control.models import RULES, ModelRecords
-from rulecast_stream.rules.document import Document
-from rulecast_stream.rules.evaluator import Evaluator
-from rulecast_stream.rules.explain import Anomaly, Explainer, usual_of
+from rulecast_stream.rules.explain import usual_of
+from rulecast_stream.rules.pipeline import ScoringModel
 from rulecast_stream.runtime.metrics import ScorerMetrics
 from rulecast_stream.services.scorer.missing_fields import MissingFieldsMonitor
 
 _FLAGGED_BY = ("neither", "live", "shadow", "both")
 
 
-class _ScopedEvaluator:
-    def __init__(self, document: Document, settings: Settings) -> None:
-        self.document = document
-        self.evaluator = Evaluator(document)
-        self.topics = frozenset(filter(document.applies_to, settings.scored_topics))
-        self.has_every_topic = len(self.topics) == len(settings.scored_topics)
-
-
 class RunningModel:
     def __init__(
         self, name: str, model: ModelRecords, settings: Settings, metrics: ScorerMetrics
     ) -> None:
-        self._name = name
-        self._metrics = metrics
+        self.name = name
         self.state = model.state
+        self._metrics = metrics
         self.live, self.shadow = (
-            _ScopedEvaluator(model.with_operator_rules(document), settings) if document else None
+            ScoringModel(
+                model.with_operator_rules(document),
+                secrets=settings.secrets,
+                include_fields=settings.include_fields,
+                group_field=settings.group_field(name),
+            )
+            if document
+            else None
             for document in (model.rules, model.shadow)
         )
-        judges = [judge for judge in (self.live, self.shadow) if judge]
-        self.topics = frozenset(topic for judge in judges for topic in judge.topics)
-        self.judges = [] if self.is_paused else judges
-        self._leading_rules: Counter[str] = Counter()
+        documents = [each.document for each in (self.live, self.shadow) if each]
+        self.read_topics = settings.scored_topics
+        self.topics = {t for each in documents for t in filter(each.applies_to, self.read_topics)}
+        self.live_topics = self.live.document.topics if self.live else None
+        self.live_fields = self.live.document.fields if self.live else ()
+        self.missing_fields = MissingFieldsMonitor(name, self.live_fields)
+        self.leading_rules: Counter[str] = Counter()  # Anomalies since the last export, by rule.
         self._rule_fields = {
             rule.id: ", ".join(dict.fromkeys(condition.field for condition in rule.conditions))
             for rule in (self.live.document.rules if self.live else ())
         }
         self._exported_rules: set[tuple[str, str]] = set()
-        self._counters: list[prometheus_client.Counter] = []  # Finding one by its labels is dear.
+        # Kept, since looking a counter up by its labels is slow.
+        self._field_counters: list[prometheus_client.Counter] = []
         self._shadow_verdicts = np.zeros(len(_FLAGGED_BY), np.int64)
-        if self.live:
-            self._published_ms = model.entries[RULES].written_ms
-            self.explainer = Explainer(
-                self.live.document,
-                secrets=settings.secrets,
-                include_fields=settings.include_fields,
-                group_field=settings.group_field(name),
-            )
-            self.absence = MissingFieldsMonitor(name, self.live.evaluator.fields)
+        self._published_ms = model.entries[RULES].written_ms if self.live else 0
 
     @property
     def is_paused(self) -> bool:
         return self.state.paused
 
-    def counted(self, anomalies: Iterable[Anomaly]) -> Iterator[Anomaly]:
-        for anomaly in anomalies:
-            self._leading_rules[anomaly["rules"][0]["id"]] += 1
-            yield anomaly
-
-    def compare_shadow(self, by_live: Mask, by_shadow: Mask, judged: Mask) -> None:
+    def count_shadow_verdicts(self, by_live: Mask, by_shadow: Mask, in_scope: Mask) -> None:
         outcomes = by_live + 2 * by_shadow
-        self._shadow_verdicts += np.bincount(outcomes[judged], minlength=len(_FLAGGED_BY))
+        self._shadow_verdicts += np.bincount(outcomes[in_scope], minlength=len(_FLAGGED_BY))
 
-    def export_coverage(self, counts: Indexes) -> None:
-        """The events that the live rules judged, and then those that lacked each field."""
-        for counter, count in zip(self._counters, counts.tolist(), strict=True):
+    def export_field_counts(self, counts: Indexes) -> None:
+        """`counts`: the events in the live rules' scope, then those that lacked each field."""
+        for counter, count in zip(self._field_counters, counts.tolist(), strict=True):
             if count:
                 counter.inc(count)
 
     def export_counts(self) -> None:
-        """Move what was counted to the metrics, which is too dear to do for every batch."""
-        metrics, name = self._metrics, self._name
-        if self._leading_rules:
-            metrics.anomalies.labels(name).inc(self._leading_rules.total())
-            for rule, count in self._leading_rules.items():
+        """Move the counts to the metrics, which is too slow to do for every batch."""
+        metrics, name = self._metrics, self.name
+        if self.leading_rules:
+            metrics.anomalies.labels(name).inc(self.leading_rules.total())
+            for rule, count in self.leading_rules.items():
                 metrics.rule_anomalies.labels(name, rule, self._rule_fields[rule]).inc(count)
         if self.shadow:
             for flagged_by, count in zip(_FLAGGED_BY, self._shadow_verdicts.tolist(), strict=True):
                 metrics.shadow_verdicts.labels(name, flagged_by).inc(count)
-        self._exported_rules |= {(rule, self._rule_fields[rule]) for rule in self._leading_rules}
-        self._leading_rules.clear()
+        self._exported_rules |= {(rule, self._rule_fields[rule]) for rule in self.leading_rules}
+        self.leading_rules.clear()
         self._shadow_verdicts[:] = 0
 
     def enter(self) -> None:
-        metrics, name = self._metrics, self._name
+        metrics, name = self._metrics, self.name
         metrics.paused.labels(name).set(self.is_paused)
         self.export_counts()
         if not self.live:
@@ -104,15 +92,15 @@ class RunningModel:
         if (rate := as_number(document.about.get("expected_alert_rate"))) is not None:
             metrics.expected_alert_rate.labels(name).set(rate)
         metrics.anomalies.labels(name)
-        self._counters = [metrics.judged_events.labels(name)]
-        for field in self.live.evaluator.fields:
-            self._counters.append(metrics.missing_fields.labels(name, field))
+        self._field_counters = [metrics.judged_events.labels(name)]
+        for field in self.live_fields:
+            self._field_counters.append(metrics.missing_fields.labels(name, field))
             if (share := as_number(usual_of(document, field).get("present"))) is not None:
                 metrics.expected_missing.labels(name, field).set(1 - share)
 
     def leave(self, successor: "RunningModel | None") -> None:
         """Drop the label sets that the successor does not use, so that they stay bounded."""
-        metrics, name = self._metrics, self._name
+        metrics, name = self._metrics, self.name
         self.export_counts()
         for gauge in (metrics.paused, metrics.published_at, metrics.expected_alert_rate):
             gauge.remove(name)
@@ -122,14 +110,13 @@ class RunningModel:
                 metrics.shadow_verdicts.remove(name, flagged_by)
         if not self.live:
             return
-        following = successor.live.evaluator.fields if successor and successor.live else ()
+        kept_fields = set(successor.live_fields if successor else ())
         metrics.live_rules.remove(name, self.live.document.version)
         next_rules = successor._rule_fields.items() if successor else ()
         kept_rules = self._exported_rules.intersection(next_rules)
         for rule in self._exported_rules - kept_rules:
             metrics.rule_anomalies.remove(name, *rule)
-        kept_fields = set(following)
-        for field in self.live.evaluator.fields:
+        for field in self.live_fields:
             metrics.expected_missing.remove(name, field)
             if field not in kept_fields:
                 metrics.missing_fields.remove(name, field)
@@ -137,5 +124,5 @@ class RunningModel:
             successor._exported_rules = kept_rules
 
 
-def _version(judge: _ScopedEvaluator | None) -> str | None:
-    return judge.document.version if judge else None
+def _version(model: ScoringModel | None) -> str | None:
+    return model.document.version if model else None

@@ -12,7 +12,9 @@ def show(monkeypatch, caplog):
 
     def show(seconds, events):
         monkeypatch.setattr(missing_fields.time, "monotonic", lambda: seconds)
-        watch.look(Columns.from_events(events, ["other", "ms", "path"]), np.ones(len(events), bool))
+        watch.check(
+            Columns.from_events(events, ["other", "ms", "path"]), np.ones(len(events), bool)
+        )
         return len(caplog.records)
 
     return show

@@ -45,10 +45,10 @@ def run_backtest(
     scoring: FileScoring, *, labels: Labels | None = None, with_spreads: bool = False
 ) -> Backtest:
     source, fit, document = scoring.source, scoring.fit, scoring.judge.document
-    tally = source.run(_BacktestJob(scoring.judge, source, labels, with_spreads))
-    fit.seen = tally.seen
-    accuracy = tally.labels.accuracy() if tally.labels else None
-    remarks = [tally.times.problem] if tally.times.problem else []
+    totals = source.run(_BacktestJob(scoring.judge, source, labels, with_spreads))
+    fit.stats = totals.stats
+    accuracy = totals.labels.accuracy() if totals.labels else None
+    remarks = [totals.times.problem] if totals.times.problem else []
     if labels and labels.field in document.fields:
         remarks.append(f"the rules read the label {labels.field!r}, which flatters them")
     skipped = [str(source.skipped)] if source.skipped else []
@@ -58,13 +58,13 @@ def run_backtest(
         data=source.name,
         events=fit.events,
         in_scope=fit.in_scope,
-        alerts=tally.alerts,
-        time_field=tally.time_field,
-        timeline=tally.timeline,
-        rules=tally.hits.by_rule(accuracy),
-        examples=tally.hits.examples(),
+        alerts=totals.alerts,
+        time_field=totals.time_field,
+        timeline=totals.timeline,
+        rules=totals.hits.by_rule(accuracy),
+        examples=totals.hits.examples(),
         accuracy=accuracy,
-        spreads=tally.spreads.finish(tally.hits) if tally.spreads else [],
+        spreads=totals.spreads.finish(totals.hits) if totals.spreads else [],
         remarks=remarks,
         cautions=[*fit.problems(), *skipped, *fit.remarks(), *remarks],
     )
@@ -72,7 +72,7 @@ def run_backtest(
 
 @dataclass
 class _BacktestTotals:
-    seen: FieldStats
+    stats: FieldStats
     hits: RuleHitCounter
     timeline: Timeline
     labels: Labels | None
@@ -84,54 +84,54 @@ class _BacktestTotals:
 
 class _BacktestJob:
     def __init__(
-        self, judge: BatchScorer, source: Source, labels: Labels | None, with_spreads: bool
+        self, scorer: BatchScorer, source: Source, labels: Labels | None, with_spreads: bool
     ) -> None:
-        self._judge, self._labels, self._with_spreads = judge, labels, with_spreads
+        self._scorer, self._labels, self._with_spreads = scorer, labels, with_spreads
         self._time_field, self._times = source.time_field, TimeReader()
         if self._time_field is None and (head := source.head()):
-            self._time_field, self._times = guess_time_field(head, judge.secrets)
-        fields = [*judge.document.fields, *([labels.field] if labels else [])]
+            self._time_field, self._times = guess_time_field(head, scorer.secrets)
+        fields = [*scorer.document.fields, *([labels.field] if labels else [])]
         times = [self._time_field] if self._time_field else []
-        self.needs = replace(judge.needs, fields=fields, soon=times)
+        self.needs = replace(scorer.needs, fields=fields, soon=times)
 
     def start(self) -> _BacktestTotals:
-        judge = self._judge
+        scorer = self._scorer
         return _BacktestTotals(
-            FieldStats(judge.document),
-            RuleHitCounter(judge),
+            FieldStats(scorer.document),
+            RuleHitCounter(scorer),
             Timeline(),
             deepcopy(self._labels),
-            DistributionSampler(judge) if self._with_spreads else None,
+            DistributionSampler(scorer) if self._with_spreads else None,
             self._time_field,
             self._times.blank(),
         )
 
-    def add(self, tally: _BacktestTotals, batch: EventBatch) -> _BacktestTotals:
-        secrets = self._judge.secrets
-        if batch.is_piped and not tally.seen.events and tally.time_field is None:
-            tally.time_field, tally.times = guess_time_field(batch.head(), secrets)
-        for judged in self._judge.judge(batch):
-            tally.seen.add(judged.batch, judged.verdicts.in_scope)
-            tally.alerts += len(judged.flagged_rows)
-            if judged.batch.times_ms is None and tally.time_field:
-                times_ms = judged.batch.read_times(tally.time_field, tally.times)
-                judged = judged._replace(batch=judged.batch.with_times(times_ms))
-            if judged.batch.times_ms is not None:
-                tally.timeline.add(judged.batch.times_ms, judged.flagged_rows)
-            tally.hits.add(judged, tally.labels.add(judged, secrets) if tally.labels else None)
-            if tally.spreads:
-                tally.spreads.add(judged)
-        return tally
+    def add(self, totals: _BacktestTotals, batch: EventBatch) -> _BacktestTotals:
+        secrets = self._scorer.secrets
+        if batch.is_piped and not totals.stats.events and totals.time_field is None:
+            totals.time_field, totals.times = guess_time_field(batch.head(), secrets)
+        for scored in self._scorer.judge(batch):
+            totals.stats.add(scored.batch, scored.verdicts.in_scope)
+            totals.alerts += len(scored.flagged_rows)
+            if scored.batch.times_ms is None and totals.time_field:
+                times_ms = scored.batch.read_times(totals.time_field, totals.times)
+                scored = scored._replace(batch=scored.batch.with_times(times_ms))
+            if scored.batch.times_ms is not None:
+                totals.timeline.add(scored.batch.times_ms, scored.flagged_rows)
+            totals.hits.add(scored, totals.labels.add(scored, secrets) if totals.labels else None)
+            if totals.spreads:
+                totals.spreads.add(scored)
+        return totals
 
-    def merge(self, tally: _BacktestTotals, later: _BacktestTotals) -> _BacktestTotals:
-        tally.seen.merge(later.seen)
-        tally.hits.merge(later.hits)
-        tally.timeline.merge(later.timeline)
-        tally.times.merge(later.times)
-        tally.alerts += later.alerts
-        tally.time_field = tally.time_field or later.time_field
-        if tally.labels and later.labels:
-            tally.labels.merge(later.labels)
-        if tally.spreads and later.spreads:
-            tally.spreads.merge(later.spreads)
-        return tally
+    def merge(self, totals: _BacktestTotals, later: _BacktestTotals) -> _BacktestTotals:
+        totals.stats.merge(later.stats)
+        totals.hits.merge(later.hits)
+        totals.timeline.merge(later.timeline)
+        totals.times.merge(later.times)
+        totals.alerts += later.alerts
+        totals.time_field = totals.time_field or later.time_field
+        if totals.labels and later.labels:
+            totals.labels.merge(later.labels)
+        if totals.spreads and later.spreads:
+            totals.spreads.merge(later.spreads)
+        return totals
