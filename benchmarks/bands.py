@@ -47,30 +47,30 @@ def run_plain_forest(series: Path, output: Path) -> None:
     times, clock = table["timestamp"], table["timestamp"].dt
     earlier = np.searchsorted(times.cummax(), times - HORIZON, side="right") - 1
     features = np.column_stack([clock.hour, clock.day_of_week, table["value"][earlier.clip(0)]])
-    for past, coming in periods(times):
+    for past, future in walk_forward_splits(times):
         forest = RandomForestRegressor(10, random_state=0).fit(features[past], table["value"][past])
-        expected = forest.predict(features[coming])
-        is_outside = abs(table["value"][coming] - expected) > 1.96 * expected.std()
-        table.loc[coming, "alert"] = is_outside.astype(int)
+        expected = forest.predict(features[future])
+        is_outside = abs(table["value"][future] - expected) > 1.96 * expected.std()
+        table.loc[future, "alert"] = is_outside.astype(int)
     table.to_csv(output, index=False)
 
 
 def run_percentile(series: Path, output: Path) -> None:
     """Every value above the 99th percentile of the history."""
     table = pd.read_csv(series, parse_dates=["timestamp"]).assign(alert=0)
-    for past, coming in periods(table["timestamp"]):
-        is_above = table["value"][coming] > table["value"][past].quantile(0.99)
-        table.loc[coming, "alert"] = is_above.astype(int)
+    for past, future in walk_forward_splits(table["timestamp"]):
+        is_above = table["value"][future] > table["value"][past].quantile(0.99)
+        table.loc[future, "alert"] = is_above.astype(int)
     table.to_csv(output, index=False)
 
 
-def periods(times: pd.Series) -> Iterator[tuple[pd.Series, pd.Series]]:
-    """Each two days after the first two, with up to ten days before them."""
+def walk_forward_splits(times: pd.Series) -> Iterator[tuple[pd.Series, pd.Series]]:
+    """Masks of up to ten days of history and of the next two days, every two days."""
     for start in pd.date_range(times.min() + HORIZON, times.max(), freq=HORIZON):
         past = times.between(start - HISTORY, start, inclusive="left")
-        coming = times.between(start, start + HORIZON, inclusive="left")
-        if past.any() and coming.any():
-            yield past, coming
+        future = times.between(start, start + HORIZON, inclusive="left")
+        if past.any() and future.any():
+            yield past, future
 
 
 METHODS: dict[str, tuple[str, Callable[[Path, Path], None]]] = {
@@ -80,8 +80,8 @@ METHODS: dict[str, tuple[str, Callable[[Path, Path], None]]] = {
 }
 
 
-def worth(position: np.ndarray) -> np.ndarray:
-    """NAB's sigmoid, of a position that runs from -1 to 0 across an anomaly window."""
+def nab_sigmoid(position: np.ndarray) -> np.ndarray:
+    """`position` runs from -1 to 0 across an anomaly window."""
     return np.where(position > 3, -1, -np.tanh(2.5 * position))
 
 
@@ -89,17 +89,17 @@ def score_file(output: Path, windows: list[list[str]]) -> tuple[float, int, int,
     """The points, the windows caught, the windows in all and the false alerts."""
     table = pd.read_csv(output, parse_dates=["timestamp"])
     alerts = np.flatnonzero(table["alert"])
-    alerts = alerts[alerts >= min(len(table) * 15 // 100, 750)]  # The rest is time to learn.
+    alerts = alerts[alerts >= min(len(table) * 15 // 100, 750)]  # NAB's probation period.
     costs, is_false = np.full(len(alerts), -1.0), np.ones(len(alerts), bool)
     points, caught = 0.0, 0
     for start, end in windows:
         first, last = np.flatnonzero(table["timestamp"].between(start, end))[[0, -1]]
         inside, after = (alerts >= first) & (alerts <= last), alerts > last
         is_false &= ~inside
-        costs[after] = worth((alerts[after] - last) / (last - first))
+        costs[after] = nab_sigmoid((alerts[after] - last) / (last - first))
         if inside.any():
             lateness = (alerts[inside][0] - last - 1) / (last - first + 1)
-            points += float(worth(lateness) / worth(np.array(-1)))
+            points += float(nab_sigmoid(lateness) / nab_sigmoid(np.array(-1)))
             caught += 1
     points += FALSE_ALERT_WEIGHT * costs[is_false].sum() - (len(windows) - caught)
     return points, caught, len(windows), int(is_false.sum())

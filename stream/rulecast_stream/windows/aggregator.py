@@ -1,12 +1,11 @@
-"""Adding events up by window and key. The archive and the stream both go through here."""
+"""Hash aggregation of events by partition, window and key, for both archive and stream."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rulecast_stream.columns.columns import Columns, Indexes, Mask
+from rulecast_stream.columns.columns import Columns, Floats, Indexes, Mask
 from rulecast_stream.columns.kernels.string_table import HASH_MULTIPLIER
 from rulecast_stream.columns.secrets import DEFAULT_SECRETS, Secrets
 from rulecast_stream.config.series import SeriesSettings
@@ -14,43 +13,44 @@ from rulecast_stream.jit.decorators import inline, kernel
 from rulecast_stream.rules.document import parse_document
 from rulecast_stream.rules.evaluator import Evaluator
 from rulecast_stream.windows.keys import LEFT_OUT, SPARE_KEYS, KeyEncoder
-from rulecast_stream.windows.totals import LARGEST_NUMBER, Totals, add_exactly
+from rulecast_stream.windows.totals import LARGEST_NUMBER, Totals, two_sum
 
-_LANE, _START, _KEY, _EVENTS, _COUNTED = range(5)
-_FIRST_SLOTS = 1024
+# The columns of the hash table. The first three are its key; a slot with 0 events is empty.
+_PARTITION, _START, _KEY, _EVENTS, _COUNTED = range(5)
+_INITIAL_SLOTS = 1024
 _NO_NUMBERS = np.empty(0)
 
-_add_exactly = inline(add_exactly)
+_two_sum = inline(two_sum)
 
 
 @dataclass(frozen=True)
 class WindowTotals:
-    """One row for each lane, window and key that had an event, in no particular order."""
+    """One row for each partition, window and key that had an event, in no particular order."""
 
     keys: list[str | None]  # [None] for a series with no key.
-    lanes: Indexes
+    partitions: Indexes
     starts_ms: Indexes
-    key_numbers: Indexes  # Into `keys`.
+    key_numbers: Indexes  # Indexes into `keys`.
     events: Indexes
     counted: Indexes
-    sums: NDArray[np.float64]  # By row: the total and its remainder.
+    sums: Floats  # By row: the total and its remainder.
 
     def __iter__(self) -> Iterator[tuple[int, int, str | None, Totals]]:
-        """Each row's lane, window start, key and totals."""
+        """Each row's partition, window start, key and totals."""
         keys = [self.keys[number] for number in self.key_numbers.tolist()]
         totals = map(Totals, self.events.tolist(), self.counted.tolist(), *self.sums.T.tolist())
-        return zip(self.lanes.tolist(), self.starts_ms.tolist(), keys, totals, strict=True)
+        return zip(self.partitions.tolist(), self.starts_ms.tolist(), keys, totals, strict=True)
 
 
 class WindowAggregator:
     """Running totals of one series. A batch costs no Python work per event, window or known key.
 
-    `keys` are always told apart, and so are up to `spare_keys` others between two drains.
-    `left_out` counts the events whose key was past that, too long, or no text.
+    It always tracks `keys`, and up to `spare_keys` others between two drains. `left_out` counts the
+    events whose key was beyond that limit, too long, or not text.
     """
 
-    _cells: Indexes
-    _sums: NDArray[np.float64]
+    _table: Indexes
+    _sums: Floats
     _used: int
 
     def __init__(
@@ -66,7 +66,7 @@ class WindowAggregator:
         self.keys = list(keys)  # A change takes effect at the next drain.
         self.left_out = 0
         self._settings = settings
-        self._numbers = KeyEncoder(spare_keys)
+        self._encoder = KeyEncoder(spare_keys)
         self._evaluator = _evaluator(settings)
         self._clear()
 
@@ -75,39 +75,34 @@ class WindowAggregator:
         columns: Columns,
         times_ms: Indexes,
         keep: Mask | None = None,
-        lanes: Indexes | None = None,
+        partitions: Indexes | None = None,
     ) -> None:
-        """Count the rows that `keep` marks and whose time is not negative.
+        """Count the rows that `keep` selects and whose time is not negative.
 
-        `columns` hold at least `fields`. Rows of different `lanes` (partitions) stay apart.
+        `columns` must include `fields`. `partitions` numbers each row's partition, by default 0.
         """
         wanted, counted = self.select(columns)
         wanted = wanted & (times_ms >= 0) if keep is None else wanted & (times_ms >= 0) & keep
         numbers = columns.as_numbers(self._settings.field) if self._settings.field else _NO_NUMBERS
         zeros = np.zeros(columns.rows, np.int64)
-        rows = np.stack([zeros if lanes is None else lanes, times_ms, zeros], dtype=np.int64)
+        partitions = zeros if partitions is None else partitions
+        rows = np.stack([partitions, times_ms, zeros], dtype=np.int64)
         if self._settings.key:
-            rows[_KEY] = self._numbers.of(columns, self._settings.key, wanted)
+            rows[_KEY] = self._encoder.encode(columns, self._settings.key, wanted)
             self.left_out += int(np.count_nonzero(wanted & (rows[_KEY] == LEFT_OUT)))
             wanted &= rows[_KEY] != LEFT_OUT
-        self._cells, self._sums, self._used = _add_rows(
-            self._cells,
-            self._sums,
-            self._used,
-            self._settings.interval_ms,
-            rows,
-            wanted,
-            counted,
-            numbers,
+        interval_ms = self._settings.interval_ms
+        self._table, self._sums, self._used = _add_rows(
+            self._table, self._sums, self._used, interval_ms, rows, wanted, counted, numbers
         )
 
     def absorb(self, other: WindowTotals) -> None:
-        """Add the totals of a tally that has the same `keys`, and no spare ones."""
-        places = np.stack([other.lanes, other.starts_ms, other.key_numbers])
+        """Add the totals of an aggregator that has the same `keys`, and no spare ones."""
+        groups = np.stack([other.partitions, other.starts_ms, other.key_numbers])
         counts = np.stack([other.events, other.counted])
-        while 2 * (self._used + len(other.events)) >= len(self._cells):
-            self._cells, self._sums = _doubled(self._cells, self._sums)
-        self._used += _add_totals(self._cells, self._sums, places, counts, other.sums)
+        while 2 * (self._used + len(other.events)) >= len(self._table):
+            self._table, self._sums = _grow_table(self._table, self._sums)
+        self._used += _add_totals(self._table, self._sums, groups, counts, other.sums)
 
     def select(self, columns: Columns) -> tuple[Mask, Mask]:
         """The rows that meet `where`, and those that also meet `matching`."""
@@ -117,21 +112,19 @@ class WindowAggregator:
         return verdicts.in_scope, verdicts.flagged
 
     def drain(self) -> WindowTotals:
-        """Give what was added since the last drain, and forget it."""
-        used = self._cells[:, _EVENTS] > 0
-        lanes, starts_ms, key_numbers, events, counted = self._cells[used].T
-        keys: list[str | None] = [*self._numbers.keys] if self._settings.key else [None]
-        tallied = WindowTotals(
-            keys, lanes, starts_ms, key_numbers, events, counted, self._sums[used]
-        )
+        """Return the totals since the last drain, and reset them."""
+        used = self._table[:, _EVENTS] > 0
+        partitions, starts_ms, key_numbers, events, counted = self._table[used].T
+        keys: list[str | None] = [*self._encoder.keys] if self._settings.key else [None]
+        sums = self._sums[used]
         self._clear()
-        return tallied
+        return WindowTotals(keys, partitions, starts_ms, key_numbers, events, counted, sums)
 
     def _clear(self) -> None:
-        self._cells = np.zeros((_FIRST_SLOTS, 5), np.int64)
-        self._sums = np.zeros((_FIRST_SLOTS, 2))
+        self._table = np.zeros((_INITIAL_SLOTS, 5), np.int64)
+        self._sums = np.zeros((_INITIAL_SLOTS, 2))
         self._used = 0
-        self._numbers.renew(self.keys)
+        self._encoder.reset(self.keys)
 
 
 def _evaluator(settings: SeriesSettings) -> Evaluator | None:
@@ -141,94 +134,91 @@ def _evaluator(settings: SeriesSettings) -> Evaluator | None:
     )
     if not where and not matching:
         return None
-    return Evaluator(
-        parse_document({"where": where, "or": [{"and": matching}] if matching else []})
-    )
+    rules = [{"and": matching}] if matching else []
+    return Evaluator(parse_document({"where": where, "or": rules}))
 
 
 @inline
-def _slot_of(cells: Indexes, lane: int, start_ms: int, key: int) -> int:
-    """The slot that holds this cell, or the empty one where it belongs."""
-    mixed = (((start_ms * HASH_MULTIPLIER) >> 20) + (lane << 24) + key) * HASH_MULTIPLIER
-    slot = (mixed >> 32) & (len(cells) - 1)
-    while cells[slot, _EVENTS] and not (
-        cells[slot, _START] == start_ms and cells[slot, _KEY] == key and cells[slot, _LANE] == lane
+def _find_slot(table: Indexes, partition: int, start_ms: int, key: int) -> int:
+    """Linear probing: the slot that holds this group, or the empty one where it belongs."""
+    hashed = (((start_ms * HASH_MULTIPLIER) >> 20) + (partition << 24) + key) * HASH_MULTIPLIER
+    slot = (hashed >> 32) & (len(table) - 1)
+    while table[slot, _EVENTS] and not (
+        table[slot, _START] == start_ms
+        and table[slot, _KEY] == key
+        and table[slot, _PARTITION] == partition
     ):
-        slot = (slot + 1) & (len(cells) - 1)
+        slot = (slot + 1) & (len(table) - 1)
     return slot
 
 
 @inline
-def _claimed_slot(cells: Indexes, lane: int, start_ms: int, key: int) -> int:
-    slot = _slot_of(cells, lane, start_ms, key)
-    cells[slot, _LANE], cells[slot, _START], cells[slot, _KEY] = lane, start_ms, key
+def _claim_slot(table: Indexes, partition: int, start_ms: int, key: int) -> int:
+    slot = _find_slot(table, partition, start_ms, key)
+    table[slot, _PARTITION], table[slot, _START], table[slot, _KEY] = partition, start_ms, key
     return slot
 
 
 @inline
-def _add_to_sum(sums: NDArray[np.float64], slot: int, number: float) -> None:
-    total, lost = _add_exactly(sums[slot, 0], number)
-    sums[slot, 0], sums[slot, 1] = _add_exactly(total, lost + sums[slot, 1])
+def _add_to_sum(sums: Floats, slot: int, number: float) -> None:
+    total, error = _two_sum(sums[slot, 0], number)
+    sums[slot, 0], sums[slot, 1] = _two_sum(total, error + sums[slot, 1])
 
 
 @kernel
 def _add_totals(
-    cells: Indexes,
-    sums: NDArray[np.float64],
-    places: Indexes,
-    counts: Indexes,
-    more: NDArray[np.float64],
+    table: Indexes, sums: Floats, groups: Indexes, counts: Indexes, other_sums: Floats
 ) -> int:
-    """The table must have room. Gives how many of its slots are newly used."""
-    fresh = 0
-    for row in range(len(more)):
-        slot = _claimed_slot(cells, places[_LANE, row], places[_START, row], places[_KEY, row])
-        fresh += not cells[slot, _EVENTS]
-        cells[slot, _EVENTS] += counts[0, row]
-        cells[slot, _COUNTED] += counts[1, row]
-        _add_to_sum(sums, slot, more[row, 0])
-        _add_to_sum(sums, slot, more[row, 1])
-    return fresh
+    """The table must have room. Returns how many slots are newly used."""
+    added = 0
+    for row in range(len(other_sums)):
+        slot = _claim_slot(table, groups[_PARTITION, row], groups[_START, row], groups[_KEY, row])
+        added += not table[slot, _EVENTS]
+        table[slot, _EVENTS] += counts[0, row]
+        table[slot, _COUNTED] += counts[1, row]
+        _add_to_sum(sums, slot, other_sums[row, 0])
+        _add_to_sum(sums, slot, other_sums[row, 1])
+    return added
 
 
 @kernel
-def _doubled(cells: Indexes, sums: NDArray[np.float64]) -> tuple[Indexes, NDArray[np.float64]]:
-    more_cells, more_sums = np.zeros((2 * len(cells), 5), np.int64), np.zeros((2 * len(cells), 2))
-    for old in range(len(cells)):
-        if cells[old, _EVENTS]:
-            slot = _slot_of(more_cells, cells[old, _LANE], cells[old, _START], cells[old, _KEY])
+def _grow_table(table: Indexes, sums: Floats) -> tuple[Indexes, Floats]:
+    grown, grown_sums = np.zeros((2 * len(table), 5), np.int64), np.zeros((2 * len(table), 2))
+    for old in range(len(table)):
+        if table[old, _EVENTS]:
+            slot = _find_slot(grown, table[old, _PARTITION], table[old, _START], table[old, _KEY])
             for column in range(5):
-                more_cells[slot, column] = cells[old, column]
-            more_sums[slot, 0], more_sums[slot, 1] = sums[old, 0], sums[old, 1]
-    return more_cells, more_sums
+                grown[slot, column] = table[old, column]
+            grown_sums[slot, 0], grown_sums[slot, 1] = sums[old, 0], sums[old, 1]
+    return grown, grown_sums
 
 
 @kernel
 def _add_rows(
-    cells: Indexes,
-    sums: NDArray[np.float64],
+    table: Indexes,
+    sums: Floats,
     used: int,
     interval_ms: int,
     rows: Indexes,
     wanted: Mask,
     counted: Mask,
-    numbers: NDArray[np.float64],
-) -> tuple[Indexes, NDArray[np.float64], int]:
-    """`cells` and `sums` are one hash table, which is kept at most half full."""
+    numbers: Floats,
+) -> tuple[Indexes, Floats, int]:
+    """`table` and `sums` are one hash table, which is kept at most half full."""
     start_ms = 0
     for row in range(len(wanted)):
         if not wanted[row]:
             continue
-        if 2 * used >= len(cells):
-            cells, sums = _doubled(cells, sums)
-        lane, time_ms, key = rows[_LANE, row], rows[_START, row], rows[_KEY, row]
-        if not 0 <= time_ms - start_ms < interval_ms:  # Neighbours mostly share a window.
+        if 2 * used >= len(table):
+            table, sums = _grow_table(table, sums)
+        partition, time_ms, key = rows[_PARTITION, row], rows[_START, row], rows[_KEY, row]
+        if not 0 <= time_ms - start_ms < interval_ms:  # Mostly the last row's window.
             start_ms = time_ms - time_ms % interval_ms
-        slot = _claimed_slot(cells, lane, start_ms, key)
-        used += not cells[slot, _EVENTS]
-        cells[slot, _EVENTS] += 1
-        cells[slot, _COUNTED] += counted[row]
+        slot = _claim_slot(table, partition, start_ms, key)
+        used += not table[slot, _EVENTS]
+        table[slot, _EVENTS] += 1
+        table[slot, _COUNTED] += counted[row]
         if len(numbers) and not np.isnan(numbers[row]):
             _add_to_sum(sums, slot, min(max(numbers[row], -LARGEST_NUMBER), LARGEST_NUMBER))
-            cells[slot, _COUNTED] += 1
-    return cells, sums, used
+            table[slot, _COUNTED] += 1
+    return table, sums, used

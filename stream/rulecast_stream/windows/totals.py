@@ -1,4 +1,4 @@
-"""What the events of one window add up to."""
+"""The mergeable totals of one window, and the series value that they give."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from rulecast_stream.config.series import Measure
 
-# Numbers are cut to this size, so that no sum or square of them overflows.
+# Numbers are clipped to this size, so that no sum or square of them overflows.
 LARGEST_NUMBER = 1e100
 
 
@@ -17,14 +17,14 @@ class Totals(NamedTuple):
     As JSON it is `list(totals)`, and `Totals(*items)` reads that back.
     """
 
-    events: int = 0  # That met `where`.
+    events: int = 0  # Events that met `where`.
     counted: int = 0  # Of those: the matching ones, or the ones whose field is a number.
     total: float = 0.0
-    remainder: float = 0.0  # What rounding took from `total`.
+    remainder: float = 0.0  # The rounding error of `total`, for compensated summation.
 
     def merge(self, other: "Totals") -> "Totals":
-        total, lost = add_exactly(self.total, other.total)
-        total, remainder = add_exactly(total, lost + (self.remainder + other.remainder))
+        total, error = two_sum(self.total, other.total)
+        total, remainder = two_sum(total, error + (self.remainder + other.remainder))
         return Totals(self.events + other.events, self.counted + other.counted, total, remainder)
 
     def value(self, measure: Measure) -> float | None:
@@ -36,11 +36,11 @@ class Totals(NamedTuple):
         return self.counted if measure == "mean" else self.events
 
 
-def add_exactly(left: float, right: float) -> tuple[float, float]:
-    """The rounded sum, and exactly what the rounding lost (Knuth's two-sum)."""
+def two_sum(left: float, right: float) -> tuple[float, float]:
+    """The rounded sum and its exact rounding error (Knuth's TwoSum)."""
     total = left + right
-    taken = total - left
-    return total, (left - (total - taken)) + (right - taken)
+    right_part = total - left
+    return total, (left - (total - right_part)) + (right - right_part)
 
 
 def values_of(

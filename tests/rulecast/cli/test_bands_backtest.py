@@ -26,8 +26,8 @@ def backtest(*arguments):
     return list(csv.DictReader(result.stdout.splitlines())), result.stderr
 
 
-def lines(times=TIMES, values=VALUES, spell="{:%Y-%m-%d %H:%M:%S},{}".format):
-    return [spell(*row) for row in zip(times, values, strict=True)]
+def lines(times=TIMES, values=VALUES, format_row="{:%Y-%m-%d %H:%M:%S},{}".format):
+    return [format_row(*row) for row in zip(times, values, strict=True)]
 
 
 @pytest.fixture
@@ -48,14 +48,14 @@ def results(rows):
 
 
 def test_each_row_gets_its_band_and_the_incident_is_drawn(save, tmp_path):
-    _, said = backtest(save(lines()), "-o", "out.csv", "--plot", "out.png")
+    _, stderr = backtest(save(lines()), "-o", "out.csv", "--plot", "out.png")
     header, *rows = (tmp_path / "out.csv").read_text().splitlines()
     assert header == "timestamp,value,expected,lower,upper,alert"
     assert rows[0] == "2027-03-13 00:00:00,50.25,,,,0"
     assert [row.split(",")[:2] for row in rows] == [line.split(",") for line in lines()]
     assert [number for number, row in enumerate(rows) if row.endswith(",1")] == [80]
-    assert "2027-03-13T06:40:00.000Z  value is 90.5, above" in said
-    assert "76 of them had a flat forecast" in said
+    assert "2027-03-13T06:40:00.000Z  value is 90.5, above" in stderr
+    assert "76 of them had a flat forecast" in stderr
     red, green, _, _ = imread(tmp_path / "out.png")[60:].T
     assert np.count_nonzero(red - green > 0.5) > 20
 
@@ -66,7 +66,7 @@ def test_options_change_the_settings(save, option):
 
 
 @pytest.mark.parametrize(
-    ("header", "spell"),
+    ("header", "format_row"),
     [
         ("\ufeffTimestamp,VALUE", "{:%Y-%m-%dT%H:%M:%SZ},{}".format),
         ("Requests\r\n\r\ntime,requests", "{:%m/%d/%Y %H:%M},{}".format),
@@ -74,10 +74,10 @@ def test_options_change_the_settings(save, option):
         ("value,host,ts", lambda time, value: f"+{value},a,{time.timestamp():.0f}"),
     ],
 )
-def test_a_file_as_people_save_it_gives_the_clean_files_result(save, header, spell):
+def test_a_file_as_people_save_it_gives_the_clean_files_result(save, header, format_row):
     values = [90 if value > 90 else value for value in VALUES]
     clean = results(backtest(save(lines(values=values)))[0])
-    assert results(backtest(save(lines(TIMES, values, spell), header, "\r\n"))[0]) == clean
+    assert results(backtest(save(lines(TIMES, values, format_row), header, "\r\n"))[0]) == clean
 
 
 def test_a_file_with_the_newest_row_first_keeps_its_order(save):
@@ -140,16 +140,16 @@ def test_a_configured_series_is_backtested_over_events(tmp_path):
             if path != "/a" or not 2000 <= tick < 2500
         )
     )
-    rows, said = backtest("events.jsonl", "--series", "traffic", "--plot", "out.svg")
+    rows, stderr = backtest("events.jsonl", "--series", "traffic", "--plot", "out.svg")
     assert {row["key"] for row in rows} == {"/a", "'=cmd()"}
     opened = [(row["timestamp"], row["key"]) for row in rows if row["alert"] == "1"]
     assert opened == [("2027-03-13T00:00:40.000Z", "/a")]
-    assert "traffic (path /a): no events at all, where about 50 were expected" in said
+    assert "traffic (path /a): no events at all, where about 50 were expected" in stderr
     only = backtest("events.jsonl", "--series", "traffic", "--key", "/a")[0]
     assert only == [row for row in rows if row["key"] == "/a"]
 
 
-def test_units_and_totals_around_a_series_are_passed_over_and_named(save):
+def test_units_and_totals_around_a_series_are_skipped_and_reported(save):
     clean, _ = backtest(save(lines()))
     rows, messages = backtest(save(["UTC,ms", *lines(), f"Total,{sum(VALUES)}"]))
     assert rows == clean

@@ -19,13 +19,13 @@ NOT_HEALTH = [{"field": "path", "operator": "not in", "value": ["/health"]}]
 FAILED = [{"field": "status", "operator": ">=", "value": 500}]
 
 
-def add(tally, events, times_ms=None, **more):
+def add(aggregator, events, times_ms=None, **more):
     times_ms = np.array(times_ms or [0] * len(events), np.int64)
-    tally.add(Columns.from_events(events, tally.fields), times_ms, **more)
+    aggregator.add(Columns.from_events(events, aggregator.fields), times_ms, **more)
 
 
-def by_key(tally):
-    return {key: totals for _, _, key, totals in tally.drain()}
+def by_key(aggregator):
+    return {key: totals for _, _, key, totals in aggregator.drain()}
 
 
 @pytest.mark.parametrize(
@@ -38,71 +38,73 @@ def by_key(tally):
     ],
 )
 def test_totals_merged_from_partitions_and_batches_equal_duckdbs(definition, sql):
-    dice = random.Random(1)
+    rng = random.Random(1)
     events = [
         {
-            "time": 1_800_000_000_000 + dice.randrange(600_000),
-            "path": dice.choice(["/a", "/b", "/ü", "/health"]),
-            "status": dice.choice([200, 200, 404, 500, 503]),
-            "bytes": dice.choice([None, dice.randrange(10**9)]),
+            "time": 1_800_000_000_000 + rng.randrange(600_000),
+            "path": rng.choice(["/a", "/b", "/ü", "/health"]),
+            "status": rng.choice([200, 200, 404, 500, 503]),
+            "bytes": rng.choice([None, rng.randrange(10**9)]),
         }
         for _ in range(6000)
     ]
     settings = SeriesSettings(key="path", where=NOT_HEALTH, interval="1s", **definition)
-    tally, merged = WindowAggregator(settings), defaultdict(Totals)
+    aggregator, merged = WindowAggregator(settings), defaultdict(Totals)
     for first in range(0, len(events), 2000):
         batch = events[first : first + 2000]
-        columns = Scanner(tally.fields).scan([orjson.dumps(event) for event in batch]).columns
-        tally.add(columns, np.array([event["time"] for event in batch]), None, np.arange(2000) % 3)
-        for _, start_ms, key, totals in tally.drain() if first else ():
+        columns = Scanner(aggregator.fields).scan([orjson.dumps(event) for event in batch]).columns
+        aggregator.add(
+            columns, np.array([event["time"] for event in batch]), None, np.arange(2000) % 3
+        )
+        for _, start_ms, key, totals in aggregator.drain() if first else ():
             sent = Totals(*orjson.loads(orjson.dumps(list(totals))))
             merged[start_ms, key] = merged[start_ms, key].merge(sent)
     query = (
         f"select time // 1000 * 1000, path, {sql} from events where path != '/health' group by all"
     )
     rows = duckdb.from_arrow(pa.Table.from_pylist(events)).query("events", query).fetchall()
-    ours = {cell: totals.value(settings.measure) for cell, totals in merged.items()}
+    ours = {group: totals.value(settings.measure) for group, totals in merged.items()}
     assert ours == {(start_ms, path): value for start_ms, path, value in rows}
 
 
 def test_a_sum_of_fractions_is_the_same_however_events_were_split():
-    dice = random.Random(2)
-    amounts = [dice.uniform(-1, 1) * 10 ** dice.randrange(9) for _ in range(3000)]
-    for partitions in (1, 7):
-        tally, whole = WindowAggregator(SeriesSettings(measure="sum", field="x")), Totals()
-        add(tally, [{"x": each} for each in amounts], lanes=np.arange(3000) % partitions)
-        parts = list(tally.drain())
+    rng = random.Random(2)
+    amounts = [rng.uniform(-1, 1) * 10 ** rng.randrange(9) for _ in range(3000)]
+    for count in (1, 7):
+        aggregator, whole = WindowAggregator(SeriesSettings(measure="sum", field="x")), Totals()
+        add(aggregator, [{"x": each} for each in amounts], partitions=np.arange(3000) % count)
+        parts = list(aggregator.drain())
         for *_, totals in parts:
             whole = whole.merge(totals)
-        assert (len(parts), whole.total) == (partitions, math.fsum(amounts))
+        assert (len(parts), whole.total) == (count, math.fsum(amounts))
 
 
 def test_values_are_read_as_rules_read_them():
-    tally = WindowAggregator(SeriesSettings(measure="mean", field="x", key="code"))
+    aggregator = WindowAggregator(SeriesSettings(measure="mean", field="x", key="code"))
     events = [{"code": 200, "x": "4"}, {"code": "200", "x": 2}, {"code": 200.0, "x": "-"}]
-    add(tally, [*events, {"code": True}, {"code": 1.5}, {"code": "x" * 201}, {}])
-    assert by_key(tally) == {"200": Totals(3, 2, 6.0), "true": Totals(1)}
-    assert tally.left_out == 3
+    add(aggregator, [*events, {"code": True}, {"code": 1.5}, {"code": "x" * 201}, {}])
+    assert by_key(aggregator) == {"200": Totals(3, 2, 6.0), "true": Totals(1)}
+    assert aggregator.left_out == 3
 
 
 def test_rows_with_no_time_or_not_kept_are_not_counted():
-    tally = WindowAggregator(SeriesSettings())
-    add(tally, [{}] * 4, [-1, 5, 299_999, 300_000], keep=np.array([True, False, True, True]))
-    assert sorted(tally.drain()) == [(0, 0, None, Totals(1)), (0, 300_000, None, Totals(1))]
+    aggregator = WindowAggregator(SeriesSettings())
+    add(aggregator, [{}] * 4, [-1, 5, 299_999, 300_000], keep=np.array([True, False, True, True]))
+    assert sorted(aggregator.drain()) == [(0, 0, None, Totals(1)), (0, 300_000, None, Totals(1))]
 
 
 def test_a_flood_of_new_keys_cannot_crowd_out_the_watched_ones():
-    tally = WindowAggregator(SeriesSettings(key="path"), ["/watched"], spare_keys=2)
-    add(tally, [{"path": f"/{number}"} for number in range(100)] + [{"path": "/watched"}])
-    assert (set(by_key(tally)), tally.left_out) == ({"/0", "/1", "/watched"}, 98)
-    add(tally, [{"path": "/new"}])
-    assert set(by_key(tally)) == {"/new"}
+    aggregator = WindowAggregator(SeriesSettings(key="path"), ["/watched"], spare_keys=2)
+    add(aggregator, [{"path": f"/{number}"} for number in range(100)] + [{"path": "/watched"}])
+    assert (set(by_key(aggregator)), aggregator.left_out) == ({"/0", "/1", "/watched"}, 98)
+    add(aggregator, [{"path": "/new"}])
+    assert set(by_key(aggregator)) == {"/new"}
 
 
 def test_huge_numbers_do_not_overflow_a_sum():
-    tally = WindowAggregator(SeriesSettings(measure="sum", field="x"))
-    add(tally, [{"x": 1.7e308}] * 3)
-    assert math.isfinite(by_key(tally)[None].total)
+    aggregator = WindowAggregator(SeriesSettings(measure="sum", field="x"))
+    add(aggregator, [{"x": 1.7e308}] * 3)
+    assert math.isfinite(by_key(aggregator)[None].total)
 
 
 def test_a_secret_field_is_never_a_key():

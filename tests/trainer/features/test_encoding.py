@@ -15,13 +15,13 @@ COMMON = ["GET"] * 90 + ["POST"] * 40 + ["HEAD"] * 20
 
 
 def feature_of(values, reading):
-    seen = FieldSample(columns_of(f=values), "f")
-    return (
-        CategoricalFeature.of(seen) if reading == "category" else NumericFeature.of(seen, reading)
-    )
+    sample = FieldSample(columns_of(f=values), "f")
+    if reading == "category":
+        return CategoricalFeature.from_sample(sample)
+    return NumericFeature.of(sample, reading)
 
 
-def flagged(conditions, values):
+def evaluate(conditions, values):
     document = parse_document({"or": [{"and": conditions}]})
     return Evaluator(document).evaluate(columns_of(f=values)).flagged.tolist()
 
@@ -52,7 +52,7 @@ def test_conditions_hold_for_exactly_the_rows_in_their_bound(values, reading):
         if low is None or high is None or low < high:
             bound = Bound(0, low, high)
             conditions = feature.conditions(bound, lenient=False)
-            assert flagged(conditions, values) == bound.holds(rows).tolist(), conditions
+            assert evaluate(conditions, values) == bound.holds(rows).tolist(), conditions
 
 
 def test_rarity_orders_a_category_and_unnamed_values_are_the_rarest():
@@ -69,7 +69,7 @@ def test_a_value_in_fewer_than_twenty_rows_is_never_named():
 def test_a_field_that_was_never_missing_follows_lenient_when_it_is(lenient):
     number, category = feature_of([1, 2, 3], "number"), feature_of(COMMON, "category")
     for feature, bound in itertools.product((number, category), [(1, None), (None, 1)]):
-        assert flagged(feature.conditions(Bound(0, *bound), lenient=lenient), [None]) == [lenient]
+        assert evaluate(feature.conditions(Bound(0, *bound), lenient=lenient), [None]) == [lenient]
 
 
 def test_an_absent_number_is_called_missing():

@@ -88,7 +88,7 @@ def test_a_field_that_would_mislead_is_left_out_with_its_reason(name, values, wh
     assert (chosen.features, chosen.left_out) == ([], {name: why})
 
 
-def test_include_overrules_the_judgement():
+def test_include_overrides_the_heuristics():
     chosen = select(columns_of(seq=STEPS), include=["seq"])
     assert [feature.field for feature in chosen.features] == ["seq"]
 
@@ -100,7 +100,7 @@ def test_a_file_sorted_by_a_category_keeps_it():
 
 def test_a_copy_of_a_field_counts_once():
     values = random.normal(size=ROWS)
-    assert select(columns_of(a=values, b=values)).left_out == {"b": selection.REPEATED}
+    assert select(columns_of(a=values, b=values)).left_out == {"b": selection.DUPLICATE}
 
 
 def test_numbers_that_a_spreadsheet_formatted_are_noted():

@@ -26,46 +26,46 @@ def total(rows):
     return rows.sum(axis=1)
 
 
-def lesson_of(rows, score, rate=0.02):
+def make_training_set(rows, score, rate=0.02):
     scores = score(rows)
     return TrainingSet(rows, score, scores, float(np.quantile(scores, 1 - rate, method="lower")))
 
 
-def fidelity(student, lesson, rows):
-    return f1_score(lesson.score(rows) > lesson.cut, student.flags(rows))
+def fidelity(student, data, rows):
+    return f1_score(data.score(rows) > data.cut, student.flags(rows))
 
 
-def rate_ratio(student, lesson, rows):
-    return student.flags(rows).sum() / (lesson.score(rows) > lesson.cut).sum()
+def rate_ratio(student, data, rows):
+    return student.flags(rows).sum() / (data.score(rows) > data.cut).sum()
 
 
 @cache
-def forest_lesson(seed):
+def forest_training_set(seed):
     rows = skewed(seed, 3000)
     forest = IsolationForest(n_estimators=50, random_state=seed).fit(rows)
-    return lesson_of(rows, lambda asked: -forest.score_samples(asked))
+    return make_training_set(rows, lambda batch: -forest.score_samples(batch))
 
 
 @cache
 def forest_student(seed, form):
-    return fit_student(forest_lesson(seed), form, seed=seed)
+    return fit_student(forest_training_set(seed), form, seed=seed)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_both_students_follow_a_forest_better_than_the_plain_tree(seed):
-    lesson, unseen = forest_lesson(seed), skewed(99, 30_000)
-    tree = fidelity(learn_tree(lesson, max_depth=None, seed=seed), lesson, unseen)
-    for form, least in (("dnf", 0.75), ("scorecard", 0.85)):
+    data, unseen = forest_training_set(seed), skewed(99, 30_000)
+    tree = fidelity(learn_tree(data, max_depth=None, seed=seed), data, unseen)
+    for form, min_f1 in (("dnf", 0.75), ("scorecard", 0.85)):
         student = forest_student(seed, form)
         assert student.form == form
-        assert fidelity(student, lesson, unseen) > max(least, tree + 0.05)
-        assert rate_ratio(student, lesson, unseen) == pytest.approx(1, abs=0.2)
+        assert fidelity(student, data, unseen) > max(min_f1, tree + 0.05)
+        assert rate_ratio(student, data, unseen) == pytest.approx(1, abs=0.2)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_scorecard_rules_are_short_and_give_points_only_for_the_unusual(seed):
     student = forest_student(seed, "scorecard")
-    typical = np.median(forest_lesson(seed).rows, axis=0, keepdims=True)
+    typical = np.median(forest_training_set(seed).rows, axis=0, keepdims=True)
     assert student.threshold >= 1
     for box in student.boxes:
         assert isinstance(box.points, int)
@@ -74,10 +74,10 @@ def test_scorecard_rules_are_short_and_give_points_only_for_the_unusual(seed):
         assert not box.holds(typical)[0]
 
 
-def test_a_teacher_too_intricate_to_follow_leaves_the_students_within_their_limits():
-    lesson = lesson_of(skewed(0, 3000, 150), total, rate=0.1)
-    assert 40 < len(fit_student(lesson, "dnf", seed=0).boxes) <= 64
-    assert 600 < fit_student(lesson, "scorecard", seed=0).conditions <= 1200 - 2 * 150
+def test_a_teacher_too_complex_to_follow_leaves_the_students_within_their_limits():
+    data = make_training_set(skewed(0, 3000, 150), total, rate=0.1)
+    assert 40 < len(fit_student(data, "dnf", seed=0).boxes) <= 64
+    assert 600 < fit_student(data, "scorecard", seed=0).conditions <= 1200 - 2 * 150
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -96,9 +96,11 @@ def test_a_teacher_that_is_two_rules_is_learned_as_just_those(seed, form):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_rule_and_condition_decides_some_row(form):
-    # With few values to a feature, every row that could be made up can be tried.
+    # With few values per feature, every possible synthetic row can be tried.
     rows = np.random.default_rng(0).binomial(7, 0.3, (3000, 4)).astype(float)
-    student = fit_student(lesson_of(rows, lambda asked: asked @ [1, 1.3, 1.7, 2.1]), form, seed=0)
+    student = fit_student(
+        make_training_set(rows, lambda batch: batch @ [1, 1.3, 1.7, 2.1]), form, seed=0
+    )
     every_row = np.indices([8] * 4).reshape(4, -1).T.astype(float)
     verdicts = student.flags(every_row)
     assert len(student.boxes) > 5
@@ -115,14 +117,16 @@ def test_every_rule_and_condition_decides_some_row(form):
 @pytest.mark.parametrize("form", FORMS)
 def test_the_same_seed_gives_the_same_rules_on_any_number_of_threads(form):
     with threadpool_limits(4):
-        assert fit_student(forest_lesson(0), form, seed=0) == forest_student(0, form)
+        assert fit_student(forest_training_set(0), form, seed=0) == forest_student(0, form)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_auto_takes_the_dnf_only_where_it_keeps_up(seed):
     rows = skewed(seed, 2000, 8)
-    teachers = (lambda asked: asked[:, :2].max(axis=1), total)
-    forms = [fit_student(lesson_of(rows, score), "auto", seed=seed).form for score in teachers]
+    teachers = (lambda batch: batch[:, :2].max(axis=1), total)
+    forms = [
+        fit_student(make_training_set(rows, score), "auto", seed=seed).form for score in teachers
+    ]
     assert forms == ["dnf", "scorecard"]
 
 
@@ -130,12 +134,12 @@ def test_auto_keeps_the_previous_form_on_a_close_call_but_not_on_a_clear_one():
     def forms(previous):
         # Each teacher is less like a box, and more like a sum, than the one before.
         teachers = [
-            lambda asked, tilt=tilt: asked[:, 0] + tilt * total(asked[:, 1:])
+            lambda batch, tilt=tilt: batch[:, 0] + tilt * total(batch[:, 1:])
             for tilt in (0, 0.18, 0.25, 1)
         ]
-        lessons = [lesson_of(skewed(0, 2000), score, rate=0.1) for score in teachers]
+        training_sets = [make_training_set(skewed(0, 2000), score, rate=0.1) for score in teachers]
         return [
-            fit_student(lesson, "auto", seed=0, previous_form=previous).form for lesson in lessons
+            fit_student(data, "auto", seed=0, previous_form=previous).form for data in training_sets
         ]
 
     after_dnf, after_scorecard = forms("dnf"), forms("scorecard")
@@ -144,27 +148,27 @@ def test_auto_keeps_the_previous_form_on_a_close_call_but_not_on_a_clear_one():
     assert after_dnf.count("dnf") > after_scorecard.count("dnf")
 
 
-@pytest.mark.parametrize(("rows", "rate", "least"), [(20_000, 0.001, 0.75), (3000, 0.35, 0.93)])
+@pytest.mark.parametrize(("rows", "rate", "min_f1"), [(20_000, 0.001, 0.75), (3000, 0.35, 0.93)])
 @pytest.mark.parametrize("form", FORMS)
-def test_rare_and_common_alerts_are_followed_alike(form, rows, rate, least):
-    lesson, unseen = lesson_of(skewed(0, rows, 3), total, rate), skewed(1, 200_000, 3)
-    student = fit_student(lesson, form, seed=0)
-    assert fidelity(student, lesson, unseen) > least
-    assert rate_ratio(student, lesson, unseen) == pytest.approx(1, abs=0.2)
+def test_rare_and_common_alerts_are_followed_alike(form, rows, rate, min_f1):
+    data, unseen = make_training_set(skewed(0, rows, 3), total, rate), skewed(1, 200_000, 3)
+    student = fit_student(data, form, seed=0)
+    assert fidelity(student, data, unseen) > min_f1
+    assert rate_ratio(student, data, unseen) == pytest.approx(1, abs=0.2)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("form", FORMS)
-def test_a_crowd_tied_at_the_cut_stays_unflagged(seed, form):
+def test_many_rows_tied_at_the_cut_stay_unflagged(seed, form):
     rows = np.random.default_rng(seed).binomial(3, 0.2, (3000, 3)).astype(float)
-    lesson = lesson_of(rows, total, rate=0.2)
-    assert (lesson.scores == lesson.cut).sum() > lesson.flagged.sum()
-    assert (fit_student(lesson, form, seed=seed).flags(rows) == lesson.flagged).all()
+    data = make_training_set(rows, total, rate=0.2)
+    assert (data.scores == data.cut).sum() > data.flagged.sum()
+    assert (fit_student(data, form, seed=seed).flags(rows) == data.flagged).all()
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("form", FORMS)
-def test_missing_values_can_be_ordinary_in_one_feature_and_telling_in_another(seed, form):
+def test_missing_values_can_be_normal_in_one_feature_and_anomalous_in_another(seed, form):
     def with_gaps(seed, count):
         rows = skewed(seed, count, 3)
         rows[np.random.default_rng(seed + 50).random(rows.shape) < [0.02, 0.7, 0]] = -np.inf
@@ -173,9 +177,9 @@ def test_missing_values_can_be_ordinary_in_one_feature_and_telling_in_another(se
     def score(rows):
         return 5 * np.isinf(rows[:, 0]) + rows[:, 1].clip(0) + rows[:, 2]
 
-    lesson = lesson_of(with_gaps(seed, 3000), score, rate=0.04)
-    student = fit_student(lesson, form, seed=seed)
-    assert fidelity(student, lesson, with_gaps(9, 30_000)) > 0.93
+    data = make_training_set(with_gaps(seed, 3000), score, rate=0.04)
+    student = fit_student(data, form, seed=seed)
+    assert fidelity(student, data, with_gaps(9, 30_000)) > 0.93
     assert any(Bound(0, None, -np.inf) in box.bounds for box in student.boxes)
 
 
@@ -183,44 +187,46 @@ def test_missing_values_can_be_ordinary_in_one_feature_and_telling_in_another(se
 def test_a_distance_teacher_with_a_long_tail_is_followed(seed):
     rows, unseen = (np.random.default_rng(n).standard_t(2, (3000, 3)) for n in (seed, 9))
     sample = KDTree(rows[:64])
-    lesson = lesson_of(rows, lambda asked: sample.query(asked, 3)[0][:, -1], rate=0.05)
-    assert fidelity(fit_student(lesson, "auto", seed=seed), lesson, unseen) > 0.9
+    data = make_training_set(rows, lambda batch: sample.query(batch, 3)[0][:, -1], rate=0.05)
+    assert fidelity(fit_student(data, "auto", seed=seed), data, unseen) > 0.9
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize(("form", "least"), [("dnf", 0.75), ("scorecard", 0.85)])
-def test_a_few_hundred_rows_are_enough(seed, form, least):
-    lesson = lesson_of(skewed(seed, 300, 3), total, rate=0.05)
-    assert fidelity(fit_student(lesson, form, seed=seed), lesson, skewed(9, 20_000, 3)) > least
+@pytest.mark.parametrize(("form", "min_f1"), [("dnf", 0.75), ("scorecard", 0.85)])
+def test_a_few_hundred_rows_are_enough(seed, form, min_f1):
+    data = make_training_set(skewed(seed, 300, 3), total, rate=0.05)
+    assert fidelity(fit_student(data, form, seed=seed), data, skewed(9, 20_000, 3)) > min_f1
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("form", FORMS)
 def test_a_single_flagged_row_gets_a_rule(seed, form):
-    lesson = lesson_of(skewed(seed, 1000), total, rate=0.0005)
-    assert lesson.flagged.sum() == 1
-    flags = fit_student(lesson, form, seed=seed).flags(lesson.rows)
-    assert flags[lesson.flagged].all()
+    data = make_training_set(skewed(seed, 1000), total, rate=0.0005)
+    assert data.flagged.sum() == 1
+    flags = fit_student(data, form, seed=seed).flags(data.rows)
+    assert flags[data.flagged].all()
     assert flags.sum() <= 2
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_anomalies_between_two_crowds_are_found(form):
+def test_anomalies_between_two_clusters_are_found(form):
     rows = np.random.default_rng(0).normal(size=(3000, 2))
     rows[:, 0] += np.resize([-3, 3], len(rows))
-    lesson = lesson_of(rows, lambda asked: -np.abs(asked[:, 0]))
-    assert fidelity(fit_student(lesson, form, seed=0), lesson, rows) > 0.95
+    data = make_training_set(rows, lambda batch: -np.abs(batch[:, 0]))
+    assert fidelity(fit_student(data, form, seed=0), data, rows) > 0.95
 
 
 def test_the_teacher_is_asked_only_about_values_that_occur():
-    rows, asked = skewed(0, 500), []
-    lesson = lesson_of(rows, lambda more: asked.append(more) or total(more))
-    fit_student(lesson, "auto", seed=0)
-    made_up = np.concatenate(asked[1:])
-    assert len(made_up) > len(rows)
-    assert all(np.isin(made_up[:, n], rows[:, n]).all() for n in range(rows.shape[1]))
+    rows, batches = skewed(0, 500), []
+    data = make_training_set(rows, lambda batch: batches.append(batch) or total(batch))
+    fit_student(data, "auto", seed=0)
+    synthetic = np.concatenate(batches[1:])
+    assert len(synthetic) > len(rows)
+    assert all(np.isin(synthetic[:, n], rows[:, n]).all() for n in range(rows.shape[1]))
 
 
 @pytest.mark.parametrize("form", ["auto", *FORMS])
 def test_a_teacher_that_flags_nothing_gives_no_rules(form):
-    assert fit_student(lesson_of(np.ones((100, 2)), total), form, seed=0) == Student((), None)
+    assert fit_student(make_training_set(np.ones((100, 2)), total), form, seed=0) == Student(
+        (), None
+    )

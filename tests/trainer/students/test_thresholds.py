@@ -20,6 +20,6 @@ def test_the_gap_above_missing_values_stays_at_minus_infinity():
 
 
 @given(st.sets(st.floats(allow_nan=False, allow_infinity=False), min_size=2, max_size=2))
-def test_the_threshold_parts_any_two_floats(pair):
+def test_the_threshold_separates_any_two_floats(pair):
     low, high = sorted(pair)
     assert low <= shortest_between(low, high) < high

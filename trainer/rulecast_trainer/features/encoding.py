@@ -1,7 +1,6 @@
-"""A field as one ordered number for each event, and a range of that number as conditions.
+"""Encoding a field as one ordered number, and decoding a range of that number into conditions.
 
-Where training never saw a field missing, it has no opinion on that. `lenient` then decides
-whether a missing value meets the conditions.
+If a field was never missing in training, `lenient` decides whether a missing value meets them.
 """
 
 import math
@@ -34,18 +33,19 @@ class NumericFeature(BaseModel, frozen=True):
     reading: Literal["number", "length"]
     field: str
     gaps: Gaps
-    floor: float  # No value seen is below it.
+    floor: float  # A lower bound of the training values.
 
     @classmethod
-    def of(cls, seen: FieldSample, reading: Literal["number", "length"]) -> "NumericFeature":
-        values = seen.numbers if reading == "number" else seen.lengths
+    def of(cls, sample: FieldSample, reading: Literal["number", "length"]) -> "NumericFeature":
+        values = sample.numbers if reading == "number" else sample.lengths
         floor = round_down(float(values.min(initial=0)), digits=1)
-        return cls(reading=reading, field=seen.field, gaps=_gaps(seen, len(values)), floor=floor)
+        gaps = _gaps(sample, len(values))
+        return cls(reading=reading, field=sample.field, gaps=gaps, floor=floor)
 
     def read(self, columns: Columns) -> Floats:
         read = columns.as_numbers if self.reading == "number" else columns.as_lengths
         values = read(self.field)
-        return np.fmax(values, MISSING, out=values)  # It passes over NaN.
+        return np.fmax(values, MISSING, out=values)  # NaN becomes `MISSING`.
 
     def conditions(self, bound: Bound, *, lenient: bool) -> list[ConditionJson]:
         if bound.at_most == MISSING:
@@ -74,29 +74,29 @@ class NumericFeature(BaseModel, frozen=True):
 
 
 class CategoricalFeature(BaseModel, frozen=True):
-    """A field's text, as its rank by rarity. The values too rare to name share one rank."""
+    """Ordinal encoding by frequency, commonest first. Values too rare to list share one rank."""
 
     reading: Literal["category"] = "category"
     field: str
     gaps: Gaps
     values: tuple[Value, ...]
-    ranks: tuple[int, ...]  # Of each value, then of all other text, then of no text.
+    ranks: tuple[int, ...]  # For each of `values`, then for all other text, then for no text.
 
     @classmethod
-    def of(cls, seen: FieldSample) -> "CategoricalFeature":
-        named = seen.quotable(MAX_CATEGORY_VALUES)
-        with_text = int(seen.counts.sum())
-        # However many rows the unnamed values have together, each is rarer than any named one.
-        counts = [*seen.counts[list(named)], MIN_ROWS_TO_QUOTE - 0.5, seen.columns.rows - with_text]
+    def from_sample(cls, sample: FieldSample) -> "CategoricalFeature":
+        listed = sample.quotable_values(MAX_CATEGORY_VALUES)
+        with_text, rows = int(sample.counts.sum()), sample.columns.rows
+        # The unlisted values rank as rarer than any listed one, whatever their total count.
+        counts = [*sample.counts[list(listed)], MIN_ROWS_TO_QUOTE - 0.5, rows - with_text]
         ranks = np.argsort(np.argsort(np.negative(counts), kind="stable")).tolist()
-        gaps = _gaps(seen, with_text)
-        return cls(field=seen.field, gaps=gaps, values=tuple(named.values()), ranks=ranks)
+        gaps = _gaps(sample, with_text)
+        return cls(field=sample.field, gaps=gaps, values=tuple(listed.values()), ranks=ranks)
 
     def read(self, columns: Columns) -> Floats:
         texts = columns.as_texts(self.field)
-        named = pa.array([as_text(value) for value in self.values], pa.large_string())
-        places = pc.index_in(texts, named).fill_null(len(named)).to_numpy()
-        ranks: Floats = np.array(self.ranks, np.float64)[places]
+        listed = pa.array([as_text(value) for value in self.values], pa.large_string())
+        indexes = pc.index_in(texts, listed).fill_null(len(listed)).to_numpy()
+        ranks: Floats = np.array(self.ranks, np.float64)[indexes]
         no_text = texts.is_null().to_numpy(zero_copy_only=False)
         ranks[no_text] = MISSING if self.gaps == "none" else self.ranks[-1]
         return ranks
@@ -105,12 +105,12 @@ class CategoricalFeature(BaseModel, frozen=True):
         ranks = np.array(self.ranks, np.float64)[:, None]
         *inside, others, no_text = Bound(0, bound.above, bound.at_most).holds(ranks).tolist()
         or_missing = lenient if self.gaps == "none" else no_text
-        listed = [value for value, held in zip(self.values, inside, strict=True) if held != others]
+        listed = [each for each, is_in in zip(self.values, inside, strict=True) if is_in != others]
         if not listed and self.gaps == "absent" and others != or_missing:
             return [{"field": self.field, "operator": "present" if others else "missing"}]
         operator = "not in" if others else "in"
-        written = {"field": self.field, "operator": operator, "value": sorted(listed)}
-        return [written | {"or_missing": or_missing}]
+        condition = {"field": self.field, "operator": operator, "value": sorted(listed)}
+        return [condition | {"or_missing": or_missing}]
 
 
 Feature = NumericFeature | CategoricalFeature
@@ -123,7 +123,7 @@ def encode(features: Sequence[Feature], columns: Columns) -> Floats:
     return np.ascontiguousarray(by_feature.T)
 
 
-def _gaps(seen: FieldSample, readable: int) -> Gaps:
-    if readable == seen.columns.rows:
+def _gaps(sample: FieldSample, readable: int) -> Gaps:
+    if readable == sample.columns.rows:
         return "none"
-    return "absent" if readable == seen.count else "unreadable"
+    return "absent" if readable == sample.count else "unreadable"

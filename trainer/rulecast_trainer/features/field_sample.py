@@ -1,4 +1,4 @@
-"""What the sampled events hold in one field."""
+"""One field's values in the training sample, as numbers, lengths and categories."""
 
 from functools import cached_property
 
@@ -17,7 +17,7 @@ MIN_ROWS_TO_QUOTE = 20
 
 
 class FieldSample:
-    """Each reading is made when it is first asked for. Rows are in the order of time."""
+    """Each view is computed on first use. Rows are in time order."""
 
     def __init__(self, columns: Columns, field: str) -> None:
         self.columns = columns
@@ -26,24 +26,24 @@ class FieldSample:
         self.present: Mask = columns.present(field)
         self.count = int(self.present.sum())
 
-    def share_of(self, *kinds: int) -> float:
-        """Among the rows that have the field."""
+    def kind_share(self, *kinds: int) -> float:
+        """The share of these JSON kinds among the rows that have the field."""
         return sum(int(np.count_nonzero(self.kinds == kind)) for kind in kinds) / max(self.count, 1)
 
     @property
     def is_array(self) -> bool:
-        return self.share_of(ARRAY) > 0.5
+        return self.kind_share(ARRAY) > 0.5
 
     @cached_property
     def numbers(self) -> Floats:
-        """Of the rows that hold one."""
-        return _known(self.columns.as_numbers(self.field))
+        """The numeric values; other rows are skipped."""
+        return _drop_nan(self.columns.as_numbers(self.field))
 
     @cached_property
     def lengths(self) -> Floats:
-        """Of the rows that have one."""
-        has_any = self.share_of(STRING, ARRAY) > 0
-        return _known(self.columns.as_lengths(self.field)) if has_any else np.empty(0)
+        """The lengths of strings and arrays; other rows are skipped."""
+        has_any = self.kind_share(STRING, ARRAY) > 0
+        return _drop_nan(self.columns.as_lengths(self.field)) if has_any else np.empty(0)
 
     @cached_property
     def distinct_numbers(self) -> Floats:
@@ -51,21 +51,21 @@ class FieldSample:
 
     @property
     def codes(self) -> Indexes:
-        """Each row's text, numbered from the commonest; -1 where there is none."""
-        return self._texts[0]
+        """Each row's category code, 0 for the commonest; -1 where there is no text."""
+        return self._dictionary[0]
 
     @property
     def counts(self) -> Indexes:
-        """The rows of each text, from the commonest."""
-        return self._texts[1]
+        """The number of rows with each code, in descending order."""
+        return self._dictionary[1]
 
     def texts(self, codes: Indexes) -> list[str]:
-        return [self._texts[2][code].as_py() for code in codes.tolist()]
+        return [self._dictionary[2][code].as_py() for code in codes.tolist()]
 
-    def quotable(self, limit: int) -> dict[int, Value]:
-        """The commonest values that a document may name, by code, as the events spell them."""
+    def quotable_values(self, limit: int) -> dict[int, Value]:
+        """The commonest values that a document may quote, by code, in the events' JSON type."""
         codes = np.flatnonzero(self.counts[:limit] >= MIN_ROWS_TO_QUOTE)
-        are_booleans, are_numbers = self.share_of(TRUE, FALSE) == 1, self.share_of(NUMBER) == 1
+        are_booleans, are_numbers = self.kind_share(TRUE, FALSE) == 1, self.kind_share(NUMBER) == 1
         return {
             code: text == "true" if are_booleans else int(text) if are_numbers else text
             for code, text in zip(codes.tolist(), self.texts(codes), strict=True)
@@ -73,17 +73,14 @@ class FieldSample:
         }
 
     @cached_property
-    def _texts(self) -> tuple[Indexes, Indexes, pa.Array]:
+    def _dictionary(self) -> tuple[Indexes, Indexes, pa.Array]:
         encoded = pc.dictionary_encode(self.columns.as_texts(self.field))
         codes = encoded.indices.fill_null(-1).to_numpy()
         counts = np.bincount(codes[codes >= 0], minlength=len(encoded.dictionary))
         order = np.argsort(-counts, kind="stable")
-        return (
-            np.append(np.argsort(order), -1)[codes],
-            counts[order],
-            encoded.dictionary.take(order),
-        )
+        by_frequency = np.append(np.argsort(order), -1)[codes]
+        return by_frequency, counts[order], encoded.dictionary.take(order)
 
 
-def _known(values: Floats) -> Floats:
+def _drop_nan(values: Floats) -> Floats:
     return values[~np.isnan(values)]

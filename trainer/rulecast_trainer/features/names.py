@@ -21,15 +21,15 @@ def is_named(field: str, names: Sequence[str]) -> bool:
 def unknown_names(
     options: TrainingOptions, kept: Collection[str], others: Collection[str], *, refuse_typos: bool
 ) -> list[str]:
-    """A note on each name that covers no field of the data."""
+    """A note for each name that matches no field. `refuse_typos` raises for a near miss."""
     notes = []
     for option in ("fields", "include", "exclude"):
         for name in getattr(options, option):
             if any(is_named(field, [name]) for field in (*kept, *others)):
                 continue
-            meant = {field.lower(): field for field in (others if option == "fields" else kept)}
-            close = get_close_matches(name.lower(), meant, n=1, cutoff=0.8)
-            hint = f"; did you mean {meant[close[0]]!r}?" if close else ""
+            known = {field.lower(): field for field in (others if option == "fields" else kept)}
+            close = get_close_matches(name.lower(), known, n=1, cutoff=0.8)
+            hint = f"; did you mean {known[close[0]]!r}?" if close else ""
             notes.append(f"{option} names {name!r}, which no event has{hint}")
             if close and refuse_typos:
                 raise InvalidSettings(notes[-1])

@@ -1,4 +1,4 @@
-"""Choosing how to learn from each field, or why to leave it out."""
+"""Feature selection: how to encode each field, or why to leave it out."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,6 +15,7 @@ from rulecast_trainer.features.encoding import (
     MAX_CATEGORY_VALUES,
     CategoricalFeature,
     Feature,
+    Gaps,
     NumericFeature,
 )
 from rulecast_trainer.features.field_sample import MIN_ROWS_TO_QUOTE, FieldSample
@@ -31,18 +32,18 @@ UNREADABLE = "neither a number, text nor an array"
 CONSTANT = "constant"
 SHORT_TEXT = "short text with too many values"
 EMPTY = "always empty"
-REPEATED = "says the same as another field"
+DUPLICATE = "says the same as another field"
 TOO_MANY = f"past the {MAX_FEATURES} commonest fields"
 
 _FEW_VALUES = 50
 _NAME_CHARS = 15
-_TEXTS_PROBED = 5000
+_PROBE_TEXTS = 5000
 
 
 @dataclass
 class FeatureSelection:
     features: list[Feature] = field(default_factory=list)
-    unused: list[Feature] = field(default_factory=list)  # Worth a guard, but teaching nothing.
+    unused: list[Feature] = field(default_factory=list)  # Not learned from, but guarded.
     left_out: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -50,37 +51,40 @@ class FeatureSelection:
     def watched(self) -> list[Feature]:
         return self.features + self.unused
 
-    def set_aside(self, feature: Feature, why: str) -> None:
+    def mark_unused(self, feature: Feature, why: str) -> None:
         self.unused.append(feature)
         self.left_out[feature.field] = why
 
 
 def select_features(
-    observed: Sequence[FieldSample], *, include: Sequence[str], has_times: bool
+    samples: Sequence[FieldSample], *, include: Sequence[str], has_times: bool
 ) -> FeatureSelection:
     selection = FeatureSelection()
     usable = []
-    for seen in observed:
-        if note := _formatted_note(seen):
+    for sample in samples:
+        if note := _formatted_numbers_note(sample):
             selection.notes.append(note)
-        forced = is_named(seen.field, include)
-        feature = _best_reading(seen) if forced else _judge(seen, has_times)
+        forced = is_named(sample.field, include)
+        feature = _best_encoding(sample) if forced else _feature_or_reason(sample, has_times)
         if isinstance(feature, str):
-            selection.left_out[seen.field] = feature
+            selection.left_out[sample.field] = feature
         else:
-            usable.append((not forced, _has_one_value(feature, seen), -seen.count, feature, seen))
+            usable.append(
+                (not forced, _is_constant(feature, sample), -sample.count, feature, sample)
+            )
     contents, patterns = set(), set()
-    for optional, has_one_value, _, feature, seen in sorted(usable, key=lambda each: each[:3]):
-        content, pattern = hash(feature.read(seen.columns).tobytes()), hash(seen.present.tobytes())
-        # A lone value still tells something by being there, unless another field tells that too.
-        if has_one_value and (seen.present.all() or (optional and pattern in patterns)):
-            selection.set_aside(feature, CONSTANT)
-        elif optional and _is_short_text(feature, seen):
-            selection.set_aside(feature, SHORT_TEXT)
+    for optional, is_constant, _, feature, sample in sorted(usable, key=lambda each: each[:3]):
+        content = hash(feature.read(sample.columns).tobytes())
+        pattern = hash(sample.present.tobytes())
+        # A constant's presence is still informative, unless another field has the same pattern.
+        if is_constant and (sample.present.all() or (optional and pattern in patterns)):
+            selection.mark_unused(feature, CONSTANT)
+        elif optional and _is_short_text(feature, sample):
+            selection.mark_unused(feature, SHORT_TEXT)
         elif optional and content in contents:
-            selection.set_aside(feature, REPEATED)
+            selection.mark_unused(feature, DUPLICATE)
         elif optional and len(selection.features) >= MAX_FEATURES:
-            selection.set_aside(feature, TOO_MANY)
+            selection.mark_unused(feature, TOO_MANY)
         else:
             contents.add(content)
             patterns.add(pattern)
@@ -89,115 +93,115 @@ def select_features(
 
 
 def given_features(columns: Columns, fields: Sequence[str], teacher: str) -> FeatureSelection:
-    """A teacher that was fitted elsewhere takes these fields as they are, all of them."""
+    """Features for a user's fitted teacher: all of `fields`, with their values unchanged."""
     selection = FeatureSelection()
-    for seen in (FieldSample(columns, name) for name in fields):
-        if seen.share_of(TRUE, FALSE) == 1:
-            is_whole = seen.count == columns.rows
-            selection.features.append(
-                CategoricalFeature(
-                    field=seen.field,
-                    gaps="none" if is_whole else "absent",
-                    values=(False, True),
-                    ranks=(0, 1, 2, 3),
-                )
+    for sample in (FieldSample(columns, name) for name in fields):
+        if sample.kind_share(TRUE, FALSE) == 1:
+            gaps: Gaps = "none" if sample.count == columns.rows else "absent"
+            boolean = CategoricalFeature(
+                field=sample.field, gaps=gaps, values=(False, True), ranks=(0, 1, 2, 3)
             )
-        elif seen.count and not recognition.is_numeric(seen):
+            selection.features.append(boolean)
+        elif sample.count and not recognition.is_numeric(sample):
             raise InvalidData(
-                f"the teacher {teacher} takes numbers, and {shorten(seen.field)} holds none; "
+                f"the teacher {teacher} takes numbers, and {shorten(sample.field)} holds none; "
                 "exclude it"
             )
         else:
-            selection.features.append(NumericFeature.of(seen, "number"))
+            selection.features.append(NumericFeature.of(sample, "number"))
     return selection
 
 
-def _formatted_note(seen: FieldSample) -> str | None:
-    """A spreadsheet writes 999 and 1,000, so the largest numbers are those that would be lost."""
-    if len(seen.numbers) == seen.count or not seen.share_of(STRING):
+def _formatted_numbers_note(sample: FieldSample) -> str | None:
+    """A note on values such as "1,000". The largest numbers would be read as missing."""
+    if len(sample.numbers) == sample.count or not sample.kind_share(STRING):
         return None
-    unread = np.isnan(seen.columns.as_numbers(seen.field))
-    texts = seen.columns.strings(seen.columns.slots[seen.field]).filter(unread).drop_null()
-    if not spreadsheet_numbers(texts[:_TEXTS_PROBED]):  # Free text is too costly to search whole.
+    unread = np.isnan(sample.columns.as_numbers(sample.field))
+    texts = sample.columns.strings(sample.columns.slots[sample.field]).filter(unread).drop_null()
+    if not spreadsheet_numbers(texts[:_PROBE_TEXTS]):  # Free text is too costly to search whole.
         return None
     count = len(spreadsheet_numbers(texts))
-    if 2 * (count + len(seen.numbers)) < seen.count:
+    if 2 * (count + len(sample.numbers)) < sample.count:
         return None
-    values = pluralize(count, "formatted number")
-    return f"{shorten(seen.field)} has {values}, like 1,234 or $5, that no rule can read; {ADVICE}"
+    found = pluralize(count, "formatted number")
+    return f"{shorten(sample.field)} has {found}, like 1,234 or $5, that no rule can read; {ADVICE}"
 
 
-def _has_one_value(feature: Feature, seen: FieldSample) -> bool:
-    values = feature.read(seen.columns)[seen.present]
+def _is_constant(feature: Feature, sample: FieldSample) -> bool:
+    values = feature.read(sample.columns)[sample.present]
     return bool(values.min() == values.max())
 
 
-def _is_short_text(feature: Feature, seen: FieldSample) -> bool:
-    """The length of a name or a city says nothing, so long as none is very long."""
-    if feature.reading != "length" or seen.is_array:
+def _is_short_text(feature: Feature, sample: FieldSample) -> bool:
+    """Text such as names or cities, whose length is uninformative unless some are very long."""
+    if feature.reading != "length" or sample.is_array:
         return False
-    return bool(np.median(seen.lengths) <= _NAME_CHARS and seen.lengths.max() <= 4 * _NAME_CHARS)
+    lengths = sample.lengths
+    return bool(np.median(lengths) <= _NAME_CHARS and lengths.max() <= 4 * _NAME_CHARS)
 
 
-def _judge(seen: FieldSample, has_times: bool) -> Feature | str:
-    if seen.count < MIN_ROWS_TO_QUOTE:
+def _feature_or_reason(sample: FieldSample, has_times: bool) -> Feature | str:
+    if sample.count < MIN_ROWS_TO_QUOTE:
         return RARE
-    if recognition.has_passing_id_name(seen.field):
+    if recognition.has_transient_id_name(sample.field):
         return IDENTIFIER
-    if len(seen.lengths) == seen.count and not seen.lengths.any() and not seen.present.all():
+    if len(sample.lengths) == sample.count < sample.columns.rows and not sample.lengths.any():
         return EMPTY
-    feature = _best_reading(seen)
-    if isinstance(feature, str) or seen.is_array:
+    feature = _best_encoding(sample)
+    if isinstance(feature, str) or sample.is_array:
         return feature
-    if recognition.is_time(seen):
+    if recognition.is_time(sample):
         return TIME
     if isinstance(feature, CategoricalFeature):
-        return _judge_category(seen, feature, has_times)
+        return _category_or_reason(sample, feature, has_times)
     if feature.reading == "length":
-        is_id = recognition.has_id_name(seen.field) or recognition.is_written_id(seen)
+        is_id = recognition.has_id_name(sample.field) or recognition.is_text_id(sample)
         return IDENTIFIER if is_id else feature
-    if recognition.is_code(seen) or recognition.is_numeric_id(seen):
+    if recognition.is_code(sample) or recognition.is_numeric_id(sample):
         return IDENTIFIER
-    if recognition.only_rises(seen.numbers):
+    if recognition.is_counter(sample.numbers):
         return COUNTER
-    if len(seen.distinct_numbers) <= recognition.SMALL_SET and _is_version(
-        seen.field, np.searchsorted(seen.distinct_numbers, seen.numbers), has_times
+    if len(sample.distinct_numbers) <= recognition.SMALL_SET and _is_version(
+        sample.field, np.searchsorted(sample.distinct_numbers, sample.numbers), has_times
     ):
         return VERSION
     return feature
 
 
-def _judge_category(
-    seen: FieldSample, feature: CategoricalFeature, has_times: bool
+def _category_or_reason(
+    sample: FieldSample, feature: CategoricalFeature, has_times: bool
 ) -> Feature | str:
-    if len(seen.counts) > _FEW_VALUES and (
-        recognition.has_id_name(seen.field) or recognition.is_written_id(seen)
+    if len(sample.counts) > _FEW_VALUES and (
+        recognition.has_id_name(sample.field) or recognition.is_text_id(sample)
     ):
         return IDENTIFIER
-    return VERSION if _is_version(seen.field, seen.codes, has_times) else feature
+    return VERSION if _is_version(sample.field, sample.codes, has_times) else feature
 
 
 def _is_version(field: str, codes: Indexes, has_times: bool) -> bool:
     if recognition.has_version_name(field):
-        return recognition.has_newcomer(codes)
+        return recognition.has_new_value(codes)
     # Without times, a file that is sorted by the field would look the same.
     return has_times and recognition.is_replaced(codes)
 
 
-def _best_reading(seen: FieldSample) -> Feature | str:
-    if not seen.count:
+def _best_encoding(sample: FieldSample) -> Feature | str:
+    if not sample.count:
         return RARE
-    if seen.is_array:
-        return NumericFeature.of(seen, "length")
-    if recognition.is_numeric(seen):
-        is_category = recognition.is_code(seen) and _repeats(seen)
-        return CategoricalFeature.of(seen) if is_category else NumericFeature.of(seen, "number")
-    if _repeats(seen):
-        return CategoricalFeature.of(seen)
-    return NumericFeature.of(seen, "length") if seen.share_of(STRING) > 0.5 else UNREADABLE
+    if sample.is_array:
+        return NumericFeature.of(sample, "length")
+    if recognition.is_numeric(sample):
+        if recognition.is_code(sample) and _is_categorical(sample):
+            return CategoricalFeature.from_sample(sample)
+        return NumericFeature.of(sample, "number")
+    if _is_categorical(sample):
+        return CategoricalFeature.from_sample(sample)
+    return NumericFeature.of(sample, "length") if sample.kind_share(STRING) > 0.5 else UNREADABLE
 
 
-def _repeats(seen: FieldSample) -> bool:
-    """Whether the values that may be named account for most of the rows."""
-    covered = seen.counts[list(seen.quotable(MAX_CATEGORY_VALUES))].sum() / max(seen.count, 1)
-    return bool(covered >= (0.8 if len(seen.counts) > _FEW_VALUES else 0.3))
+def _is_categorical(sample: FieldSample) -> bool:
+    """Whether the quotable values cover enough of the rows."""
+    covered = sample.counts[list(sample.quotable_values(MAX_CATEGORY_VALUES))].sum()
+    return bool(
+        covered / max(sample.count, 1) >= (0.8 if len(sample.counts) > _FEW_VALUES else 0.3)
+    )

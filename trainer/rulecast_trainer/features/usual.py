@@ -1,4 +1,4 @@
-"""What is usual for a field, as reasons quote it."""
+"""Summary statistics of each field, which reasons quote as its usual values."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -17,35 +17,35 @@ _LISTED_CHARS = 400
 
 
 def describe_usual(
-    features: Sequence[Feature], observed: Mapping[str, FieldSample], fields: Collection[str]
+    features: Sequence[Feature], samples: Mapping[str, FieldSample], fields: Collection[str]
 ) -> dict[str, Any]:
     """An entry for each of `fields`, which `rulecast_stream.rules.usual.Usual` reads back."""
     wanted = (each for each in features if each.field in fields)
-    return {each.field: _describe(each, observed[each.field]) for each in wanted}
+    return {each.field: _describe(each, samples[each.field]) for each in wanted}
 
 
-def _describe(feature: Feature, seen: FieldSample) -> dict[str, Any]:
-    usual: dict[str, Any] = {"present": _share(seen.count / seen.columns.rows)}
+def _describe(feature: Feature, sample: FieldSample) -> dict[str, Any]:
+    usual: dict[str, Any] = {"present": _round_share(sample.count / sample.columns.rows)}
     if isinstance(feature, CategoricalFeature):
-        named = seen.quotable(_LISTED_VALUES)
-        while len(named) > 1 and sum(len(str(each)) for each in named.values()) > _LISTED_CHARS:
-            named.popitem()
-        shares = seen.counts / seen.count
-        usual["values"] = list(named.values())
-        usual["shares"] = [_share(shares[code]) for code in named]
-        usual["others"] = round_up(np.delete(shares, list(named)).max(initial=0), digits=1)
-    elif feature.reading == "number" and len(seen.numbers):
-        usual |= {"range": _middle(seen.numbers), "median": _median(seen.numbers)}
-        if unreadable := seen.count - len(seen.numbers):
-            usual["unreadable"] = _share(unreadable / seen.columns.rows)
-    elif len(seen.lengths):
-        usual |= {"lengths": _middle(seen.lengths), "median": _median(seen.lengths)}
+        listed = sample.quotable_values(_LISTED_VALUES)
+        while len(listed) > 1 and sum(len(str(each)) for each in listed.values()) > _LISTED_CHARS:
+            listed.popitem()
+        shares = sample.counts / sample.count
+        usual["values"] = list(listed.values())
+        usual["shares"] = [_round_share(shares[code]) for code in listed]
+        usual["others"] = round_up(np.delete(shares, list(listed)).max(initial=0), digits=1)
+    elif feature.reading == "number" and len(sample.numbers):
+        usual |= {"range": _central_range(sample.numbers), "median": _median(sample.numbers)}
+        if unreadable := sample.count - len(sample.numbers):
+            usual["unreadable"] = _round_share(unreadable / sample.columns.rows)
+    elif len(sample.lengths):
+        usual |= {"lengths": _central_range(sample.lengths), "median": _median(sample.lengths)}
     return usual
 
 
-def _share(share: float) -> float:
-    """Two digits, or as many as tell it from 1."""
-    return float(f"{share:.2g}") if share <= 0.5 else round(1 - _share(1 - share), 9)
+def _round_share(share: float) -> float:
+    """Two significant digits of the share, or of its complement if it is above a half."""
+    return float(f"{share:.2g}") if share <= 0.5 else round(1 - _round_share(1 - share), 9)
 
 
 def _median(values: Floats) -> float:
@@ -53,7 +53,8 @@ def _median(values: Floats) -> float:
     return plain_number(median if median.is_integer() else float(f"{median:.6g}"))
 
 
-def _middle(values: Floats) -> list[float]:
+def _central_range(values: Floats) -> list[float]:
+    """The central 95% of the values, rounded outwards as far as that widens it by at most 10%."""
     tail = (1 - _USUAL_SHARE) / 2
     low, high = map(float, np.quantile(values, [tail, 1 - tail], method="nearest"))
     for digits in range(2, 17):

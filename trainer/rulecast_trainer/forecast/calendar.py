@@ -1,4 +1,4 @@
-"""Where each moment falls on the local clock and calendar."""
+"""Converting times to a time zone's days, weekdays and times of day."""
 
 from collections.abc import Iterable
 from datetime import date
@@ -13,26 +13,26 @@ from rulecast_stream.core.time import DAY_MS, HOUR_MS, to_datetime
 Times = NDArray[np.int64]
 
 _QUARTER_HOUR_MS = HOUR_MS // 4  # Clocks change only on a quarter of an hour.
-_FIRST_DAY = date(1970, 1, 1)
+_EPOCH = date(1970, 1, 1)
 _SATURDAY, _SUNDAY = 5, 6
 
 
 class Calendar:
     def __init__(self, time_zone: str, holidays: Iterable[date] = ()) -> None:
         self._zone = time_zone
-        self._holidays = [(holiday - _FIRST_DAY).days for holiday in holidays]
+        self._holidays = [(holiday - _EPOCH).days for holiday in holidays]
 
-    def place(self, times_ms: Times) -> tuple[Times, Times]:
-        """Each moment's local day, counted from 1970, and the milliseconds that its clock shows."""
-        quarters, quarter_of = np.unique(times_ms // _QUARTER_HOUR_MS, return_inverse=True)
+    def to_local(self, times_ms: Times) -> tuple[Times, Times]:
+        """Each time's local day, counted from 1970, and its time of day in milliseconds."""
+        quarters, inverse = np.unique(times_ms // _QUARTER_HOUR_MS, return_inverse=True)
         offsets = np.array([_offset_ms(self._zone, each) for each in quarters.tolist()], np.int64)
-        return np.divmod(times_ms + offsets[quarter_of], DAY_MS)
+        return np.divmod(times_ms + offsets[inverse], DAY_MS)
 
     def weekdays(self, days: Times) -> Times:
         """Monday is 0. A holiday counts as a Sunday."""
-        return np.where(np.isin(days, self._holidays), _SUNDAY, (days + _FIRST_DAY.weekday()) % 7)
+        return np.where(np.isin(days, self._holidays), _SUNDAY, (days + _EPOCH.weekday()) % 7)
 
-    def are_off(self, days: Times) -> NDArray[np.bool_]:
+    def is_day_off(self, days: Times) -> NDArray[np.bool_]:
         return self.weekdays(days) >= _SATURDAY
 
 

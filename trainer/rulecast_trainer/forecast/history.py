@@ -10,7 +10,7 @@ from rulecast_trainer.forecast.calendar import Times
 
 @dataclass(frozen=True)
 class History:
-    """Windows in order of time. A series that was read from a file has no counts of events."""
+    """Windows in time order. A series read from a series file has no counts of events."""
 
     times_ms: Times
     values: Floats  # NaN where a window has none.

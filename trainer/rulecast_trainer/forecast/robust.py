@@ -1,4 +1,4 @@
-"""Averages and spreads that a few wild values do not move."""
+"""Robust estimates of location, and of scale: the standard deviation, for normal errors."""
 
 from collections.abc import Callable
 
@@ -8,17 +8,17 @@ from rulecast_stream.columns.columns import Floats
 from rulecast_stream.core.time import HOUR_MS
 from rulecast_trainer.forecast.calendar import Times
 
-Spread = Callable[[Floats], float]
+Estimator = Callable[[Floats], float]
 
 # Nine in ten normal errors are smaller than 1.645 standard deviations.
-_SHARE, _SHARE_DEVIATIONS = 0.9, 1.645
+_TAIL_QUANTILE, _NORMAL_TAIL = 0.9, 1.645
 # And half of them are smaller than 0.6745.
-_MEDIAN_DEVIATIONS = 0.6745
-_FEWEST_ERRORS = 60
+_NORMAL_MAD = 0.6745
+_MIN_ERRORS_PER_HOUR = 60
 
 
 def column_medians(table: Floats) -> Floats:
-    """NaN is passed over, and a column with nothing else gives NaN. Far quicker than NumPy's."""
+    """`np.nanmedian` by column, but far faster. A column of only NaN gives NaN."""
     if not len(table):
         return np.full(table.shape[1], np.nan)
     ordered, counts = np.sort(table, axis=0), np.isfinite(table).sum(axis=0)
@@ -27,39 +27,41 @@ def column_medians(table: Floats) -> Floats:
     return medians
 
 
-def median(values: Floats, otherwise: float = 0.0) -> float:
+def median(values: Floats, default: float = 0.0) -> float:
     known = values[np.isfinite(values)]
-    return float(np.median(known)) if len(known) else otherwise
+    return float(np.median(known)) if len(known) else default
 
 
-def middle_spread(errors: Floats) -> float:
-    """The standard deviation, were the errors normal, as their smaller half shows it."""
-    return _size_at(errors, 0.5) / _MEDIAN_DEVIATIONS
+def mad_scale(errors: Floats) -> float:
+    """The scale from the median absolute error."""
+    return _absolute_quantile(errors, 0.5) / _NORMAL_MAD
 
 
-def spread(errors: Floats) -> float:
-    """The same from the tail, which is steadier until an incident fills a tenth of the errors."""
-    by_tail = _size_at(errors, _SHARE) / _SHARE_DEVIATIONS
-    return min(by_tail, 1.5 * middle_spread(errors)) or by_tail
+def tail_scale(errors: Floats) -> float:
+    """The scale from the 90% quantile, which varies less, capped in case incidents reach it."""
+    by_tail = _absolute_quantile(errors, _TAIL_QUANTILE) / _NORMAL_TAIL
+    return min(by_tail, 1.5 * mad_scale(errors)) or by_tail
 
 
-def _size_at(errors: Floats, share: float) -> float:
+def _absolute_quantile(errors: Floats, share: float) -> float:
     rank = round(share * (len(errors) - 1))
     return float(np.partition(np.abs(errors), rank)[rank])
 
 
-def wary_spread(errors: Floats) -> float:
-    """For errors that still hold the incidents, which can fill much of one time of day."""
-    return middle_spread(errors) or spread(errors)
+def initial_scale(errors: Floats) -> float:
+    """For errors that still include incidents: `mad_scale`, unless that is 0."""
+    return mad_scale(errors) or tail_scale(errors)
 
 
-def daily_spread(errors: Floats, clock_ms: Times, at_clock_ms: Times, measure: Spread) -> Floats:
-    """The spread of the errors that were made around each time of day."""
+def hourly_scale(
+    errors: Floats, clock_ms: Times, at_clock_ms: Times, estimate: Estimator
+) -> Floats:
+    """The scale at each of `at_clock_ms`, from the errors of the hours around it."""
     hours = clock_ms // HOUR_MS
-    spreads = []
+    scales = []
     for hour in range(24):
         distances = np.abs((np.arange(24) - hour + 12) % 24 - 12)[hours]
-        enough = np.searchsorted(np.bincount(distances).cumsum(), _FEWEST_ERRORS)
-        spreads.append(measure(errors[distances <= max(enough, 1)]))
-    followed: Floats = np.interp(at_clock_ms / HOUR_MS, np.arange(24) + 0.5, spreads, period=24)
-    return followed
+        radius = np.searchsorted(np.bincount(distances).cumsum(), _MIN_ERRORS_PER_HOUR)
+        scales.append(estimate(errors[distances <= max(radius, 1)]))
+    by_time: Floats = np.interp(at_clock_ms / HOUR_MS, np.arange(24) + 0.5, scales, period=24)
+    return by_time

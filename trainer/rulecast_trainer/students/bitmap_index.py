@@ -1,56 +1,55 @@
-"""Rows laid out so that finding and summing a rule's members takes microseconds."""
+"""A bitmap index of binned rows, to find the rows that match a rule and to sum over them."""
 
 from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rulecast_stream.columns.columns import Floats
+from rulecast_stream.columns.columns import Floats, Mask
 from rulecast_trainer.students import kernels
 from rulecast_trainer.students.grid import Rule
-from rulecast_trainer.students.kernels import Bits, Cells, Pairs
-from rulecast_trainer.students.training_set import Flags
+from rulecast_trainer.students.kernels import Bins, Bits, Pairs
 
 
-def pack(flags: Flags) -> Bits:
+def pack(flags: Mask) -> Bits:
     padded = np.append(flags, np.zeros(-len(flags) % 64, dtype=np.bool_))
     return np.packbits(padded, bitorder="little").view(np.uint64)
 
 
-def count(members: Bits) -> int:
-    return int(np.bitwise_count(members).sum())
+def count(matched: Bits) -> int:
+    return int(np.bitwise_count(matched).sum())
 
 
 class BitmapIndex:
-    """The rows' cells, and for each threshold the set of rows that are at most that."""
+    """A range-encoded index: for each feature and bin, a bitset of the rows up to that bin."""
 
-    def __init__(self, cells: Cells, depth: int) -> None:
-        self.cells = np.ascontiguousarray(cells)
-        self.depth = depth
-        self.everyone = pack(np.ones(len(cells), dtype=np.bool_))
-        self._at_most = np.zeros((cells.shape[1], depth, len(self.everyone)), dtype=np.uint64)
-        kernels.mark_cells(self.cells, self._at_most)
+    def __init__(self, bins: Bins, n_bins: int) -> None:
+        self.bins = np.ascontiguousarray(bins)
+        self.n_bins = n_bins
+        self.all_rows = pack(np.ones(len(bins), dtype=np.bool_))
+        self._at_most = np.zeros((bins.shape[1], n_bins, len(self.all_rows)), dtype=np.uint64)
+        kernels.fill_bitmaps(self.bins, self._at_most)
 
-    def members(self, rule: Rule, among: Bits | None = None) -> Bits:
-        members = self.everyone if among is None else among
+    def matches(self, rule: Rule, among: Bits | None = None) -> Bits:
+        matched = self.all_rows if among is None else among
         for feature, cut, above in rule:
             at_most = self._at_most[feature, cut]
-            members = members & (~at_most if above else at_most)
-        return members
+            matched = matched & (~at_most if above else at_most)
+        return matched
 
-    def row_numbers(self, members: Bits) -> NDArray[np.intp]:
-        return np.flatnonzero(np.unpackbits(members.view(np.uint8), bitorder="little").view(bool))
+    def row_numbers(self, matched: Bits) -> NDArray[np.intp]:
+        return np.flatnonzero(np.unpackbits(matched.view(np.uint8), bitorder="little").view(bool))
 
     def totals(self, points: Iterable[tuple[Rule, float]]) -> Floats:
         """Each row's sum of the points of the rules that hold for it."""
-        totals = np.zeros(len(self.cells))
+        totals = np.zeros(len(self.bins))
         for rule, amount in points:
-            kernels.add_to(self.members(rule), float(amount), totals)
+            kernels.add_to(self.matches(rule), float(amount), totals)
         return totals
 
-    def sums(self, members: Bits, amounts: Pairs, feature: int | None = None) -> Pairs:
-        """`[n, cut]` sums the members that are at most that cut, on each feature or on one."""
-        features = self.cells.shape[1] if feature is None else 1
-        sums = np.zeros((features, self.depth), dtype=np.complex128)
-        kernels.sum_by_cell(members, self.cells, amounts, feature or 0, sums)
+    def cumulative_sums(self, matched: Bits, amounts: Pairs, feature: int | None = None) -> Pairs:
+        """A cumulative histogram of the matched rows' amounts for each feature, or for one."""
+        features = self.bins.shape[1] if feature is None else 1
+        sums = np.zeros((features, self.n_bins), dtype=np.complex128)
+        kernels.sum_by_bin(matched, self.bins, amounts, feature or 0, sums)
         return sums

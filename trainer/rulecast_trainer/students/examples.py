@@ -1,69 +1,70 @@
-"""The rows that students learn from and are judged on, real and made up."""
+"""The examples that students are fitted and validated on: real rows and synthetic ones."""
 
 from dataclasses import dataclass, fields
 
 import numpy as np
 
-from rulecast_stream.columns.columns import Floats
+from rulecast_stream.columns.columns import Floats, Indexes, Mask
 from rulecast_trainer.students.grid import ThresholdGrid
-from rulecast_trainer.students.kernels import Cells, Integers
-from rulecast_trainer.students.synthetic import SyntheticSampler, nearness
-from rulecast_trainer.students.training_set import Flags, TrainingSet
+from rulecast_trainer.students.kernels import Bins
+from rulecast_trainer.students.synthetic import SyntheticSampler, rank_weights
+from rulecast_trainer.students.training_set import TrainingSet
 
-_CERTAIN = 30
-_MOST_REAL = 20_000
+_MAX_LOGIT = 30
+_REAL_SAMPLE_ROWS = 20_000
 _REAL_WEIGHT = 2.0
-# Bands of scores end at these multiples of the alert rate.
-_BAND_ENDS = (0.5, 1.5, 2.5, 4, 8, 16)
-_MOST_REWEIGHT = 10
+# Ranked by score, the real rows form strata that end at these multiples of the alert rate.
+_STRATUM_ENDS = (0.5, 1.5, 2.5, 4, 8, 16)
+_MAX_REWEIGHT = 10
 _GRID_ROWS = 4000
 
 
-def sigmoid(odds: Floats) -> Floats:
-    return 0.5 + 0.5 * np.tanh(odds / 2)
+def sigmoid(log_odds: Floats) -> Floats:
+    return 0.5 + 0.5 * np.tanh(log_odds / 2)
 
 
 @dataclass(frozen=True)
 class Examples:
-    """Rows with the teacher's log-odds, which are above 0 for the rows that it flags.
+    """Binned rows with soft labels: the teacher's log-odds, above 0 for the rows that it flags.
 
-    `stands_for` is how many of the lesson's rows each one represents: 0 for a made-up row.
+    `multiplicity` is how many training rows each one represents; it is 0 for a synthetic row.
     """
 
-    cells: Cells
-    odds: Floats
-    stands_for: Floats
+    bins: Bins
+    log_odds: Floats
+    multiplicity: Floats
 
     @property
-    def flagged(self) -> Flags:
-        return self.odds > 0
+    def flagged(self) -> Mask:
+        return self.log_odds > 0
 
     @property
     def weights(self) -> Floats:
-        return np.where(self.stands_for > 0, _REAL_WEIGHT * self.stands_for, 1.0)
+        return np.where(self.multiplicity > 0, _REAL_WEIGHT * self.multiplicity, 1.0)
 
-    def lifelike_weights(self) -> Floats:
-        """Weights that give each band of scores its share of real rows, within a limit.
+    def stratified_weights(self) -> Floats:
+        """Post-stratify: give each stratum of scores its share of the real rows, within a limit.
 
-        Made-up rows crowd around the cut. Taken at face value, they make false alerts look cheap.
+        Synthetic rows cluster at the cut, so unweighted they understate the cost of false alerts.
         """
-        weights = np.where(self.stands_for > 0, _REAL_WEIGHT, 1.0)
-        real_flagged = self.stands_for[self.flagged].sum()
+        real = self.multiplicity
+        weights = np.where(real > 0, _REAL_WEIGHT, 1.0)
+        real_flagged = real[self.flagged].sum()
         if not real_flagged:
             return weights
-        order = np.argsort(-self.odds, kind="stable")
-        ends = self.stands_for[order].cumsum().searchsorted(real_flagged * np.array(_BAND_ENDS))
-        edges = np.unique(np.append(self.odds[order.take(ends, mode="clip")], 0))
-        bands = edges.searchsorted(self.odds)
-        ratios = np.bincount(bands, self.stands_for) / np.maximum(np.bincount(bands, weights), 1)
+        order = np.argsort(-self.log_odds, kind="stable")
+        ends = real[order].cumsum().searchsorted(real_flagged * np.array(_STRATUM_ENDS))
+        edges = np.unique(np.append(self.log_odds[order.take(ends, mode="clip")], 0))
+        strata = edges.searchsorted(self.log_odds)
+        ratios = np.bincount(strata, real) / np.maximum(np.bincount(strata, weights), 1)
         ratios *= weights[self.flagged].sum() / real_flagged
-        lifelike: Floats = weights * ratios.clip(1 / _MOST_REWEIGHT, _MOST_REWEIGHT)[bands]
-        return lifelike
+        stratified: Floats = weights * ratios.clip(1 / _MAX_REWEIGHT, _MAX_REWEIGHT)[strata]
+        return stratified
 
     def __len__(self) -> int:
-        return len(self.odds)
+        return len(self.log_odds)
 
-    def __getitem__(self, chosen: Flags | Integers) -> "Examples":
+    def __getitem__(self, chosen: Mask | Indexes) -> "Examples":
         return Examples(*(getattr(self, field.name)[chosen] for field in fields(self)))
 
     def __add__(self, other: "Examples") -> "Examples":
@@ -72,60 +73,60 @@ class Examples:
 
 
 class ExampleBuilder:
-    """Turns a lesson into examples, and puts made-up rows to the teacher."""
+    """Samples real and synthetic rows, bins them, and labels them with the teacher's scores."""
 
-    def __init__(self, lesson: TrainingSet, random: np.random.Generator) -> None:
-        self._lesson = lesson
+    def __init__(self, data: TrainingSet, random: np.random.Generator) -> None:
+        self._data = data
         self._random = random
-        self._scale = _scale(lesson)
-        self._margin = _margin(lesson)
-        columns = np.array(lesson.rows.T, order="C")
+        self._scale = _scale(data)
+        self._margin = _margin(data)
+        columns = np.array(data.rows.T, order="C")
         columns.sort()
-        self._breeder = SyntheticSampler(lesson, columns, random)
-        self.grid = ThresholdGrid(columns, self._breeder.breed(_GRID_ROWS, strangers=0.15))
-        self.ordinary = self.grid.cells(_ordinary_row(lesson, columns))[0]
+        self._sampler = SyntheticSampler(data, columns, random)
+        self.grid = ThresholdGrid(columns, self._sampler.sample(_GRID_ROWS, distant_share=0.15))
+        self.typical = self.grid.bins(_typical_row(data, columns))[0]
 
     def real(self) -> Examples:
-        """The lesson's rows; of many, those near the cut and a sample of the rest."""
-        near = nearness(self._lesson)
-        chance = np.minimum(1, _MOST_REAL * (near / near.sum() + 1 / len(near)))
-        chosen = np.flatnonzero(self._random.random(len(near)) < chance)
-        cells = self.grid.cells(self._lesson.rows[chosen])
-        return Examples(cells, self._odds(self._lesson.scores[chosen]), 1 / chance[chosen])
+        """An importance sample of the training rows, which favours those with high scores."""
+        weights = rank_weights(self._data)
+        chance = np.minimum(1, _REAL_SAMPLE_ROWS * (weights / weights.sum() + 1 / len(weights)))
+        chosen = np.flatnonzero(self._random.random(len(weights)) < chance)
+        bins = self.grid.bins(self._data.rows[chosen])
+        return Examples(bins, self._log_odds(self._data.scores[chosen]), 1 / chance[chosen])
 
-    def made_up(self, count: int, strangers: float) -> Examples:
-        rows = self._breeder.breed(count, strangers)
-        odds = self._odds(self._lesson.score(rows))
-        return Examples(self.grid.cells(rows), odds, np.zeros(len(rows)))
+    def synthetic(self, count: int, distant_share: float) -> Examples:
+        rows = self._sampler.sample(count, distant_share)
+        log_odds = self._log_odds(self._data.score(rows))
+        return Examples(self.grid.bins(rows), log_odds, np.zeros(len(rows)))
 
-    def _odds(self, scores: Floats) -> Floats:
-        cut = self._lesson.cut
-        distance: Floats = np.nan_to_num((scores - cut) / self._scale).clip(-_CERTAIN, _CERTAIN)
+    def _log_odds(self, scores: Floats) -> Floats:
+        cut = self._data.cut
+        distance: Floats = np.nan_to_num((scores - cut) / self._scale).clip(-_MAX_LOGIT, _MAX_LOGIT)
         return distance + np.where(scores > cut, self._margin, -self._margin)
 
 
-def _scale(lesson: TrainingSet) -> float:
-    """The step in score that is worth one unit of log-odds.
+def _scale(data: TrainingSet) -> float:
+    """The difference in score that equals one unit of log-odds.
 
-    It comes from the scores around the cut, as a distance's deviation is all in its far tail.
+    It is measured around the cut, because the far tail dominates the variance of a distance score.
     """
-    above = lesson.scores[lesson.flagged] - lesson.cut
-    below = np.sort(lesson.cut - lesson.scores[lesson.scores < lesson.cut])
+    above = data.scores[data.flagged] - data.cut
+    below = np.sort(data.cut - data.scores[data.scores < data.cut])
     scale = 2 * float(np.median(above))
     if len(below):
         scale = min(scale, float(below[min(max(len(above), 30), len(below) // 2)]))
     return scale
 
 
-def _margin(lesson: TrainingSet) -> float:
-    """Log-odds added on each side of the cut, so that a crowd tied on it is clearly unflagged."""
-    ties = max(0, int((lesson.scores == lesson.cut).sum()) - 1)
-    return 0.1 + 3 * min(1, ties / int(lesson.flagged.sum()))
+def _margin(data: TrainingSet) -> float:
+    """Log-odds added on each side of the cut, so that rows tied at it are clearly unflagged."""
+    ties = max(0, int((data.scores == data.cut).sum()) - 1)
+    return 0.1 + 3 * min(1, ties / int(data.flagged.sum()))
 
 
-def _ordinary_row(lesson: TrainingSet, columns: Floats) -> Floats:
-    """The row of medians, or the most normal row where the medians are themselves unusual."""
+def _typical_row(data: TrainingSet, columns: Floats) -> Floats:
+    """The row of medians, or the lowest-scoring row if the medians together score high."""
     medians = np.ascontiguousarray(columns[:, columns.shape[1] // 2][np.newaxis])
-    if lesson.score(medians)[0] <= min(float(np.median(lesson.scores)), lesson.cut):
+    if data.score(medians)[0] <= min(float(np.median(data.scores)), data.cut):
         return medians
-    return lesson.rows[[np.argmin(lesson.scores)]]
+    return data.rows[[np.argmin(data.scores)]]

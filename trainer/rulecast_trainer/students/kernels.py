@@ -1,15 +1,14 @@
-"""The students' inner loops. A set of rows is an array of 64-bit words, one bit to a row."""
+"""The students' inner loops. A bitset of rows is an array of 64-bit words, one bit to a row."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rulecast_stream.columns.columns import Floats
+from rulecast_stream.columns.columns import Floats, Indexes
 from rulecast_stream.jit.decorators import kernel
 from rulecast_stream.jit.simd import count_ones, trailing_zeros
 
 Bits = NDArray[np.uint64]
-Cells = NDArray[np.uint8]
-Integers = NDArray[np.int64]
+Bins = NDArray[np.uint8]
 # Two amounts as one complex number, so that one addition serves two sums.
 Pairs = NDArray[np.complex128]
 
@@ -17,87 +16,87 @@ _ONE = np.uint64(1)
 
 
 @kernel
-def mark_cells(cells: Cells, at_most: Bits) -> None:
-    """Fill the zeroed `at_most[feature, cell]` with the rows in that cell or a lower one."""
-    features, depth, words = at_most.shape
-    for row in range(len(cells)):
+def fill_bitmaps(bins: Bins, at_most: Bits) -> None:
+    """Fill the zeroed `at_most[feature, cut]` with the bitset of the rows up to that bin."""
+    features, n_bins, words = at_most.shape
+    for row in range(len(bins)):
         bit = _ONE << np.uint64(row & 63)
         for feature in range(features):
-            at_most[feature, cells[row, feature], row >> 6] |= bit
+            at_most[feature, bins[row, feature], row >> 6] |= bit
     for feature in range(features):
-        for cell in range(1, depth):
-            lower, upper = at_most[feature, cell - 1], at_most[feature, cell]
+        for cut in range(1, n_bins):
+            lower, upper = at_most[feature, cut - 1], at_most[feature, cut]
             for word in range(words):
                 upper[word] |= lower[word]
 
 
 @kernel
-def add_to(members: Bits, amount: float, totals: Floats) -> None:
-    for word in range(len(members)):
-        left, base = members[word], np.uint64(word * 64)
-        while left:
-            totals[base + np.uint64(trailing_zeros(left))] += amount
-            left &= left - _ONE
+def add_to(bitset: Bits, amount: float, totals: Floats) -> None:
+    for word in range(len(bitset)):
+        bits, base = bitset[word], np.uint64(word * 64)
+        while bits:
+            totals[base + np.uint64(trailing_zeros(bits))] += amount
+            bits &= bits - _ONE
 
 
 @kernel
-def sum_over(members: Bits, amounts: Floats) -> float:
+def sum_over(bitset: Bits, amounts: Floats) -> float:
     total = 0.0
-    for word in range(len(members)):
-        left, base = members[word], np.uint64(word * 64)
-        while left:
-            total += amounts[base + np.uint64(trailing_zeros(left))]
-            left &= left - _ONE
+    for word in range(len(bitset)):
+        bits, base = bitset[word], np.uint64(word * 64)
+        while bits:
+            total += amounts[base + np.uint64(trailing_zeros(bits))]
+            bits &= bits - _ONE
     return total
 
 
 @kernel
-def sum_by_cell(members: Bits, cells: Cells, amounts: Pairs, first: int, sums: Pairs) -> None:
-    """Fill the zeroed `sums[n, cell]` with the amounts up to that cell of feature `first + n`."""
-    features, depth = sums.shape
-    for word in range(len(members)):
-        left, base = members[word], np.uint64(word * 64)
-        while left:
-            row = base + np.uint64(trailing_zeros(left))
+def sum_by_bin(bitset: Bits, bins: Bins, amounts: Pairs, first: int, sums: Pairs) -> None:
+    """Fill the zeroed `sums[n]` with the cumulative histogram of feature `first + n`."""
+    features, n_bins = sums.shape
+    for word in range(len(bitset)):
+        bits, base = bitset[word], np.uint64(word * 64)
+        while bits:
+            row = base + np.uint64(trailing_zeros(bits))
             amount = amounts[row]
             for feature in range(features):
-                sums[feature, cells[row, np.uint64(first + feature)]] += amount
-            left &= left - _ONE
+                sums[feature, bins[row, np.uint64(first + feature)]] += amount
+            bits &= bits - _ONE
     for feature in range(features):
-        for cell in range(1, depth):
-            sums[feature, cell] += sums[feature, cell - 1]
+        for cut in range(1, n_bins):
+            sums[feature, cut] += sums[feature, cut - 1]
 
 
 @kernel
-def best_splits(sums: Pairs, ridge: float, gains: Floats, cuts: Integers) -> None:
-    """For each feature, the cut that best parts sums of `pull + 1j * stiffness`."""
-    features, depth = sums.shape
-    whole = sums[0, depth - 1]
-    unsplit = whole.real * whole.real / (whole.imag + ridge)
+def best_splits(sums: Pairs, l2: float, gains: Floats, cuts: Indexes) -> None:
+    """Each feature's best cut and its second-order gain, from `-gradient + 1j * hessian` sums."""
+    features, n_bins = sums.shape
+    total = sums[0, n_bins - 1]
+    parent_gain = total.real * total.real / (total.imag + l2)
     for feature in range(features):
         best, best_cut = 0.0, 0
-        for cut in range(depth - 1):
+        for cut in range(n_bins - 1):
             low = sums[feature, cut]
-            high = whole - low
-            gain = low.real * low.real / (low.imag + ridge) - unsplit
-            gain += high.real * high.real / (high.imag + ridge)
+            high = total - low
+            gain = low.real * low.real / (low.imag + l2) - parent_gain
+            gain += high.real * high.real / (high.imag + l2)
             if gain > best:
                 best, best_cut = gain, cut
         gains[feature], cuts[feature] = best, best_cut
 
 
 @kernel
-def overlaps(sets: Bits, word_weights: NDArray[np.uint32], shared: Floats) -> None:
-    """Fill `shared[a, b]` with the weight of the rows in both sets. A word's rows weigh alike."""
-    count, words = sets.shape
-    # A tile of sets stays in the cache while all the others pass by.
+def gram_matrix(bitsets: Bits, word_weights: NDArray[np.uint32], gram: Floats) -> None:
+    """Fill `gram[a, b]` with the weight of the rows in both bitsets. Weights are per word."""
+    count, words = bitsets.shape
+    # Cache blocking: 32 bitsets stay in the cache while all the others are read.
     for tile in range(0, count, 32):
         for a in range(tile, count):
-            one = sets[a]
+            one = bitsets[a]
             for b in range(tile, min(tile + 32, a + 1)):
-                other = sets[b]
+                other = bitsets[b]
                 total = np.uint64(0)
                 for word in range(words):
                     ones = np.uint32(count_ones(one[word] & other[word]))
                     total += np.uint64(ones) * np.uint64(word_weights[word])
-                shared[a, b] = shared[b, a] = total
+                gram[a, b] = gram[b, a] = total

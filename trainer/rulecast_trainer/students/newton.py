@@ -1,4 +1,4 @@
-"""The logistic loss as a quadratic around one scorecard."""
+"""The quadratic approximation of the logistic loss around the current scorecard."""
 
 import numpy as np
 
@@ -8,55 +8,56 @@ from rulecast_trainer.students.bitmap_index import BitmapIndex
 from rulecast_trainer.students.examples import sigmoid
 from rulecast_trainer.students.grid import Rule
 
-_LEAST_STIFFNESS = 0.04
-_MOST_ROWS = 80_000
+_MIN_HESSIAN = 0.04
+_MAX_ROWS = 80_000
 
 
 class NewtonStep:
-    """Each row's pull on its total (the loss's slope) and stiffness (the loss's curvature).
+    """The loss's derivatives with respect to each row's total, on an importance sample of rows.
 
-    `pairs` holds them as `pull + 1j * stiffness`, for the rows of `sheet`.
+    `derivatives` holds `-gradient + 1j * hessian` for the rows of `index`.
     """
 
     def __init__(
         self,
-        sheet: BitmapIndex,
+        index: BitmapIndex,
         totals: Floats,
         targets: Floats,
         weights: Floats,
         random: np.random.Generator,
     ) -> None:
-        guesses = sigmoid(totals)
-        errors = targets - guesses
-        # The second term bounds the step on a row about which the scorecard is sure and wrong.
-        stiffness = weights * np.maximum(guesses * (1 - guesses), np.abs(errors) / 3)
-        # Rows that are all but settled take part by lot, with their weight raised to match.
-        floor = _LEAST_STIFFNESS
-        while (chance := np.minimum(1, stiffness / floor)).sum() > _MOST_ROWS:
+        predicted = sigmoid(totals)
+        residuals = targets - predicted
+        # The second term bounds the step on a row that is confidently misclassified.
+        hessians = weights * np.maximum(predicted * (1 - predicted), np.abs(residuals) / 3)
+        # Rows with a small Hessian are subsampled, and weighted by their inverse probability.
+        floor = _MIN_HESSIAN
+        while (chance := np.minimum(1, hessians / floor)).sum() > _MAX_ROWS:
             floor *= 1.2
         rows = np.flatnonzero(random.random(len(chance)) < chance)
-        stiffness = np.maximum(stiffness[rows], floor)
-        # Sorted, the 64 rows of a word can share one stiffness, so overlaps need only count bits.
-        order = np.argsort(-stiffness.astype(np.float16).view(np.int16), kind="stable")
+        hessians = np.maximum(hessians[rows], floor)
+        # Once sorted, a word's 64 rows can share one Hessian, so the Gram matrix only counts bits.
+        order = np.argsort(-hessians.astype(np.float16).view(np.int16), kind="stable")
         rows = rows[order]
-        shared = np.maximum.reduceat(stiffness[order], np.arange(0, len(rows), 64))
-        self._unit = shared.max(initial=1) / 2**31
-        self._word_weights = np.ceil(shared / self._unit).astype(np.uint32)
-        self.sheet = BitmapIndex(sheet.cells[rows], sheet.depth)
-        pulls = weights[rows] * errors[rows] / chance[rows]
-        self.pairs = pulls + 1j * np.repeat(self._word_weights * self._unit, 64)[: len(rows)]
+        word_hessians = np.maximum.reduceat(hessians[order], np.arange(0, len(rows), 64))
+        self._unit = word_hessians.max(initial=1) / 2**31
+        self._word_weights = np.ceil(word_hessians / self._unit).astype(np.uint32)
+        self.index = BitmapIndex(index.bins[rows], index.n_bins)
+        descent = weights[rows] * residuals[rows] / chance[rows]
+        hessians = np.repeat(self._word_weights * self._unit, 64)[: len(rows)]
+        self.derivatives = descent + 1j * hessians
 
-    def replace(self, old: Rule, new: Rule, points: float) -> None:
-        """Take into account that `points` have passed from one rule to another."""
-        before, after = self.sheet.members(old), self.sheet.members(new)
-        for members, change in ((after & ~before, points), (before & ~after, -points)):
-            rows = self.sheet.row_numbers(members)
-            self.pairs[rows] -= change * self.pairs[rows].imag
+    def move_points(self, old: Rule, new: Rule, points: float) -> None:
+        """Update the gradients after `points` have moved from rule `old` to rule `new`."""
+        before, after = self.index.matches(old), self.index.matches(new)
+        for matched, change in ((after & ~before, points), (before & ~after, -points)):
+            rows = self.index.row_numbers(matched)
+            self.derivatives[rows] -= change * self.derivatives[rows].imag
 
     def normal_equations(self, rules: list[Rule]) -> tuple[Floats, Floats]:
-        """The stiffness that each two rules share, and the pull on each rule."""
-        sets = np.array([self.sheet.members(rule) for rule in rules])
-        overlaps = np.empty((len(rules), len(rules)))
-        kernels.overlaps(sets, self._word_weights, overlaps)
-        pulls = np.ascontiguousarray(self.pairs.real)
-        return overlaps * self._unit, np.array([kernels.sum_over(each, pulls) for each in sets])
+        """The Hessian matrix and the negative gradient with respect to the rules' points."""
+        bitsets = np.array([self.index.matches(rule) for rule in rules])
+        gram = np.empty((len(rules), len(rules)))
+        kernels.gram_matrix(bitsets, self._word_weights, gram)
+        descent = np.ascontiguousarray(self.derivatives.real)
+        return gram * self._unit, np.array([kernels.sum_over(each, descent) for each in bitsets])

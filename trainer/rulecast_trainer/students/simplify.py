@@ -1,79 +1,77 @@
-"""The last step: rules that say the same with fewer conditions and shorter numbers."""
+"""Removing rules and conditions, and shortening thresholds, where no verdict changes."""
 
 from decimal import Decimal
 
 import numpy as np
 
+from rulecast_stream.columns.columns import Mask
 from rulecast_trainer.students import kernels
 from rulecast_trainer.students.bitmap_index import BitmapIndex, pack
-from rulecast_trainer.students.grid import Rule, Split, ThresholdGrid, rule_of, without
-from rulecast_trainer.students.kernels import Cells
-from rulecast_trainer.students.training_set import Flags
+from rulecast_trainer.students.grid import Rule, Split, ThresholdGrid, make_rule, without
+from rulecast_trainer.students.kernels import Bins
 
 
 def simplify(
-    points: dict[Rule, int], threshold: int, cells: Cells, grid: ThresholdGrid
+    points: dict[Rule, int], threshold: int, bins: Bins, grid: ThresholdGrid
 ) -> dict[Rule, int]:
     """Simplify as far as no row's verdict changes. Points are positive; a DNF's are all 1."""
-    tidier = _Simplifier(points, threshold, BitmapIndex(cells, grid.depth), grid)
+    simplifier = _Simplifier(points, threshold, BitmapIndex(bins, grid.n_bins), grid)
     while True:
-        before = dict(tidier.points)
+        before = dict(simplifier.points)
         for rule in sorted(before, key=lambda rule: (before[rule], -len(rule))):
-            tidier.simplify(rule)
-        if tidier.points == before:
+            simplifier.simplify(rule)
+        if simplifier.points == before:
             return before
 
 
 class _Simplifier:
     def __init__(
-        self, points: dict[Rule, int], threshold: int, sheet: BitmapIndex, grid: ThresholdGrid
+        self, points: dict[Rule, int], threshold: int, index: BitmapIndex, grid: ThresholdGrid
     ) -> None:
         self.points = dict(points)
-        self._sheet = sheet
-        self._lengths = [[_length(value) for value in each.tolist()] for each in grid.thresholds]
+        self._index = index
+        self._digits = [[_n_digits(value) for value in each.tolist()] for each in grid.thresholds]
         # How far each row's total is past the threshold: 0 or more for the flagged rows.
-        self._margins = sheet.totals(points.items()) - threshold
+        self._margins = index.totals(points.items()) - threshold
         self._flagged = pack(self._margins >= 0)
         self._ones = np.ones(len(self._margins), dtype=np.complex128)
 
     def simplify(self, rule: Rule) -> None:
         points = self.points[rule]
-        # Rows within the rule's points of the other verdict must stay on their side of it.
+        # Only these rows can change their verdict if they start or stop matching the rule.
         close = pack((self._margins >= -points) & (self._margins < points))
-        needing = self._sheet.members(rule, close & self._flagged)
-        if not needing.any():
+        must_match = self._index.matches(rule, close & self._flagged)
+        if not must_match.any():
             self._replace(rule, None)
             return
         for condition in rule:
             others = without(rule, condition)
-            barred = self._sheet.members(others, close & ~self._flagged) & ~self._sheet.members(
-                rule
-            )
-            if others and not barred.any():
+            must_miss = self._index.matches(others, close & ~self._flagged)
+            must_miss = must_miss & ~self._index.matches(rule)
+            if others and not must_miss.any():
                 self._replace(rule, others)
                 return
-            lower, upper = (barred, needing) if condition.above else (needing, barred)
-            below = self._sheet.sums(lower, self._ones, condition.feature)[0].real
-            beyond = self._sheet.sums(upper, self._ones, condition.feature)[0].real
+            lower, upper = (must_miss, must_match) if condition.above else (must_match, must_miss)
+            below = self._index.cumulative_sums(lower, self._ones, condition.feature)[0].real
+            beyond = self._index.cumulative_sums(upper, self._ones, condition.feature)[0].real
             shortest = self._shortest(condition, (below == below[-1]) & (beyond == 0))
             if shortest != condition:
-                self._replace(rule, rule_of((*others, shortest)))
+                self._replace(rule, make_rule((*others, shortest)))
                 return
 
-    def _shortest(self, condition: Split, allowed: Flags) -> Split:
-        lengths = self._lengths[condition.feature]
-        cuts = np.flatnonzero(allowed[: len(lengths)]).tolist()
-        return condition._replace(
-            cut=min(cuts, key=lambda cut: (lengths[cut], abs(cut - condition.cut)))
-        )
+    def _shortest(self, condition: Split, allowed: Mask) -> Split:
+        digits = self._digits[condition.feature]
+        cuts = np.flatnonzero(allowed[: len(digits)]).tolist()
+        best = min(cuts, key=lambda cut: (digits[cut], abs(cut - condition.cut)))
+        return condition._replace(cut=best)
 
     def _replace(self, old: Rule, new: Rule | None) -> None:
         points = self.points.pop(old)
-        kernels.add_to(self._sheet.members(old), -float(points), self._margins)
+        kernels.add_to(self._index.matches(old), -float(points), self._margins)
         if new is not None:
-            kernels.add_to(self._sheet.members(new), float(points), self._margins)
+            kernels.add_to(self._index.matches(new), float(points), self._margins)
             self.points[new] = self.points.get(new, 0) + points
 
 
-def _length(threshold: float) -> int:
+def _n_digits(threshold: float) -> int:
     return len(Decimal(repr(threshold)).normalize().as_tuple().digits)

@@ -7,7 +7,7 @@ from decimal import ROUND_FLOOR, Decimal
 def shortest_between(low: float, high: float) -> float:
     """The number with the fewest digits in `low <= number < high`, the most central on a tie.
 
-    When `low` is -inf so is the answer, for that gap parts the missing values from all others.
+    When `low` is -inf so is the answer, which separates missing values from all others.
     """
     if low == -math.inf:
         return low

@@ -1,24 +1,22 @@
-"""What a student is given, and what it hands back."""
+"""The input of distillation, `TrainingSet`, and its result, `Student`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rulecast_stream.columns.columns import Floats
+from rulecast_stream.columns.columns import Floats, Mask
 
 Form = Literal["dnf", "scorecard"]
-Flags = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """Training rows and the teacher that judges them.
+    """Training rows with the teacher's scores and its scoring function.
 
     Every feature is ordered and in the event's own units. A missing value is -inf, and a category
-    is its rank by rarity. `score` rises with abnormality and is also asked about made-up rows,
+    is its rank by rarity. `score` rises with abnormality and is also called on synthetic rows,
     which hold only values that occur in their column. The teacher flags `score > cut`.
     """
 
@@ -28,7 +26,7 @@ class TrainingSet:
     cut: float
 
     @property
-    def flagged(self) -> Flags:
+    def flagged(self) -> Mask:
         return self.scores > self.cut
 
 
@@ -47,7 +45,7 @@ class Bound:
     def conditions(self) -> int:
         return (self.above is not None) + (self.at_most is not None)
 
-    def holds(self, rows: Floats) -> Flags:
+    def holds(self, rows: Floats) -> Mask:
         values = rows[:, self.feature]
         inside = np.ones(len(rows), dtype=np.bool_)
         if self.above is not None:
@@ -68,7 +66,7 @@ class Box:
     def conditions(self) -> int:
         return sum(bound.conditions for bound in self.bounds)
 
-    def holds(self, rows: Floats) -> Flags:
+    def holds(self, rows: Floats) -> Mask:
         inside = np.ones(len(rows), dtype=np.bool_)
         for bound in self.bounds:
             inside &= bound.holds(rows)
@@ -91,7 +89,7 @@ class Student:
         """The number of one-sided comparisons."""
         return sum(box.conditions for box in self.boxes)
 
-    def flags(self, rows: Floats) -> Flags:
+    def flags(self, rows: Floats) -> Mask:
         by_column = np.asfortranarray(rows)
         totals = np.zeros(len(rows), dtype=np.int64)
         for box in self.boxes:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -15,7 +16,7 @@ Method = Forest | KnnDistance | LocalOutlierFactor
 
 METHODS: dict[str, type[Method]] = {"forest": Forest, "knn": KnnDistance, "lof": LocalOutlierFactor}
 
-_BLOCK_CELLS = 250_000
+_BLOCK_VALUES = 250_000
 
 
 @dataclass(frozen=True)
@@ -25,11 +26,9 @@ class BuiltInTeacher:
     method: Method | ScreenedForest
 
     @classmethod
-    def fit(
-        cls, name: str, features: Sequence[Feature], rows: Floats, seed: int
-    ) -> "BuiltInTeacher":
+    def fit(cls, name: str, features: Sequence[Feature], rows: Floats, seed: int) -> Self:
         space = FeatureSpace.fit(features, rows)
-        points = np.concatenate([space.place(block) for block in _blocks(rows)])
+        points = np.concatenate([space.transform(block) for block in _blocks(rows)])
         return cls(name, space, METHODS[name].fit(points, space, seed))
 
     @property
@@ -37,16 +36,17 @@ class BuiltInTeacher:
         return isinstance(self.method, Forest)
 
     def screened(self, unusual_rows: Floats) -> "BuiltInTeacher":
-        """A quicker one, which scores only the rows that may be as unusual as one of these."""
+        """A faster teacher, which gives -inf to rows that look more normal than all of these."""
         if not isinstance(self.method, Forest):
             return self
-        points = self.space.place(unusual_rows)
-        return replace(self, method=ScreenedForest.passing(self.method, points))
+        points = self.space.transform(unusual_rows)
+        return replace(self, method=ScreenedForest.calibrate(self.method, points))
 
     def score(self, rows: Floats) -> Floats:
-        return np.concatenate([self.method.score(self.space.place(each)) for each in _blocks(rows)])
+        blocks = map(self.space.transform, _blocks(rows))
+        return np.concatenate([self.method.score(points) for points in blocks])
 
 
 def _blocks(rows: Floats) -> list[Floats]:
-    """Pieces that stay in the processor's cache."""
-    return np.array_split(rows, rows.size // _BLOCK_CELLS + 1)
+    """Blocks of rows that fit in the CPU cache."""
+    return np.array_split(rows, rows.size // _BLOCK_VALUES + 1)

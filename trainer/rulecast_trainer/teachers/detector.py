@@ -9,7 +9,7 @@ import numpy as np
 from rulecast_stream.columns.columns import Floats
 from rulecast_stream.core.errors import InvalidSettings
 from rulecast_stream.core.text import shorten
-from rulecast_trainer.teachers.trees import copy_trees, usual_path
+from rulecast_trainer.teachers.trees import average_path_length, copy_trees
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
@@ -21,29 +21,30 @@ class FittedDetector:
         self.name = type(fitted).__name__
         self.width: int | None = getattr(fitted, "n_features_in_", None)
         self.fields: list[str] = list(getattr(fitted, "feature_names_in_", ()))
-        self._ask, self._sign = _scoring_method(fitted)
+        self._score_rows, self._sign = _scoring_method(fitted)
         ensemble = sys.modules.get("sklearn.ensemble")
         self.is_forest = ensemble is not None and type(fitted) is ensemble.IsolationForest
         self._trees = None
         if self.is_forest and hasattr(fitted, "estimators_"):
             self._trees = copy_trees(fitted)
-            self._usual_path = float(usual_path(fitted.max_samples_)) or 1.0
+            self._normalizer = float(average_path_length(fitted.max_samples_)) or 1.0
 
     def score(self, rows: Floats) -> Floats:
+        """An `IsolationForest`'s complete rows go through our kernel, for the same scores."""
         if self._trees is None or rows.shape[1] != self.width:
-            return self._own_scores(rows)
+            return self._native_scores(rows)
         points = rows.clip(-_FLOAT32_MAX, _FLOAT32_MAX).astype(np.float32)
-        scores: Floats = np.exp2(-self._trees.mean_path(points) / self._usual_path)
-        if len(gappy := np.flatnonzero(np.isneginf(rows).any(axis=1))):
-            scores[gappy] = self._own_scores(rows[gappy])
+        scores: Floats = np.exp2(-self._trees.mean_path(points) / self._normalizer)
+        if len(incomplete := np.flatnonzero(np.isneginf(rows).any(axis=1))):
+            scores[incomplete] = self._native_scores(rows[incomplete])
         return scores
 
-    def _own_scores(self, rows: Floats) -> Floats:
-        given: Any = np.where(np.isneginf(rows), np.nan, rows)
+    def _native_scores(self, rows: Floats) -> Floats:
+        inputs: Any = np.where(np.isneginf(rows), np.nan, rows)
         if self.fields and (pandas := sys.modules.get("pandas")):
-            given = pandas.DataFrame(given, columns=self.fields)
+            inputs = pandas.DataFrame(inputs, columns=self.fields)
         try:
-            return self._sign * np.asarray(self._ask(given), np.float64).reshape(len(rows))
+            return self._sign * np.asarray(self._score_rows(inputs), np.float64).reshape(len(rows))
         except (ValueError, TypeError, AttributeError) as error:
             cause = str(error).strip().partition("\n")[0]
             raise InvalidSettings(f"the teacher {self.name} cannot score: {cause}") from error

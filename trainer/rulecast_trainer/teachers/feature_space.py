@@ -1,4 +1,4 @@
-"""The space in which built-in teachers see rows: tails tamed, gaps filled, rarity as distance."""
+"""Preprocessing for the built-in teachers: robust scaling, imputation, frequency encoding."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,32 +10,30 @@ from rulecast_stream.columns.columns import Floats
 from rulecast_trainer.features.encoding import MISSING, CategoricalFeature, Feature
 from rulecast_trainer.teachers.trees import Points
 
-# A number, in units of its spread, stays nearly linear up to here and is logarithmic beyond.
+# The arcsinh transform is nearly linear up to this many robust deviations, and logarithmic beyond.
 _LINEAR_SPREADS = 2.0
-# Rarity counts for more than distance, as every number has a tail and few categories have one.
+# Rarity is weighted up, because every number has a tail and few categories have rare values.
 _RARITY_WEIGHT = 1.5
 _LARGEST = 1e150  # Sums and differences of such numbers stay finite.
 
 
 class FeatureSpace(NamedTuple):
-    """One axis for each feature, and then one for each pattern of missing values.
+    """One axis for each feature, then one indicator for each pattern of missing values.
 
-    A missing number sits at its field's median, so that an absent object counts once, on its
-    pattern's axis, and not once for every field under it.
+    A missing number is imputed with the median, so that an absent object counts once, on its
+    indicator, and not once for every field under it.
     """
 
     centres: Floats
     scales: Floats
-    rarities: Floats  # For each feature and rank; NaN for the features that are no categories.
-    gappy: NDArray[np.int64]  # For each pattern, a feature that has it.
-    weights: Floats  # Of each axis. They keep a rare object's many fields from outvoting the rest.
+    rarities: Floats  # By feature and rank; NaN for numeric features.
+    gappy: NDArray[np.int64]  # For each pattern of missing values, a feature that has it.
+    weights: Floats  # By axis, so that a rare object's many fields do not dominate.
 
     @classmethod
     def fit(cls, features: Sequence[Feature], rows: Floats) -> "FeatureSpace":
-        ranks = max(
-            (len(each.ranks) for each in features if isinstance(each, CategoricalFeature)),
-            default=1,
-        )
+        categorical = (each for each in features if isinstance(each, CategoricalFeature))
+        ranks = max((len(each.ranks) for each in categorical), default=1)
         rarities = np.full((len(features), ranks), np.nan)
         centres, scales = np.zeros(len(features)), np.ones(len(features))
         has_value = rows != MISSING
@@ -50,31 +48,31 @@ class FeatureSpace(NamedTuple):
                 if len(values) < len(rows):
                     patterns.setdefault(np.packbits(has_value[:, index]).tobytes(), index)
         gappy = np.array(list(patterns.values()), np.int64)
-        # Every row has one vote, which it spreads over the fields that it has.
-        votes = 1 / np.maximum(has_value.sum(axis=1), 1)
-        weights = np.array([votes[column].sum() for column in has_value.T])
+        # Each row divides a weight of 1 among the fields that it has.
+        shares = 1 / np.maximum(has_value.sum(axis=1), 1)
+        weights = np.array([shares[column].sum() for column in has_value.T])
         weights = np.append(weights, weights[gappy])
         return cls(centres, scales, rarities, gappy, weights / max(weights.max(), 1e-9))
 
-    def place(self, rows: Floats) -> Points:
+    def transform(self, rows: Floats) -> Points:
         width = len(self.centres)
         points = np.empty((len(rows), len(self.weights)), np.float32)
         missing = rows == MISSING
-        spreads = (rows.clip(-_LARGEST, _LARGEST) - self.centres) / self.scales
-        spreads[missing] = 0
-        points[:, :width] = np.arcsinh(spreads.clip(-1e30, 1e30).astype(np.float32))
-        for index in self.categories:
-            points[:, index] = self.rarities[index, spreads[:, index].astype(np.int64)]
+        scaled = (rows.clip(-_LARGEST, _LARGEST) - self.centres) / self.scales
+        scaled[missing] = 0
+        points[:, :width] = np.arcsinh(scaled.clip(-1e30, 1e30).astype(np.float32))
+        for index in self.category_axes:
+            points[:, index] = self.rarities[index, scaled[:, index].astype(np.int64)]
         points[:, width:] = missing[:, self.gappy]
         return points
 
     @property
-    def categories(self) -> NDArray[np.int64]:
+    def category_axes(self) -> NDArray[np.int64]:
         return np.flatnonzero(~np.isnan(self.rarities[:, 0]))
 
 
 def rarity(share: Floats | float) -> Floats:
-    """Where a category's value lies, given the share of rows whose value is at least as rare."""
+    """A category value's coordinate, given the share of rows whose value is at least as rare."""
     return -_RARITY_WEIGHT * np.log(share)
 
 
@@ -84,6 +82,7 @@ def _rarities(ranks: NDArray[np.int64], size: int) -> Floats:
 
 
 def _centre_and_scale(values: Floats) -> tuple[float, float]:
+    """The median, and a scale from the 68% quantile of distances to it: one sigma if normal."""
     values = values[:: len(values) // 20_000 + 1].clip(-_LARGEST, _LARGEST)
     centre = float(np.median(values))
     distances = np.abs(values[values != centre] - centre)

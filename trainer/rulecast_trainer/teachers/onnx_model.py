@@ -7,12 +7,12 @@ from rulecast_stream.core.errors import InvalidSettings
 
 _INPUT_TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64}
 # skl2onnx gives these names to scikit-learn's scores, which fall with abnormality.
-_FALLING_OUTPUTS = ("scores", "score_samples")
+_NEGATED_OUTPUTS = ("scores", "score_samples")
 _BLOCK_ROWS = 10_000
 
 
 class OnnxModel:
-    """It takes one matrix of all the fields, or one named column for each."""
+    """The model takes one matrix of all the fields, or one named column for each."""
 
     def __init__(self, content: bytes, name: str) -> None:
         try:
@@ -30,13 +30,13 @@ class OnnxModel:
                 content, settings, providers=["CPUExecutionProvider"]
             )
         except Exception as error:  # Its errors share no base class.
-            raise self._refusal("is no ONNX model that can be run", error) from None
+            raise self._error("is no ONNX model that can be run", error) from None
         self._inputs = self._session.get_inputs()
         outputs = [each.name for each in self._session.get_outputs() if each.type in _INPUT_TYPES]
         if not outputs or any(each.type not in _INPUT_TYPES for each in self._inputs):
             raise InvalidSettings(f"the teacher {name} must take floats and give a float score")
         self._output = next((each for each in outputs if "score" in each.lower()), outputs[0])
-        self._sign = -1.0 if self._output in _FALLING_OUTPUTS else 1.0
+        self._sign = -1.0 if self._output in _NEGATED_OUTPUTS else 1.0
         self.fields = [each.name for each in self._inputs] if len(self._inputs) > 1 else []
         width = self._inputs[0].shape[-1] if self._inputs and self._inputs[0].shape else None
         self.width = len(self.fields) or (width if isinstance(width, int) else None)
@@ -51,15 +51,15 @@ class OnnxModel:
 
     def _run(self, rows: Floats) -> Floats:
         parts = np.hsplit(rows, len(self._inputs))
-        given = {
+        inputs = {
             each.name: part.astype(_INPUT_TYPES[each.type])
             for each, part in zip(self._inputs, parts, strict=True)
         }
         try:
-            scores = self._session.run([self._output], given)[0]
+            scores = self._session.run([self._output], inputs)[0]
             return np.asarray(scores, np.float64).reshape(len(rows))
         except Exception as error:
-            raise self._refusal("does not give one score for each row", error) from None
+            raise self._error("does not give one score for each row", error) from None
 
-    def _refusal(self, what: str, error: Exception) -> InvalidSettings:
+    def _error(self, what: str, error: Exception) -> InvalidSettings:
         return InvalidSettings(f"the teacher {self.name} {what}: {' '.join(str(error).split())}")

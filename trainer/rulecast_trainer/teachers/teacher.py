@@ -1,6 +1,7 @@
-"""A teacher with all that it takes to judge events, and its stored form.
+"""A teacher with its features and score threshold, and its stored form.
 
-The file is a NumPy archive of plain arrays and one JSON header. Loading it runs no code.
+The file is a NumPy archive of plain arrays and one JSON header. Loading it runs no code. Arrays are
+named after the fields of the model's named tuples, so those names are part of the format.
 """
 
 import io
@@ -37,7 +38,7 @@ class _Header(BaseModel):
 
 @dataclass(frozen=True)
 class Teacher:
-    """It flags the events whose score is above `cut`."""
+    """Flags the events whose score is above `cut`."""
 
     features: tuple[Feature, ...]
     model: Model
@@ -58,7 +59,7 @@ class Teacher:
         if isinstance(model, OnnxModel):
             arrays = {"onnx": np.frombuffer(model.content, np.uint8)}
         else:
-            arrays = dict([*_arrays_of(model.space, "space"), *_arrays_of(model.method, "method")])
+            arrays = dict([*_to_arrays(model.space, "space"), *_to_arrays(model.method, "method")])
         header = _Header(format=FORMAT, name=model.name, cut=self.cut, features=self.features)
         arrays["header"] = np.frombuffer(header.model_dump_json().encode(), np.uint8)
         file = io.BytesIO()
@@ -74,31 +75,31 @@ def load_teacher(content: bytes) -> Teacher:
             if written["format"] != FORMAT:
                 raise ValueError(f"its format is {written['format']}; this release reads {FORMAT}")
             header = _Header.model_validate(written)
-            return Teacher(header.features, _model(header, arrays), header.cut)
+            return Teacher(header.features, _load_model(header, arrays), header.cut)
     except (ValueError, LookupError, TypeError, OSError, EOFError, zipfile.BadZipFile) as error:
         cause = str(error).partition("\n")[0]
         raise InvalidData(f"the stored teacher cannot be read: {cause}") from None
 
 
-def _model(header: _Header, arrays: Mapping[str, Any]) -> Model:
+def _load_model(header: _Header, arrays: Mapping[str, Any]) -> Model:
     if "onnx" in arrays:
         return OnnxModel(arrays["onnx"].tobytes(), header.name)
     space = _from_arrays(FeatureSpace, "space", arrays)
     method = _from_arrays(METHODS[header.name], "method", arrays)
     axes = len(space.weights)
     if isinstance(method, Forest):
-        fits = method.trees.fits(axes)
+        is_valid = method.trees.is_valid(axes)
     else:
-        fits = method.samples.points.shape[1] == axes
-    if not fits or len(space.centres) != len(header.features):
+        is_valid = method.samples.points.shape[1] == axes
+    if not is_valid or len(space.centres) != len(header.features):
         raise ValueError("its parts do not fit together")
     return BuiltInTeacher(header.name, space, method)
 
 
-def _arrays_of(part: Any, name: str) -> Iterator[tuple[str, Any]]:
+def _to_arrays(part: Any, name: str) -> Iterator[tuple[str, Any]]:
     if isinstance(part, tuple):
         for member in part._fields:  # type: ignore[attr-defined]
-            yield from _arrays_of(getattr(part, member), f"{name}.{member}")
+            yield from _to_arrays(getattr(part, member), f"{name}.{member}")
     else:
         yield name, part
 

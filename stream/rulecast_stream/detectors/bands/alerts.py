@@ -13,47 +13,44 @@ _UNITS = (("d", DAY_MS), ("h", HOUR_MS), ("min", 60_000), ("s", 1000))
 
 
 class WindowContext(NamedTuple):
-    """All that is known about the window that was just judged."""
+    """What an alert needs to know about the window that was just checked."""
 
     settings: SeriesSettings
     bands: BandDocument
     window: Window
     band: Band
     k: float
-    missed: float
+    missed: float  # Events expected since the last one came.
 
 
-def open_alert(incident: Incident, finding: WindowContext) -> dict[str, Any]:
-    settings, _, window, band, _, missed = finding
+def open_alert(incident: Incident, context: WindowContext) -> dict[str, Any]:
+    settings, _, window, band, _, missed = context
     if incident.side == "silent" or window.value is None:
-        news = f"no events at all, where about {_number(missed)} were expected"
+        reason = f"no events at all, where about {_format_number(missed)} were expected"
     else:
         is_above = incident.side == "above"
-        bound, windows = (
-            (band.upper, band.upper_windows) if is_above else (band.lower, band.lower_windows)
-        )
-        digits = _digits(window.value, bound)
+        bound = band.upper if is_above else band.lower
+        windows = band.upper_windows if is_above else band.lower_windows
+        digits = _digits_to_distinguish(window.value, bound)
         actual, limit, expected = (
-            _amount(each, settings, digits) for each in (window.value, bound, band.expected)
+            _format_value(each, settings, digits) for each in (window.value, bound, band.expected)
         )
-        what = settings.field if window.events is None else _what(settings)
-        news = f"{what} is {actual}, {incident.side} {limit} (expected {expected})"
+        measure = settings.field if window.events is None else _describe_measure(settings)
+        reason = f"{measure} is {actual}, {incident.side} {limit} (expected {expected})"
         if windows > 1:
-            news += f", and has been {'high' if is_above else 'low'} for several windows"
-    return _anomaly(incident.id, "open", news, incident, finding)
+            reason += f", and has been {'high' if is_above else 'low'} for several windows"
+    return _anomaly(incident.id, "open", reason, incident, context)
 
 
 def resolved_alert(
-    incident: Incident, finding: WindowContext, *, is_replaced: bool = False
+    incident: Incident, context: WindowContext, *, is_replaced: bool = False
 ) -> dict[str, Any]:
-    was = "silent" if incident.side == "silent" else f"{incident.side} its band"
-    news = f"{was} for {format_duration(incident.ended_ms - incident.started_ms)}"
-    news = (
-        f"no longer {was}; another incident follows"
-        if is_replaced
-        else f"normal after being {news}"
-    )
-    notice = _anomaly(band_digest(incident.id, "resolved"), "resolved", news, incident, finding)
+    state = "silent" if incident.side == "silent" else f"{incident.side} its band"
+    duration = format_duration(incident.ended_ms - incident.started_ms)
+    reason = f"normal after being {state} for {duration}"
+    if is_replaced:
+        reason = f"no longer {state}; another incident follows"
+    notice = _anomaly(band_digest(incident.id, "resolved"), "resolved", reason, incident, context)
     notice["incident"]["ended"] = to_iso(incident.ended_ms)
     return notice
 
@@ -66,12 +63,12 @@ def format_duration(duration_ms: int) -> str:
 
 
 def _anomaly(
-    identity: str, status: str, news: str, incident: Incident, finding: WindowContext
+    anomaly_id: str, status: str, reason: str, incident: Incident, context: WindowContext
 ) -> dict[str, Any]:
-    settings, bands, window, band, k, _ = finding
+    settings, bands, window, band, k, _ = context
     subject = bands.series if bands.key is None else f"{bands.series} ({settings.key} {bands.key})"
     return {
-        "id": identity,
+        "id": anomaly_id,
         "kind": "band",
         "status": status,
         "model": bands.series,
@@ -80,7 +77,7 @@ def _anomaly(
         "time": to_iso(window.start_ms),
         "detected_at": to_iso(now_ms()),
         "source": {"series": bands.series, "key": bands.key, "interval_ms": settings.interval_ms},
-        "reason": one_line(f"{subject}: {news}"),
+        "reason": one_line(f"{subject}: {reason}"),
         "rules": [],
         "band": {
             "actual": window.value,
@@ -98,28 +95,28 @@ def _anomaly(
     }
 
 
-def _what(settings: SeriesSettings) -> str:
-    every = format_duration(settings.interval_ms)
+def _describe_measure(settings: SeriesSettings) -> str:
+    interval = format_duration(settings.interval_ms)
     return {
-        "count": f"the count of events in {every}",
+        "count": f"the count of events in {interval}",
         "share": "the share of matching events",
-        "sum": f"the sum of {settings.field} in {every}",
+        "sum": f"the sum of {settings.field} in {interval}",
         "mean": f"the mean of {settings.field}",
     }[settings.measure]
 
 
-def _digits(value: float, bound: float) -> int:
-    """Three, or as many as tell the value from its bound."""
+def _digits_to_distinguish(value: float, bound: float) -> int:
+    """Three significant digits, or as many as make the value differ from its bound."""
     return next((n for n in range(3, 17) if f"{value:.{n}g}" != f"{bound:.{n}g}"), 17)
 
 
-def _amount(value: float, settings: SeriesSettings, digits: int) -> str:
+def _format_value(value: float, settings: SeriesSettings, digits: int) -> str:
     if settings.measure == "share":
-        return f"{_number(100 * value, digits)}%"
-    return _number(value, digits)
+        return f"{_format_number(100 * value, digits)}%"
+    return _format_number(value, digits)
 
 
-def _number(value: float, digits: int = 3) -> str:
+def _format_number(value: float, digits: int = 3) -> str:
     if 1 <= abs(value) < 1e15:
         decimals = max(digits - 1 - int(math.log10(abs(value))), 0)
         return f"{round(value, decimals):,}".removesuffix(".0")

@@ -7,7 +7,7 @@ from rulecast_stream.detectors.bands.document import REFERENCE_K, BandDocument, 
 from rulecast_stream.detectors.bands.state import Band
 
 
-def band_for(
+def compute_band(
     bands: BandDocument,
     expected: float,
     deviation: float,
@@ -17,15 +17,15 @@ def band_for(
 ) -> Band:
     """Each span allows a mean error of k of its deviations, and the tightest sets the bound.
 
-    So a bound draws in while errors pile up on its side, and a shift too small for one window
-    to show is caught after a few.
+    So a bound tightens while errors accumulate on its side, and a shift too small to show in one
+    window is caught after a few.
     """
     downs, ups = [], []
     for span in bands.spans:
         earlier = sum(errors[1 - span.windows :]) if span.windows > 1 else 0.0
-        below = _stretch(span, span.below, (expected - span.floor) / deviation)
-        above = _stretch(span, span.above, (span.ceiling - expected) / deviation)
-        # However the earlier windows went, an ordinary one is never outside.
+        below = _limit_stretch(span, span.below, (expected - span.floor) / deviation)
+        above = _limit_stretch(span, span.above, (span.ceiling - expected) / deviation)
+        # The floor of `k * plain` keeps a normal window inside, whatever the earlier errors.
         downs.append((max(k * span.plain, k * below * span.windows + earlier), span.windows))
         ups.append((max(k * span.plain, k * above * span.windows - earlier), span.windows))
     (down, down_windows), (up, up_windows) = min(downs), min(ups)
@@ -38,5 +38,6 @@ def band_for(
     return Band(expected, lower, upper, down_windows, up_windows)
 
 
-def _stretch(span: Span, stretched: float, room: float) -> float:
-    return max(span.plain, min(stretched, room / REFERENCE_K))
+def _limit_stretch(span: Span, stretched: float, headroom: float) -> float:
+    """The stretched deviation, reduced so that at `REFERENCE_K` the bound is within `headroom`."""
+    return max(span.plain, min(stretched, headroom / REFERENCE_K))

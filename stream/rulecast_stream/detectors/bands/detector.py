@@ -1,10 +1,10 @@
-"""The judge: closed windows in, incidents out."""
+"""Checking a series' closed windows against its bands, and opening and resolving incidents."""
 
 from typing import Any
 
 from rulecast_stream.config.series import SeriesSettings
 from rulecast_stream.detectors.bands.alerts import WindowContext, open_alert, resolved_alert
-from rulecast_stream.detectors.bands.bounds import band_for
+from rulecast_stream.detectors.bands.bounds import compute_band
 from rulecast_stream.detectors.bands.document import BandDocument, band_digest
 from rulecast_stream.detectors.bands.noise import with_sampling_noise
 from rulecast_stream.detectors.bands.state import (
@@ -21,7 +21,7 @@ UNJUDGED = WindowVerdict("unjudged")
 
 
 class BandDetector:
-    """Follows one series, or one key of it. `state` is all that it remembers.
+    """Follows one series, or one key of it. All its mutable state is in `state`.
 
     The same windows, bands and k always give the same anomalies, ids included.
     """
@@ -34,9 +34,9 @@ class BandDetector:
     def judge(
         self, window: Window, bands: BandDocument | None, k: float | None = None
     ) -> WindowVerdict:
-        """Take every closed window in order, the empty ones too. `k` replaces the setting.
+        """Call with every closed window in order, empty ones too. `k` overrides the setting.
 
-        A window is unjudged if it was taken before, or if no bands for this definition cover it.
+        The status is "unjudged" for a repeated window, or if no bands for this definition cover it.
         """
         state = self.state
         if window.start_ms <= state.last_ms:
@@ -47,36 +47,36 @@ class BandDetector:
             state.errors, state.missed, state.streak = [], 0.0, 0
             return UNJUDGED
         k = self._settings.k if k is None else k
-        band = self._place(window, bands, point, k)
+        band = self._advance(window, bands, point, k)
         status = self._status(window, band, k * bands.lull)
         if status == "unjudged":
             return WindowVerdict(status, band)
-        finding = WindowContext(self._settings, bands, window, band, k, state.missed)
+        context = WindowContext(self._settings, bands, window, band, k, state.missed)
         if status == "inside":
-            return WindowVerdict(status, band, self._calm_down(finding))
-        return WindowVerdict(status, band, self._breach(status, finding))
+            return WindowVerdict(status, band, self._on_inside(context))
+        return WindowVerdict(status, band, self._on_breach(status, context))
 
-    def _place(self, window: Window, bands: BandDocument, point: int, k: float) -> Band:
-        """Find the window's band, then remember its error."""
+    def _advance(self, window: Window, bands: BandDocument, point: int, k: float) -> Band:
+        """Return the window's band, and record its error and its missed events in `state`."""
         state, expected, deviation = self.state, bands.expected[point], bands.deviation[point]
         if bands.traffic is not None and window.events is not None:
             traffic, size = bands.traffic[point], float(window.sample_size)
             state.missed = 0.0 if window.events else state.missed + traffic
             measure = self._settings.measure
             deviation = float(with_sampling_noise(measure, deviation, expected, size, traffic))
-        band = band_for(bands, expected, deviation, state.errors, k, self._settings)
+        band = compute_band(bands, expected, deviation, state.errors, k, self._settings)
         if window.value is not None:
-            # Cut at the bounds, so that one wild window does not count against those after it.
+            # Clipped to the bounds, so that one outlier does not tighten the next windows' bands.
             error = (min(max(window.value, band.lower), band.upper) - expected) / deviation
             state.errors.append(error)
             del state.errors[: -max(span.windows for span in bands.spans)]
         return band
 
-    def _status(self, window: Window, band: Band, most_missed: float) -> WindowStatus:
+    def _status(self, window: Window, band: Band, max_missed: float) -> WindowStatus:
         settings, value = self._settings, window.value
         if window.events == 0 and settings.alerts_on_silence:
             is_low = value is not None and value < band.lower and settings.direction != "up"
-            if is_low or self.state.missed > most_missed:
+            if is_low or self.state.missed > max_missed:
                 return "silent"
         if value is None or (window.events == 0 and settings.silence is False):
             return "unjudged"
@@ -86,48 +86,45 @@ class BandDetector:
             return "below"
         return "inside"
 
-    def _calm_down(self, finding: WindowContext) -> tuple[dict[str, Any], ...]:
+    def _on_inside(self, context: WindowContext) -> tuple[dict[str, Any], ...]:
         state, incident = self.state, self.state.incident
         state.streak = 0
         if incident is None:
             return ()
-        if finding.window.events == 0 and incident.side == "silent":
+        if context.window.events == 0 and incident.side == "silent":
             return ()  # Only traffic ends a silence.
         incident.calm += 1
         if incident.calm < self._settings.recovery:
             return ()
         state.incident = None
-        return (resolved_alert(incident, finding),)
+        return (resolved_alert(incident, context),)
 
-    def _breach(self, side: Side, finding: WindowContext) -> tuple[dict[str, Any], ...]:
-        state, before, start_ms = self.state, self.state.incident, finding.window.start_ms
+    def _on_breach(self, side: Side, context: WindowContext) -> tuple[dict[str, Any], ...]:
+        state, previous, start_ms = self.state, self.state.incident, context.window.start_ms
         end_ms = start_ms + self._settings.interval_ms
-        if not state.streak or not self._are_alike(state.streak_side, side):
+        if not state.streak or not self._same_side(state.streak_side, side):
             state.streak_side, state.streak, state.streak_ms = side, 0, start_ms
         state.streak += 1
-        if before and self._belongs_to(before, side, start_ms):
-            before.ended_ms, before.calm, state.errors = end_ms, 0, []
+        if previous and self._continues(previous, side, start_ms):
+            previous.ended_ms, previous.calm, state.errors = end_ms, 0, []
             state.outside_ms[side] = start_ms
             return ()
         if state.streak < self._settings.persistence:
             return ()
-        identity = band_digest(finding.bands.series, finding.bands.key, start_ms)
-        state.incident, state.errors = Incident(identity, side, state.streak_ms, end_ms), []
+        anomaly_id = band_digest(context.bands.series, context.bands.key, start_ms)
+        state.incident, state.errors = Incident(anomaly_id, side, state.streak_ms, end_ms), []
         state.outside_ms[side] = start_ms
         # An open incident must not hide one of the opposite kind.
-        ended = (resolved_alert(before, finding, is_replaced=True),) if before else ()
-        return (*ended, open_alert(state.incident, finding))
+        ended = (resolved_alert(previous, context, is_replaced=True),) if previous else ()
+        return (*ended, open_alert(state.incident, context))
 
-    def _belongs_to(self, incident: Incident, side: Side, start_ms: int) -> bool:
-        """A series that swings to and fro raises one alert for each side, not for each swing."""
-        lately_ms = start_ms - self._settings.recovery * self._settings.interval_ms
-        is_swing = side in self.state.outside_ms and self.state.outside_ms[side] >= lately_ms
-        return is_swing or self._are_alike(incident.side, side)
+    def _continues(self, incident: Incident, side: Side, start_ms: int) -> bool:
+        """Also true for a side breached recently, so an oscillation alerts once for each side."""
+        recent_ms = start_ms - self._settings.recovery * self._settings.interval_ms
+        is_swing = side in self.state.outside_ms and self.state.outside_ms[side] >= recent_ms
+        return is_swing or self._same_side(incident.side, side)
 
-    def _are_alike(self, first: Side | None, second: Side) -> bool:
-        """A count or a sum that falls, and then stops, is one incident."""
-        falls = self._settings.measure in ("count", "sum") and {first, second} == {
-            "below",
-            "silent",
-        }
-        return first == second or falls
+    def _same_side(self, first: Side | None, second: Side) -> bool:
+        """For a count or a sum, "below" and "silent" are the same side."""
+        is_additive = self._settings.measure in ("count", "sum")
+        return first == second or (is_additive and {first, second} == {"below", "silent"})

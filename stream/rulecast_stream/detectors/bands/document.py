@@ -20,18 +20,18 @@ MAX_SPAN = 1000
 REFERENCE_K = 5.0
 
 _MAX_BYTES = 2**20
-_LIMIT = 1e150
+_MAX_SIZE = 1e150
 
 
-def _within_limit(number: float) -> float:
-    """Products and ratios of sizes then stay finite."""
-    if not 1 / _LIMIT <= number <= _LIMIT:
-        raise ValueError(f"should be from {1 / _LIMIT:g} to {_LIMIT:g}, got {number:g}")
+def _check_size(number: float) -> float:
+    """The limit keeps products and ratios of sizes finite."""
+    if not 1 / _MAX_SIZE <= number <= _MAX_SIZE:
+        raise ValueError(f"should be from {1 / _MAX_SIZE:g} to {_MAX_SIZE:g}, got {number:g}")
     return number
 
 
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
-Size = Annotated[Number, Field(gt=0), AfterValidator(_within_limit)]
+Size = Annotated[Number, Field(gt=0), AfterValidator(_check_size)]
 Amount = Annotated[Number, Field(ge=0)]
 Milliseconds = Annotated[int, Field(strict=True, ge=0, le=LATEST_MS)]
 
@@ -41,10 +41,10 @@ class _BandModel(BaseModel):
 
 
 class Span(_BandModel):
-    """How far the mean error of some windows in a row strays, in units of their `deviation`."""
+    """The spread of the mean error of `windows` consecutive windows, in units of `deviation`."""
 
     windows: int = Field(strict=True, ge=1, le=MAX_SPAN)
-    plain: Size  # Its standard deviation.
+    plain: Size  # The standard deviation of that mean.
     below: Size  # The same, stretched on each side where the errors have a heavy tail.
     above: Size
     floor: Number  # The stretch stops at these values, just outside the series' past range.
@@ -67,10 +67,10 @@ class BandDocument(_BandModel):
     spans: tuple[Span, ...] = Field(min_length=1, max_length=16)
     traffic: tuple[Amount, ...] | None = None  # Events in a window. None: they are not known.
     lull: Size = 1.0  # A silence is an anomaly once k times this many events have failed to come.
-    about: dict[str, Any] = Field(default_factory=dict)  # It never changes a verdict.
+    about: dict[str, Any] = Field(default_factory=dict)  # It never affects a verdict.
 
     @model_validator(mode="after")
-    def _parts_agree(self) -> Self:
+    def _check_lists(self) -> Self:
         for name, points in (("deviation", self.deviation), ("traffic", self.traffic)):
             if points is not None and len(points) != len(self.expected):
                 raise ValueError(
@@ -110,17 +110,17 @@ def parse_bands(source: bytes | str | Mapping[str, Any]) -> BandDocument:
         text = source if isinstance(source, bytes | str) else orjson.dumps(source)
         if len(text) > _MAX_BYTES:
             raise InvalidDocument(f"a band document has at most {_MAX_BYTES:,} bytes")
-        written = orjson.loads(text)
-        orjson.dumps(written)  # It refuses nesting that could be read but never written.
+        parsed = orjson.loads(text)
+        orjson.dumps(parsed)  # Refuses nesting that orjson can parse but not serialize.
     except (orjson.JSONDecodeError, orjson.JSONEncodeError) as error:
         raise InvalidDocument(f"not valid JSON: {error}") from None
-    if not isinstance(written, dict):
-        raise InvalidDocument(f"a band document is a JSON object, got {shorten(written)}")
-    if written.get("format", FORMAT) != FORMAT:
+    if not isinstance(parsed, dict):
+        raise InvalidDocument(f"a band document is a JSON object, got {shorten(parsed)}")
+    if parsed.get("format", FORMAT) != FORMAT:
         raise InvalidDocument(
-            f"unknown format {shorten(written['format'])}; this release reads format {FORMAT}"
+            f"unknown format {shorten(parsed['format'])}; this release reads format {FORMAT}"
         )
     try:
-        return BandDocument.model_validate(written)
+        return BandDocument.model_validate(parsed)
     except ValidationError as error:
-        raise InvalidDocument(describe_error(error, BandDocument, written)) from None
+        raise InvalidDocument(describe_error(error, BandDocument, parsed)) from None

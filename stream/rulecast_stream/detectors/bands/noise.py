@@ -1,4 +1,4 @@
-"""The noise that comes from counting few events, which no history can talk a band out of."""
+"""A floor on the deviation, for the sampling noise of a window with few events."""
 
 from typing import TypeVar
 
@@ -13,19 +13,19 @@ Numbers = TypeVar("Numbers", float, NDArray[np.float64])
 def with_sampling_noise(
     measure: Measure, deviation: Numbers, expected: Numbers, sample_size: Numbers, traffic: Numbers
 ) -> Numbers:
-    """The deviation of a window with so many events, where `traffic` are usual.
+    """`deviation`, or the sampling error if larger: Poisson, binomial, or that of a mean.
 
-    One failure in three requests is no incident. Each variance gets one event more, since small
-    counts are skewed.
+    `traffic` is the usual number of events. The Poisson and binomial variances get 1 added, because
+    small counts are skewed.
     """
     size = np.maximum(sample_size, 1)
     if measure == "count":
-        least = np.sqrt(np.abs(expected) + 1)
+        floor = np.sqrt(np.abs(expected) + 1)
     elif measure == "share":
-        least = np.sqrt(size * np.abs(expected * (1 - expected)) + 1) / size
+        floor = np.sqrt(size * np.abs(expected * (1 - expected)) + 1) / size
     elif measure == "mean":
-        least = deviation * np.sqrt(traffic / size)
+        floor = deviation * np.sqrt(traffic / size)
     else:
         return deviation
-    widened: Numbers = np.maximum(deviation, least)
+    widened: Numbers = np.maximum(deviation, floor)
     return widened

@@ -1,4 +1,4 @@
-"""What a judge takes, gives and remembers."""
+"""`BandDetector`'s input, output and state. `DetectorState` and `Incident` are stored."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self
@@ -50,17 +50,17 @@ class Incident:
     side: Side
     started_ms: int
     ended_ms: int  # The end of the latest window that was outside.
-    calm: int = 0  # Windows since then.
+    calm: int = 0  # Windows inside the band since then.
 
 
 @dataclass
 class DetectorState:
     format: Literal[1] = 1
-    last_ms: int = -1  # The start of the latest window that was taken.
+    last_ms: int = -1  # The start of the latest window that was checked.
     errors: list[float] = field(default_factory=list)  # The latest ones, in deviations.
     missed: float = 0.0  # Events that were expected since the last one came.
     streak_side: Side | None = None
     streak: int = 0  # Windows in a row that were outside on that side.
     streak_ms: int = 0  # The start of the first of them.
     incident: Incident | None = None
-    outside_ms: dict[Side, int] = field(default_factory=dict)  # Each side's latest, in an incident.
+    outside_ms: dict[Side, int] = field(default_factory=dict)  # Latest breach, by side.

@@ -37,6 +37,6 @@ def test_a_stored_document_is_read_and_written_back_unchanged():
     ids=lambda each: each if isinstance(each, str) else "",
 )
 def test_an_invalid_document_is_refused_in_one_short_line(source, message):
-    with pytest.raises(InvalidDocument, match=message) as refusal:
+    with pytest.raises(InvalidDocument, match=message) as error:
         parse_bands(source)
-    assert len(str(refusal.value)) < 150
+    assert len(str(error.value)) < 150

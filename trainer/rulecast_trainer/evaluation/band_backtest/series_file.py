@@ -1,4 +1,4 @@
-"""A file that already is a series: one time and one value in each row."""
+"""Reading a series file, which has one time and one value in each row."""
 
 import math
 from dataclasses import dataclass
@@ -28,20 +28,20 @@ from rulecast_trainer.forecast.history import History
 _TIME_NAMES = ("timestamp", "time", "datetime", "date", "ts", "ds")
 _VALUE_NAMES = ("value", "y")
 _NO_VALUE = ("-", *NO_VALUE)
-_STEP_BACK_ROWS = 24  # A file that ever goes back further than this is in some other order.
+_MAX_ROWS_BACK = 24  # A file whose times go back by more rows is sorted by time.
 
 
 @dataclass(frozen=True)
 class SeriesFile:
     history: History
     timestamps: list[str]  # As they were written, in the file's order.
-    windows: Times  # For each row of the file, its place in the history.
+    windows: Times  # For each row of the file, its index in the history.
     interval: timedelta
     value_field: str
 
 
 def read_series(source: Source, time_field: str | None, value_field: str | None) -> SeriesFile:
-    """Raises `InvalidData` for any row that cannot be read, since each must have its result."""
+    """Raises `InvalidData` for any unreadable row, because the output has a row for each."""
     time_field, value_field, columns, values = _read_all(source, time_field, value_field)
     reader = TimeReader()
     times_ms = reader.read(columns, time_field)
@@ -55,11 +55,11 @@ def read_series(source: Source, time_field: str | None, value_field: str | None)
 
     rows = np.arange(columns.rows)
     latest_ms = np.maximum.accumulate(times_ms)
-    is_shuffled = (times_ms[_STEP_BACK_ROWS:] < latest_ms[:-_STEP_BACK_ROWS]).any()
+    is_shuffled = (times_ms[_MAX_ROWS_BACK:] < latest_ms[:-_MAX_ROWS_BACK]).any()
     order = np.argsort(times_ms, kind="stable") if is_shuffled else rows
-    # A repeated time, or a step back, is taken as the moment after the row before it.
-    rising_ms = np.maximum.accumulate(times_ms[order] - rows) + rows
-    history = History(rising_ms, values[order])
+    # A repeated time, or a step back, becomes 1 ms after the row before it.
+    increasing_ms = np.maximum.accumulate(times_ms[order] - rows) + rows
+    history = History(increasing_ms, values[order])
     interval = _first_interval(times_ms[order])
     return SeriesFile(history, timestamps, np.argsort(order), interval, value_field)
 
@@ -67,7 +67,7 @@ def read_series(source: Source, time_field: str | None, value_field: str | None)
 def _read_all(
     source: Source, time_field: str | None, value_field: str | None
 ) -> tuple[str, str, Columns, Floats]:
-    """Give the two fields' names, the times as they were written, and the values."""
+    """The two fields' names, the times as they were written, and the values."""
     times, values, rows, chosen = [], [], 0, None
     for batch in source.batches():
         chosen = chosen or _choose_fields(source.name, batch.fields, time_field, value_field)
@@ -91,9 +91,9 @@ def _choose_fields(
             raise InvalidData(f"{name}: no column {shorten(given)}{suggestion(given, fields)}")
     if fields and read_time(fields[0], day_first=True) is not None:
         raise InvalidData(f"{name}: no header; put the line 'timestamp,value' first")
-    spelt = {field.casefold(): field for field in reversed(fields)}
-    time_field = time_field or next((spelt[each] for each in _TIME_NAMES if each in spelt), None)
-    value_field = value_field or next((spelt[each] for each in _VALUE_NAMES if each in spelt), None)
+    by_name = {field.casefold(): field for field in reversed(fields)}
+    time_field = time_field or next((by_name[n] for n in _TIME_NAMES if n in by_name), None)
+    value_field = value_field or next((by_name[n] for n in _VALUE_NAMES if n in by_name), None)
     if len(fields) == 2:
         time_field = time_field or next(field for field in fields if field != value_field)
         value_field = value_field or next(field for field in fields if field != time_field)
@@ -124,8 +124,8 @@ def _read_values(name: str, columns: Columns, field: str, first_row: int) -> Flo
 
 
 def _first_interval(times_ms: Times) -> timedelta:
-    """The usual step among the rows that come before any band, so that none looks ahead."""
+    """The median step among the rows before the first band, so that no band looks ahead."""
     steps_ms = np.diff(np.maximum.accumulate(times_ms[:FEWEST_WINDOWS]))
     steps_ms = np.sort(steps_ms[steps_ms > 0])
-    usual = timedelta(milliseconds=int(steps_ms[len(steps_ms) // 2]) if len(steps_ms) else 60_000)
-    return min(max(usual, SHORTEST_INTERVAL), LONGEST_INTERVAL)
+    step = timedelta(milliseconds=int(steps_ms[len(steps_ms) // 2]) if len(steps_ms) else 60_000)
+    return min(max(step, SHORTEST_INTERVAL), LONGEST_INTERVAL)

@@ -1,4 +1,4 @@
-"""Walking forward through a series with the trainer and the judge, as production would."""
+"""Walk-forward evaluation of a series, with production's fitting, retraining and detector."""
 
 import math
 from collections.abc import Callable
@@ -25,7 +25,7 @@ class WalkForwardResult:
     bands: Floats
     alerts: Mask  # Where an incident opens.
     anomalies: list[dict[str, Any]] = field(default_factory=list)
-    flat_windows: int = 0  # Those judged before there was history enough for a forest.
+    flat_windows: int = 0  # Windows checked against a flat forecast.
 
     @property
     def judged(self) -> int:
@@ -39,28 +39,28 @@ def walk_forward(
     history: History,
     on_training: Callable[[int], None] = lambda _: None,
 ) -> WalkForwardResult:
-    """Each window is judged by bands learned from earlier ones. Times must rise strictly."""
-    walk = WalkForwardResult(
+    """Check each window against bands fitted on earlier ones. Times must rise strictly."""
+    result = WalkForwardResult(
         key, history, np.full((len(history), 3), np.nan), np.zeros(len(history), np.bool_)
     )
-    judge, due_row = BandDetector(settings), 0
+    detector, retry_row = BandDetector(settings), 0
     bands: BandDocument | None = None
     for row, window in enumerate(_windows(history)):
-        if row >= due_row and (bands is None or window.start_ms >= bands.retrain_at_ms):
+        if row >= retry_row and (bands is None or window.start_ms >= bands.retrain_at_ms):
             on_training(row)
             try:
                 learned = fit_bands(name, key, settings, history, window.start_ms)
                 bands = parse_bands(learned.to_json())
-            except TooLittleHistory as short:
-                due_row = row + FEWEST_WINDOWS - short.windows
-        verdict = judge.judge(window, bands)
+            except TooLittleHistory as error:
+                retry_row = row + FEWEST_WINDOWS - error.windows
+        verdict = detector.judge(window, bands)
         if bands and verdict.band:
-            walk.bands[row] = verdict.band[:3]
-            walk.flat_windows += bands.about["method"] == "flat"
+            result.bands[row] = verdict.band[:3]
+            result.flat_windows += bands.about["method"] == "flat"
         if verdict.anomalies:
-            walk.alerts[row] = verdict.opens_incident
-            walk.anomalies += verdict.anomalies
-    return walk
+            result.alerts[row] = verdict.opens_incident
+            result.anomalies += verdict.anomalies
+    return result
 
 
 def _windows(history: History) -> "map[Window]":

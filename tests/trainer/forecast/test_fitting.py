@@ -1,4 +1,4 @@
-"""The default settings on ordinary traffic with a daily cycle."""
+"""`fit_bands` with default settings, mostly walked forward over simulated request traffic."""
 
 from dataclasses import replace
 from datetime import date
@@ -15,13 +15,15 @@ from tests.support.traffic import COUNT, DAY, FAILURES, INTERVAL_MS, MONDAY_MS, 
 VALUES = SeriesSettings(measure="mean", field="value")
 
 
-def walk(history, settings=COUNT):
+def backtest(history, settings=COUNT):
     return walk_forward("requests", None, settings, history)
 
 
 def alerts(history, settings=COUNT, since=DAY):
-    """On the first day nothing is known of the cycle."""
-    return [row for row in np.flatnonzero(walk(history, settings).alerts).tolist() if row >= since]
+    """The windows that open an incident; by default not on the first day, which has no cycle."""
+    return [
+        row for row in np.flatnonzero(backtest(history, settings).alerts).tolist() if row >= since
+    ]
 
 
 def bands_at(row, history, settings=COUNT):
@@ -33,9 +35,9 @@ def assert_caught_once_each(rows, incidents, within):
     assert all(0 <= row - each.start < within for row, each in zip(rows, incidents, strict=True))
 
 
-@pytest.mark.parametrize("kind", [{}, {"peak": 300, "seed": 1}, {"noise": 0.08, "seed": 2}])
-def test_each_drop_to_half_is_caught_quickly_whatever_came_before(kind):
-    traffic, drops = Traffic(9, **kind), [at(6, 14, 3), at(7, 14, 2), at(8, 4, 2)]
+@pytest.mark.parametrize("options", [{}, {"peak": 300, "seed": 1}, {"noise": 0.08, "seed": 2}])
+def test_each_drop_to_half_is_caught_quickly_whatever_came_before(options):
+    traffic, drops = Traffic(9, **options), [at(6, 14, 3), at(7, 14, 2), at(8, 4, 2)]
     for drop in drops:
         traffic.rates[drop] /= 2
     assert_caught_once_each(alerts(traffic.counts()), drops, within=5)
@@ -117,7 +119,7 @@ def test_k_is_a_number_of_standard_deviations():
     traffic, outside, incidents = Traffic(7), [], []
     history = History(traffic.times_ms, np.random.default_rng(0).normal(50, 2, 7 * DAY))
     for k in (1.63, 1.96, 2.56):
-        result = walk(history, VALUES.model_copy(update={"k": k}))
+        result = backtest(history, VALUES.model_copy(update={"k": k}))
         values, (_, lower, upper) = history.values[DAY:], result.bands[DAY:].T
         outside.append(np.mean((values < lower) | (values > upper)))
         incidents.append(result.alerts.sum())
@@ -131,7 +133,7 @@ def test_changing_later_windows_changes_no_earlier_result(cut):
     history = Traffic(4).counts()
     changed = np.r_[history.events[:cut], history.events[cut:] * 1000]
     other = replace(history, values=changed.astype(float), events=changed, sample_sizes=changed)
-    first, second = walk(history), walk(other)
+    first, second = backtest(history), backtest(other)
     np.testing.assert_array_equal(first.bands[: cut + 1], second.bands[: cut + 1])
     np.testing.assert_array_equal(first.alerts[:cut], second.alerts[:cut])
     assert second.alerts[cut]
