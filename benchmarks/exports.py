@@ -65,8 +65,8 @@ def main() -> None:
         sys.exit(f"{arguments.folder} has no events/{TIMED_SET}.jsonl.gz")
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        kept = arguments.rules or scratch
-        trials = [trial for file in files for trial in _trials(file, kept, scratch)]
+        rules_folder = arguments.rules or scratch
+        trials = [trial for file in files for trial in _trials(file, rules_folder, scratch)]
         print_head("ns per event" if timed else "differing verdicts", *(t.name for t in trials))
         print_row(["events", *(f"{len(each.expected):,}" for each in trials)])
         print_row(["flagged", *(f"{sum(each.expected):,}" for each in trials)])
@@ -82,40 +82,38 @@ def main() -> None:
         sys.exit(f"{differing:,} verdicts differ from the scorer's")
 
 
-def _trials(file: Path, kept: Path, scratch: Path) -> Iterator[Trial]:
+def _trials(file: Path, rules_folder: Path, scratch: Path) -> Iterator[Trial]:
     name = file.name.partition(".")[0]
     messages = gzip.decompress(file.read_bytes()).splitlines()
     (events := scratch / f"{name}.jsonl").write_bytes(b"\n".join(messages))
     decoded = [orjson.loads(message) for message in messages]
     for form in FORMS:
-        rules = kept / f"{name}-{form}.json"
+        rules = rules_folder / f"{name}-{form}.json"
         if not rules.exists():
             labels = [label for label in LABELS if label in decoded[0]]
             trained = rulecast.train(file, alert_rate=0.01, form=form, exclude=labels)
-            kept.mkdir(parents=True, exist_ok=True)
+            rules_folder.mkdir(parents=True, exist_ok=True)
             rules.write_text(trained.to_json(), encoding="utf-8")
         document = rulecast.load(rules).document
         columns = Scanner(document.fields).scan(messages).columns
         expected = Evaluator(document).evaluate(columns).flagged.tolist()
         wanted = PathFilter(document.fields)
         rows = [
-            (_pruned(event, "", wanted) or {}) | {"row_no": n} for n, event in enumerate(decoded)
+            (_prune(event, "", wanted) or {}) | {"row_no": n} for n, event in enumerate(decoded)
         ]
         table = scratch / f"{name}-{form}.parquet"
         pq.write_table(pa.Table.from_struct_array(pa.array(rows)), table)
         yield Trial(f"{name} {form}", document, events, table, expected)
 
 
-def _pruned(value: object, prefix: str, wanted: PathFilter) -> object:
+def _prune(value: object, prefix: str, wanted: PathFilter) -> object:
     """What the rules read, still nested. Parquet cannot store an empty object."""
     if isinstance(value, list):
         return [orjson.dumps(item).decode() for item in value]
     if not isinstance(value, dict):
         return value
     paths = ((key, prefix + key) for key in value)
-    members = {
-        key: _pruned(value[key], f"{path}.", wanted) for key, path in paths if path in wanted
-    }
+    members = {key: _prune(value[key], f"{path}.", wanted) for key, path in paths if path in wanted}
     return {key: item for key, item in members.items() if item is not None} or None
 
 
@@ -125,7 +123,9 @@ def _in_language(
     jobs = [Job(trial.document, trial.events) for trial in trials]
     results = run_jobs(language, jobs, folder, seconds=1 if timed else 0)
     for trial, result in zip(trials, results, strict=True):
-        yield Outcome(_differing(trial, [bool(ids) for ids in result.ids]), result.nanoseconds)
+        yield Outcome(
+            _count_differing(trial, [bool(ids) for ids in result.ids]), result.nanoseconds
+        )
 
 
 def _in_engine(
@@ -137,7 +137,7 @@ def _in_engine(
             columns = read_table(str(trial.table), trial.document)
             expression = write_sql(trial.document, DIALECTS[dialect], columns)
             engine.load(trial.table)
-            differing = _differing(trial, engine.verdicts([expression])[0])
+            differing = _count_differing(trial, engine.verdicts([expression])[0])
             yield Outcome(differing, _row_cost(engine, expression, trial, folder) if timed else 0)
 
 
@@ -154,7 +154,7 @@ def _row_cost(engine: Engine, expression: str, trial: Trial, folder: Path) -> fl
     return min(times) / len(table) * 1e9
 
 
-def _differing(trial: Trial, verdicts: Sequence[bool | None]) -> int:
+def _count_differing(trial: Trial, verdicts: Sequence[bool | None]) -> int:
     return sum(found is not wanted for found, wanted in zip(verdicts, trial.expected, strict=True))
 
 

@@ -39,11 +39,11 @@ class Engine(NamedTuple):
     cpu_seconds: Callable[[], float]  # Of the process that runs the queries.
 
     def verdicts(self, expressions: Sequence[str], order: str = "row_no") -> list[list[Any]]:
-        """By expression, then by row."""
+        """Each expression's value for each row."""
         found: list[list[Any]] = []
         for first in range(0, len(expressions), _EXPRESSIONS_PER_QUERY):
-            some = expressions[first : first + _EXPRESSIONS_PER_QUERY]
-            selected = ", ".join(f"{each} AS v{n}" for n, each in enumerate(some))
+            chunk = expressions[first : first + _EXPRESSIONS_PER_QUERY]
+            selected = ", ".join(f"{each} AS v{n}" for n, each in enumerate(chunk))
             rows = sorted(map(tuple, self.query(f"SELECT {order}, {selected} FROM events")))
             found += map(list, list(zip(*rows, strict=True))[1:])
         return found
@@ -51,14 +51,14 @@ class Engine(NamedTuple):
 
 def start_engine(dialect: str, *, for_timing: bool = False) -> AbstractContextManager[Engine]:
     if dialect == "spark":
-        # Java's second compiler doubles the cost of a short session.
+        # Java's C2 compiler doubles the cost of a short session.
         return _spark("" if for_timing else "-XX:TieredStopAtLevel=1")
     return _duckdb() if dialect == "duckdb" else _postgres()
 
 
 @contextmanager
 def _duckdb() -> Iterator[Engine]:
-    with _library("duckdb").connect(config={"threads": 1}) as connection:
+    with _import_or_unavailable("duckdb").connect(config={"threads": 1}) as connection:
         yield Engine(
             lambda path: connection.read_parquet(str(path)).create_view("events"),
             lambda sql: connection.execute(sql).fetchall(),
@@ -80,7 +80,11 @@ def _spark(java_options: str) -> Iterator[Engine]:
             "spark.sql.warehouse.dir": folder,
             "spark.log.level": "ERROR",
         }
-        session = _library("pyspark.sql").SparkSession.builder.config(map=settings).getOrCreate()
+        session = (
+            _import_or_unavailable("pyspark.sql")
+            .SparkSession.builder.config(map=settings)
+            .getOrCreate()
+        )
         try:
             yield Engine(
                 lambda path: session.read.parquet(str(path)).createOrReplaceTempView("events"),
@@ -94,7 +98,7 @@ def _spark(java_options: str) -> Iterator[Engine]:
 @contextmanager
 def _postgres() -> Iterator[Engine]:
     """A server of our own, which listens only on a socket in its folder."""
-    psycopg = _library("psycopg")
+    psycopg = _import_or_unavailable("psycopg")
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
     programs = (debian[-1] if debian else Path(find_tool("initdb"))).parent
     user = "postgres" if os.geteuid() == 0 else None  # It refuses to run as root.
@@ -130,12 +134,15 @@ def _postgres() -> Iterator[Engine]:
 def _copy_in(connection: Any, table: pa.Table) -> None:
     declared, columns = [], []
     for field, column in zip(table.schema, table.columns, strict=True):
-        kind = next((name for name, is_it in _POSTGRES_TYPES.items() if is_it(field.type)), "text")
+        kind = next(
+            (name for name, matches in _POSTGRES_TYPES.items() if matches(field.type)), "text"
+        )
         declared.append('"{}" {}'.format(field.name.replace('"', '""'), kind))
         values = column.to_pylist(maps_as_pydicts="strict")
         if kind == "jsonb":
             values = [
-                None if each is None else json.dumps(_finite(each), default=str) for each in values
+                None if each is None else json.dumps(_quote_non_finite(each), default=str)
+                for each in values
             ]
         columns.append(values)
     connection.execute(f"DROP TABLE IF EXISTS events; CREATE TABLE events ({', '.join(declared)})")
@@ -145,12 +152,12 @@ def _copy_in(connection: Any, table: pa.Table) -> None:
     connection.execute("VACUUM ANALYZE events")
 
 
-def _finite(value: Any) -> Any:
+def _quote_non_finite(value: Any) -> Any:
     """NaN and the infinities as strings, which is how PostgreSQL writes them in JSON."""
     if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
+        return {key: _quote_non_finite(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_finite(item) for item in value]
+        return [_quote_non_finite(item) for item in value]
     return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
@@ -159,7 +166,7 @@ def _cpu_seconds(process_id: int) -> float:
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
-def _library(name: str) -> Any:
+def _import_or_unavailable(name: str) -> Any:
     try:
         return importlib.import_module(name)
     except ImportError:

@@ -1,4 +1,4 @@
-"""Each language gets all of its jobs in one build and one process.
+"""Building and running exported programs, with one build and one process for each language.
 
 A driver reads `jobs.json` and prints a line for each job: every event's ids, and, if asked, the
 CPU nanoseconds for one event in the quickest of several rounds. Decoding is not timed.
@@ -56,7 +56,12 @@ def find_tool(name: str) -> str:
 def _python(sources: list[str], folder: Path) -> list[str]:
     _save(sources, folder, "job{}.py")
     shutil.copy(_DRIVERS / "driver.py", folder)
-    return [sys.executable, "-S", "-E", "driver.py"]  # With no installed package in reach.
+    return [
+        sys.executable,
+        "-S",
+        "-E",
+        "driver.py",
+    ]  # So that no installed package can be imported.
 
 
 def _javascript(sources: list[str], folder: Path) -> list[str]:

@@ -28,8 +28,8 @@ func main() {
 	must(json.Unmarshal(read("jobs.json"), &jobs))
 	for number, job := range jobs {
 		events := decode(job.Events, false)
-		ids := judge(exports[number], events, job.Time)
-		if !reflect.DeepEqual(ids, judge(exports[number], decode(job.Events, true), job.Time)) {
+		ids := checkAll(exports[number], events, job.Time)
+		if !reflect.DeepEqual(ids, checkAll(exports[number], decode(job.Events, true), job.Time)) {
 			panic("UseNumber changes the verdicts on " + job.Events)
 		}
 		best := 0.0
@@ -45,7 +45,7 @@ func main() {
 	}
 }
 
-func judge(rules export, events []map[string]any, timeMs *int64) [][]string {
+func checkAll(rules export, events []map[string]any, timeMs *int64) [][]string {
 	ids := make([][]string, len(events))
 	for row, event := range events {
 		if timeMs == nil {

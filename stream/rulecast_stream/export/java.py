@@ -1,24 +1,31 @@
-"""Java: the class `Rules`.
+"""The Java export: the class `Rules`.
 
-A method holds at most 64 kB of code, and the JIT compiler passes over one of more than 8 kB. A
-class holds at most 65,535 constants. So the rules are spread over small nested classes.
+A method holds at most 64 kB of code, and the JIT compiler skips one of more than 8 kB. A class
+holds at most 65,535 constants. So the rules are spread over small nested classes.
 """
 
 import json
 from collections.abc import Iterator, Sequence
 from itertools import count
 
-from rulecast_stream.export.language import Language, Outline, Reading, block, fill, outline
+from rulecast_stream.export.language import (
+    DocumentCode,
+    FieldAccess,
+    Language,
+    join_lines,
+    render_template,
+    translate,
+)
 from rulecast_stream.rules.document import Document
 
-_PART_CHARS = 6_000  # Source, of which each character makes at most about one byte of code.
-_STRING_CHARS = 10_000  # A constant holds 65,535 bytes, and a character takes up to six.
-_LISTED_ITEMS = 1_000
+_MAX_METHOD_CHARS = 6_000  # A character of source compiles to at most about one byte.
+_MAX_STRING_CHARS = 10_000  # A constant holds 65,535 bytes, and a character takes up to six.
+_MAX_LITERAL_ITEMS = 1_000
 _TYPES = {"number": "double", "length": "double", "text": "String", "present": "boolean"}
 
 
 class Java(Language):
-    forms = Language.forms | {
+    syntax = Language.syntax | {
         "in list": "{value}.ITEMS.contains({x})",
         "not in list": "{x} != null && !{value}.ITEMS.contains({x})",
         "in": "in({x}{value})",
@@ -30,105 +37,101 @@ class Java(Language):
     }
 
     def quote(self, text: str) -> str:
-        if len(text) <= _STRING_CHARS:
-            # javac reads \u escapes first, but JSON has others for quotes and line breaks.
+        if len(text) <= _MAX_STRING_CHARS:
+            # javac expands \u escapes before parsing; JSON uses none for quotes or line breaks.
             return json.dumps(text)
-        pieces = (text[at : at + _STRING_CHARS] for at in range(0, len(text), _STRING_CHARS))
+        starts = range(0, len(text), _MAX_STRING_CHARS)
+        pieces = (text[start : start + _MAX_STRING_CHARS] for start in starts)
         return f'String.join("", {", ".join(map(self.quote, pieces))})'
 
-    def name(self, words: Sequence[str]) -> str:
+    def join_name(self, words: Sequence[str]) -> str:
         if words[-1] != "list":
-            return super().name(words)
+            return super().join_name(words)
         # A list is a class, and one named ArrayList would hide Java's own.
         return "".join(word.capitalize() for word in words[:-1]) + "Items"
 
-    def refer(self, variable: str) -> str:
+    def reference(self, variable: str) -> str:
         return f"e.{variable}"
 
-    def read(self, reading: Reading, event: str = "e.event") -> str:
-        field = self.quote(reading.field)
-        if reading.way == "present":
+    def read(self, access: FieldAccess, event: str = "e.event") -> str:
+        field = self.quote(access.field)
+        if access.kind == "present":
             return f"present({event}, {field})"
-        value = f"find({event}, {field})" if "." in reading.field else f"{event}.get({field})"
-        return f"{reading.way}({value})"
+        value = f"find({event}, {field})" if "." in access.field else f"{event}.get({field})"
+        return f"{access.kind}({value})"
 
-    def test_text(self, x: str, operator: str, texts: Sequence[str]) -> str:
+    def text_test(self, x: str, operator: str, texts: Sequence[str]) -> str:
         arguments = "".join(f", {self.quote(text)}" for text in texts)
-        return self.forms[operator].format(x=x, value=arguments)
+        return self.syntax[operator].format(x=x, value=arguments)
 
 
 def write_java(document: Document, package: str | None) -> str:
     language = Java()
-    parts = outline(document, language)
+    code = translate(document, language)
     sections = {
-        "Or": [f"if ({rule.test}) e.ids.add({rule.id});" for rule in parts.any_of],
-        "Scorecard": [
-            f"if ({each.test}) e.add({each.points}, {each.id});" for each in parts.scored
-        ],
-        "Unless": [f"if ({rule.test}) e.ids.clear(); // {rule.label}" for rule in parts.unless],
+        "Or": [f"if ({rule.test}) e.ids.add({rule.id});" for rule in code.any_of],
+        "Scorecard": [f"if ({each.test}) e.add({each.points}, {each.id});" for each in code.scored],
+        "Unless": [f"if ({rule.test}) e.ids.clear(); // {rule.label}" for rule in code.unless],
     }
     classes, calls = [], {}
     for section, statements in sections.items():
-        named = {f"{section}{n}": part for n, part in enumerate(_in_parts(statements), 1)}
+        named = {f"{section}{n}": part for n, part in enumerate(_split(statements), 1)}
         classes += [line for each in named.items() for line in _rules_class(*each)]
         calls[section] = [f"{name}.match(e);" for name in named]
-    for name, texts in parts.lists.items():
+    for name, texts in code.lists.items():
         classes += _list_class(name, texts, language)
-    variables = parts.variables.items()
+    variables = code.variables.items()
+    fields = [f"final {_TYPES[each.kind]} {name};" for name, each in variables]
+    assignments = [f"{name} = {language.read(each, 'event')};" for name, each in variables]
     expires = any(rule.expires for rule in document.rules)
-    return fill(
+    return render_template(
         "java.txt",
         document,
         language,
         package=f"package {package};\n\n" if package else "",
         now="System.currentTimeMillis()" if expires else "0",
-        body=block(_decision(parts, calls), " " * 8),
-        classes=block([*classes, ""], " " * 4),
-        fields=block(
-            ["", *(f"final {_TYPES[each.way]} {name};" for name, each in variables)], " " * 8
-        ),
-        readings=block(
-            ["", *(f"{name} = {language.read(each, 'event')};" for name, each in variables)],
-            " " * 12,
-        ),
+        body=join_lines(_statements(code, calls), " " * 8),
+        classes=join_lines([*classes, ""], " " * 4),
+        fields=join_lines(["", *fields], " " * 8),
+        assignments=join_lines(["", *assignments], " " * 12),
     )
 
 
-def _decision(parts: Outline, calls: dict[str, list[str]]) -> Iterator[str]:
-    if parts.where:
-        yield f"if (!({parts.where})) return List.of();"
+def _statements(code: DocumentCode, calls: dict[str, list[str]]) -> Iterator[str]:
+    if code.where:
+        yield f"if (!({code.where})) return List.of();"
     yield from calls["Or"] + calls["Scorecard"]
-    if parts.scored:
-        yield f"if (e.total >= {parts.threshold}) e.ids.addAll(e.scored);"
+    if code.scored:
+        yield f"if (e.total >= {code.threshold}) e.ids.addAll(e.scored);"
     yield "if (e.ids.isEmpty()) return List.of();"
     yield from calls["Unless"]
     yield "return e.ids;"
 
 
-def _in_parts(statements: list[str]) -> list[list[str]]:
-    parts: list[list[str]] = []
-    room = 0
+def _split(statements: list[str]) -> list[list[str]]:
+    methods: list[list[str]] = []
+    chars_left = 0
     for statement in statements:
-        if len(statement) > room:
-            parts.append([])
-            room = _PART_CHARS
-        parts[-1].append(statement)
-        room -= len(statement)
-    return parts
+        if len(statement) > chars_left:
+            methods.append([])
+            chars_left = _MAX_METHOD_CHARS
+        methods[-1].append(statement)
+        chars_left -= len(statement)
+    return methods
 
 
 def _rules_class(name: str, statements: list[str]) -> Iterator[str]:
-    yield from (f"private static final class {name} {{", "    static void match(Judged e) {")
+    yield from (f"private static final class {name} {{", "    static void match(Evaluation e) {")
     yield from (f"        {statement}" for statement in statements)
     yield from ("    }", "}", "")
 
 
 def _list_class(name: str, texts: list[str], language: Java) -> Iterator[str]:
-    if len(texts) <= _LISTED_ITEMS:
+    if len(texts) <= _MAX_LITERAL_ITEMS:
         items = ", ".join(map(language.quote, texts))
-    else:  # One by one, they would not fit in a method.
+    else:  # As separate literals they would exceed the size limit of a method.
         used = set("".join(texts))
-        separator = next(mark for n in count() if (mark := _separator(n)) not in used)
+        separator = next(char for n in count() if (char := _separator(n)) not in used)
         joined = language.quote(separator.join(texts))
         items = f"{joined}.split(Pattern.quote({language.quote(separator)}), -1)"
     yield f"private static final class {name} {{"

@@ -1,14 +1,21 @@
-"""JavaScript: an ES module."""
+"""The JavaScript export: an ES module."""
 
 import json
 from collections.abc import Iterator
 
-from rulecast_stream.export.language import Language, Outline, block, fill, outline, paragraph
+from rulecast_stream.export.language import (
+    DocumentCode,
+    Language,
+    join_lines,
+    paragraph,
+    render_template,
+    translate,
+)
 from rulecast_stream.rules.document import Document
 
 
 class JavaScript(Language):
-    forms = Language.forms | {
+    syntax = Language.syntax | {
         "in": "[{value}].includes({x})",
         "not in": "![null, {value}].includes({x})",
         "in list": "{value}.has({x})",
@@ -24,31 +31,31 @@ class JavaScript(Language):
 
 def write_javascript(document: Document) -> str:
     language = JavaScript()
-    parts = outline(document, language)
-    lines = [f"const {name} = {language.read(each)};" for name, each in parts.variables.items()]
+    code = translate(document, language)
+    lines = [f"const {name} = {language.read(each)};" for name, each in code.variables.items()]
     if any(rule.expires for rule in document.rules):
         lines.insert(0, "timeMs ??= Date.now();")
     lists = "".join(
         f"const {name} = new Set([{', '.join(map(language.quote, texts))}]);\n"
-        for name, texts in parts.lists.items()
+        for name, texts in code.lists.items()
     )
-    body = block([*paragraph(lines), *_decision(parts)], "  ")
-    return fill("javascript.txt", document, language, lists=lists, body=body)
+    body = join_lines([*paragraph(lines), *_statements(code)], "  ")
+    return render_template("javascript.txt", document, language, lists=lists, body=body)
 
 
-def _decision(parts: Outline) -> Iterator[str]:
-    if parts.where:
-        yield from (f"if (!({parts.where})) return [];", "")
+def _statements(code: DocumentCode) -> Iterator[str]:
+    if code.where:
+        yield from (f"if (!({code.where})) return [];", "")
     yield "const ids = [];"
-    for rule in parts.any_of:
+    for rule in code.any_of:
         yield f"if ({rule.test}) ids.push({rule.id});"
-    if parts.scored:
+    if code.scored:
         yield from ("", "let total = 0;", "const scored = [];")
-        for rule in parts.scored:
+        for rule in code.scored:
             yield f"if ({rule.test}) {{ total += {rule.points}; scored.push({rule.id}); }}"
-        yield f"if (total >= {parts.threshold}) ids.push(...scored);"
-    if parts.unless:
+        yield f"if (total >= {code.threshold}) ids.push(...scored);"
+    if code.unless:
         yield from ("", "if (ids.length === 0) return ids;")
-    for rule in parts.unless:
+    for rule in code.unless:
         yield f"if ({rule.test}) return []; // Unless {rule.label}"
     yield "return ids;"

@@ -1,4 +1,4 @@
-"""The one walk over a document. A `Language` says how each step is spelt."""
+"""Translating a document into fragments of source code, in the syntax that a `Language` gives."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -21,55 +21,53 @@ from rulecast_stream.rules.document import (
     ScoredRule,
 )
 
-Way = Literal["number", "length", "text", "present"]
+ValueKind = Literal["number", "length", "text", "present"]
 
-_FLAGGED_SHARE = 0.01
-_NAME_WORDS, _WORD_CHARS = 6, 12
+_FLAGGED_SHARE = 0.01  # A guess at the share of events that reach the `unless` rules.
+_MAX_NAME_WORDS, _MAX_WORD_CHARS = 6, 12
 _WORD = re.compile(r"[A-Z]+[a-z0-9]*|[a-z0-9]+")
-_UNFIT_FOR_COMMENTS = re.compile(r"[^A-Za-z0-9 ._-]")
+_UNSAFE_IN_COMMENTS = re.compile(r"[^A-Za-z0-9 ._-]")
 _OPPOSITES = {"<=": ">", ">": "<=", "<": ">=", ">=": "<"}
 
 
-class Reading(NamedTuple):
-    """A field, read one way. Every condition tests one reading."""
+class FieldAccess(NamedTuple):
+    """A field and the kind of value that it is read as. Each condition tests one of these."""
 
-    way: Way
+    kind: ValueKind
     field: str
 
 
-class Clause(NamedTuple):
+class RuleCode(NamedTuple):
     """A rule, as source code."""
 
     test: str
     id: str  # As a string literal.
-    label: str  # The id, fit for a comment.
+    label: str  # The id, safe to put in a comment.
     points: int
 
 
 @dataclass(frozen=True)
-class Outline:
-    """A document in pieces of source code, for a language to lay out."""
+class DocumentCode:
+    """A document as fragments of source code, which each exporter assembles."""
 
-    variables: dict[str, Reading]  # Readings to make once, before the rules.
-    lists: dict[str, list[str]]  # Lists that are too long to stand in their condition.
+    variables: dict[str, FieldAccess]  # Fields to read once, before the rules.
+    lists: dict[str, list[str]]  # Lists that are too long to write inline, by name.
     where: str  # Empty if every event is in scope.
-    any_of: list[Clause]
-    scored: list[Clause]
-    unless: list[Clause]
+    any_of: list[RuleCode]
+    scored: list[RuleCode]
+    unless: list[RuleCode]
     threshold: int
 
 
 class Language:
-    """How one target spells readings and tests, for one document.
+    """The syntax of one target; the defaults suit the C family. Use one instance per document.
 
-    The defaults suit the C family.
-
-    `forms` has a test for each text operator, which fails where `{x}` is no text, and for "no
-    text", "present", "missing", "and", "or" and "not". "in list" and "not in list" take the name
-    of a long list. A number that cannot be read is NaN, and so fails every comparison.
+    `syntax` has a format string for each text operator, which is false if `{x}` is not text, and
+    for "no text", "present", "missing", "and", "or" and "not". "in list" and "not in list" take
+    the name of a long list. A number that cannot be read is NaN, and so fails every comparison.
     """
 
-    forms: ClassVar[dict[str, str]] = {
+    syntax: ClassVar[dict[str, str]] = {
         "present": "{x}",
         "missing": "!{x}",
         "and": " && ",
@@ -82,14 +80,14 @@ class Language:
     max_variables = 400
 
     def __init__(self) -> None:
-        self.taken_names: set[str] = set()  # In lower case, which SQL and some disks ignore.
+        self.taken_names: set[str] = set()  # Lower-cased: SQL and some file systems ignore case.
 
-    def new_name(self, suffix: str, field: str) -> str:
-        """The suffix keeps it from being a keyword or a helper's name in any language."""
-        words = [word[:_WORD_CHARS].lower() for word in _WORD.findall(field)[-_NAME_WORDS:]]
+    def unique_name(self, suffix: str, field: str) -> str:
+        """A new identifier. The suffix keeps it from being a keyword or a helper's name."""
+        words = [word[:_MAX_WORD_CHARS].lower() for word in _WORD.findall(field)[-_MAX_NAME_WORDS:]]
         if not words or words[0][0].isdigit():
             words.insert(0, "field")
-        name = self.name([*words, suffix])
+        name = self.join_name([*words, suffix])
         while name.lower() in self.taken_names:
             name += str(len(self.taken_names))
         self.taken_names.add(name.lower())
@@ -98,85 +96,87 @@ class Language:
     def quote(self, text: str) -> str:
         raise NotImplementedError
 
-    def read(self, reading: Reading) -> str:
-        field = self.quote(reading.field)
-        if reading.way == "present":
+    def read(self, access: FieldAccess) -> str:
+        field = self.quote(access.field)
+        if access.kind == "present":
             return f"present(event, {field})"
-        # What a JavaScript object inherits, such as "constructor", is no number, length or text.
-        value = f"find(event, {field})" if "." in reading.field else f"event[{field}]"
-        return f"{reading.way}({value})"
+        # What a JavaScript object inherits, such as "constructor", reads as missing.
+        value = f"find(event, {field})" if "." in access.field else f"event[{field}]"
+        return f"{access.kind}({value})"
 
-    def name(self, words: Sequence[str]) -> str:
+    def join_name(self, words: Sequence[str]) -> str:
         return words[0] + "".join(word.capitalize() for word in words[1:])
 
-    def is_worth_naming(self, reading: Reading, expected_uses: float) -> bool:
-        """A reading with no variable is made wherever an event gets to need it."""
+    def gets_variable(self, access: FieldAccess, expected_uses: float) -> bool:
+        """Whether to read a field once, up front, and not in each condition that tests it."""
         return expected_uses >= 1
 
-    def refer(self, variable: str) -> str:
+    def reference(self, variable: str) -> str:
         return variable
 
     def compare(self, x: str, operator: str, limit: float, *, or_missing: bool) -> str:
         if or_missing:
-            return self.forms["not"].format(f"{x} {_OPPOSITES[operator]} {limit!r}")
+            return self.syntax["not"].format(f"{x} {_OPPOSITES[operator]} {limit!r}")
         return f"{x} {operator} {limit!r}"
 
-    def test_text(self, x: str, operator: str, texts: Sequence[str]) -> str:
-        return self.forms[operator].format(x=x, value=", ".join(map(self.quote, texts)))
+    def text_test(self, x: str, operator: str, texts: Sequence[str]) -> str:
+        return self.syntax[operator].format(x=x, value=", ".join(map(self.quote, texts)))
 
-    def before(self, time_ms: int) -> str:
-        return self.forms["before"].format(time_ms)
+    def time_before(self, time_ms: int) -> str:
+        return self.syntax["before"].format(time_ms)
 
     def all_of(self, tests: Sequence[str]) -> str:
-        return self.forms["and"].join(tests)
+        return self.syntax["and"].join(tests)
 
 
-def outline(document: Document, language: Language) -> Outline:
-    walk = _Translator(document, language)
-    where = [walk.condition(condition) for condition in document.where]
-    return Outline(
-        variables={name: reading for reading, name in walk.variables.items()},
+def translate(document: Document, language: Language) -> DocumentCode:
+    translator = _Translator(document, language)
+    where = [translator.condition(condition) for condition in document.where]
+    return DocumentCode(
+        variables={name: access for access, name in translator.variables.items()},
         where=language.all_of(where) if where else "",
-        any_of=[walk.rule(rule) for rule in document.any_of],
-        scored=[walk.rule(rule) for rule in document.scored],
-        unless=[walk.rule(rule) for rule in document.unless],
+        any_of=[translator.rule(rule) for rule in document.any_of],
+        scored=[translator.rule(rule) for rule in document.scored],
+        unless=[translator.rule(rule) for rule in document.unless],
         threshold=document.scorecard.threshold if document.scorecard else 1,
-        lists={name: list(texts) for texts, name in walk.lists.items()},
+        lists={name: list(texts) for texts, name in translator.lists.items()},
     )
 
 
-def reading_of(condition: Condition) -> Reading:
-    return _reading(condition.operator, condition.of, condition.field)
+def field_access(condition: Condition) -> FieldAccess:
+    return _field_access(condition.operator, condition.of, condition.field)
 
 
 @lru_cache(maxsize=4096)
-def _reading(operator: str, of: Way | None, field: str) -> Reading:
+def _field_access(operator: str, of: ValueKind | None, field: str) -> FieldAccess:
     if operator in COMPARISONS:
-        return Reading(of or "number", field)
-    return Reading("present" if operator in PRESENCES else "text", field)
+        return FieldAccess(of or "number", field)
+    return FieldAccess("present" if operator in PRESENCES else "text", field)
 
 
 def heading(document: Document) -> str:
-    return f"Rulecast rules: model {remark(document.model)}, version {remark(document.version)}."
+    model, version = comment_text(document.model), comment_text(document.version)
+    return f"Rulecast rules: model {model}, version {version}."
 
 
-def remark(text: str) -> str:
-    """Text for a comment. Much can act there: `*/`, Java's `\\u`, Python's `coding:`."""
-    return _UNFIT_FOR_COMMENTS.sub("_", text)
+def comment_text(text: str) -> str:
+    """Make text safe in a comment, where `*/`, Java's `\\u` and Python's `coding:` take effect."""
+    return _UNSAFE_IN_COMMENTS.sub("_", text)
 
 
-def fill(template: str, document: Document, language: Language, **parts: str) -> str:
-    """One pass, so a `$` in a user's text is never taken for a placeholder."""
+def render_template(template: str, document: Document, language: Language, **parts: str) -> str:
+    """Substitutes in one pass, so a `$` in a user's text is never taken for a placeholder."""
     text = (files(__package__) / "templates" / template).read_text(encoding="utf-8")
     model, version = language.quote(document.model), language.quote(document.version)
     return Template(text).substitute(parts, heading=heading(document), model=model, version=version)
 
 
-def block(lines: Iterable[str], indent: str = "") -> str:
+def join_lines(lines: Iterable[str], indent: str = "") -> str:
     return "\n".join(indent + line if line else "" for line in lines)
 
 
 def paragraph(lines: list[str]) -> list[str]:
+    """The lines, followed by a blank one if there are any."""
     return [*lines, ""] if lines else []
 
 
@@ -184,58 +184,61 @@ class _Translator:
     def __init__(self, document: Document, language: Language) -> None:
         self._language = language
         self.lists: dict[tuple[str, ...], str] = {}
-        odds = Selectivity(document)
-        needs = {reading_of(condition): 1.0 for condition in document.where}
+        selectivity = Selectivity(document)
+        # The expected number of times that one event needs each value.
+        uses = {field_access(condition): 1.0 for condition in document.where}
         self._ordered: dict[str, list[Condition]] = {}
         first_unless = len(document.any_of) + len(document.scored)
-        for place, rule in enumerate(document.rules):
-            reached = 1.0 if place < first_unless else _FLAGGED_SHARE
+        for index, rule in enumerate(document.rules):
+            share_reaching = 1.0 if index < first_unless else _FLAGGED_SHARE
             # With the rarest condition first, most events leave a rule after one test.
             ranked = [(1.0, rule.conditions[0])]
             if len(rule.conditions) > 1:
-                ranked = [(odds.of(each), each) for each in rule.conditions]
+                ranked = [(selectivity.estimate(each), each) for each in rule.conditions]
                 ranked.sort(key=itemgetter(0))
             self._ordered[rule.id] = [condition for _, condition in ranked]
-            for chance, condition in ranked:
-                reading = reading_of(condition)
-                needs[reading] = needs.get(reading, 0) + reached
-                reached *= chance
-        most_needed = sorted(needs, key=needs.__getitem__, reverse=True)[: language.max_variables]
+            for probability, condition in ranked:
+                access = field_access(condition)
+                uses[access] = uses.get(access, 0) + share_reaching
+                share_reaching *= probability
+        most_used = sorted(uses, key=uses.__getitem__, reverse=True)[: language.max_variables]
         self.variables = {
-            reading: language.new_name(*reading)
-            for reading in sorted(most_needed, key=attrgetter("field"))
-            if language.is_worth_naming(reading, needs[reading])
+            access: language.unique_name(*access)
+            for access in sorted(most_used, key=attrgetter("field"))
+            if language.gets_variable(access, uses[access])
         }
 
-    def rule(self, rule: Rule) -> Clause:
+    def rule(self, rule: Rule) -> RuleCode:
         language = self._language
         tests = [self.condition(condition) for condition in self._ordered[rule.id]]
         if rule.expires:
-            tests.append(language.before(to_ms(rule.expires)))
+            tests.append(language.time_before(to_ms(rule.expires)))
         points = rule.points if isinstance(rule, ScoredRule) else 0
-        return Clause(language.all_of(tests), language.quote(rule.id), remark(rule.id), points)
+        return RuleCode(
+            language.all_of(tests), language.quote(rule.id), comment_text(rule.id), points
+        )
 
     def condition(self, condition: Condition) -> str:
-        language, forms, operator = self._language, self._language.forms, condition.operator
-        reading = reading_of(condition)
-        variable = self.variables.get(reading)
-        x = language.refer(variable) if variable else language.read(reading)
+        language, syntax, operator = self._language, self._language.syntax, condition.operator
+        access = field_access(condition)
+        variable = self.variables.get(access)
+        x = language.reference(variable) if variable else language.read(access)
         if operator in COMPARISONS:
             limit = float(condition.value)
             return language.compare(x, operator, limit, or_missing=condition.or_missing)
         if operator in PRESENCES:
-            return forms[operator].format(x=x)
+            return syntax[operator].format(x=x)
         if not condition.or_missing:
-            return self._text_test(x, operator, condition)
+            return self._text_or_list_test(x, operator, condition)
         if operator == "not in":
-            return forms["not"].format(self._text_test(x, "in", condition))
-        test = self._text_test(x, operator, condition)
-        return forms["or"].format(forms["no text"].format(x=x), test)
+            return syntax["not"].format(self._text_or_list_test(x, "in", condition))
+        test = self._text_or_list_test(x, operator, condition)
+        return syntax["or"].format(syntax["no text"].format(x=x), test)
 
-    def _text_test(self, x: str, operator: str, condition: Condition) -> str:
+    def _text_or_list_test(self, x: str, operator: str, condition: Condition) -> str:
         texts = tuple(dict.fromkeys(condition.texts))
         if operator not in MEMBERSHIPS or len(texts) <= self._language.max_inline_items:
-            return self._language.test_text(x, operator, texts)
+            return self._language.text_test(x, operator, texts)
         if texts not in self.lists:
-            self.lists[texts] = self._language.new_name("list", condition.field)
-        return self._language.forms[f"{operator} list"].format(x=x, value=self.lists[texts])
+            self.lists[texts] = self._language.unique_name("list", condition.field)
+        return self._language.syntax[f"{operator} list"].format(x=x, value=self.lists[texts])

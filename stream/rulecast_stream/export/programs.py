@@ -1,4 +1,4 @@
-"""The languages whose export is a whole source file."""
+"""Choosing the exporter for a programming language. SQL is in `sql/`."""
 
 from rulecast_stream.export.go import write_go
 from rulecast_stream.export.java import write_java

@@ -1,6 +1,7 @@
-"""What generated Python calls. Common values take a short cut, and `values` decides the rest.
+"""The functions that generated Python calls: fast paths in front of `columns.values`.
 
-An export carries the source of whatever it uses from here and from there.
+A Python export holds a copy of this module and of that one, so both may use only the imports in
+templates/python.txt.
 """
 
 import math
@@ -22,22 +23,22 @@ EMPTY = dict[str, Any]()
 
 
 def number(value: object) -> float:
-    """NaN where the value is no number, so that every comparison fails."""
+    """NaN if the value is not a number, so that every comparison fails."""
     if value is None:
         return math.nan
     if type(value) is int and -1_000_000_000 < value < 1_000_000_000:
         return value + 0.0
     if type(value) is float and isfinite(value):
         return value
-    read = as_number(value)
-    return math.nan if read is None else read
+    result = as_number(value)
+    return math.nan if result is None else result
 
 
 def length(value: object) -> float:
     if value is None:
         return math.nan
-    read = len(value) if type(value) is str else as_length(value)
-    return math.nan if read is None else read + 0.0
+    result = len(value) if type(value) is str else as_length(value)
+    return math.nan if result is None else result + 0.0
 
 
 def text(value: object) -> str | None:
@@ -59,8 +60,8 @@ def present(event: Event, field: str) -> bool:
     return lookup(event, field) is not None
 
 
-class Under:
-    """Stands for an object whose fields may be spelt with dotted keys."""
+class DottedView:
+    """The fields under `prefix`, in an event that has dotted keys. `keys` is its keys, joined."""
 
     __slots__ = ("event", "keys", "prefix")
 
@@ -71,31 +72,32 @@ class Under:
         return find(self.event, self.prefix + key)
 
 
-def by_key(event: Event) -> "Event | Under":
-    """An object whose `get` gives the field of that name, however it is spelt."""
+def view(event: Event) -> "Event | DottedView":
+    """The event itself if `get` finds its fields, or a view if it has dotted keys."""
     try:
         keys = "".join(event)
-    except TypeError:  # A key that is no string.
+    except TypeError:  # A key is not a string.
         keys = "".join(map(str, event))
-    return Under(event, keys, "") if "." in keys else event
+    return DottedView(event, keys, "") if "." in keys else event
 
 
-def enter(outer: "Event | Under", key: str) -> "Event | Under":
-    if isinstance(outer, Under):
+def child(outer: "Event | DottedView", key: str) -> "Event | DottedView":
+    """The object under a key, as `view` gives it, or `EMPTY`."""
+    if isinstance(outer, DottedView):
         key, event = outer.prefix + key, outer.event
-        # Only if some key goes on past this path, or stops short of it, has it other spellings.
+        # A view is needed only if some key extends this path or is a prefix of it.
         if key + "." in outer.keys:
-            return Under(event, outer.keys, key + ".")
+            return DottedView(event, outer.keys, key + ".")
         for shorter, _ in splits(key):
             if shorter in event:
-                return Under(event, outer.keys, key + ".")
+                return DottedView(event, outer.keys, key + ".")
         outer = event
     inner = outer.get(key)
-    return by_key(inner) if isinstance(inner, dict) else EMPTY
+    return view(inner) if isinstance(inner, dict) else EMPTY
 
 
-def holds(outer: "Event | Under", key: str) -> bool:
-    if isinstance(outer, Under):
+def has_field(outer: "Event | DottedView", key: str) -> bool:
+    if isinstance(outer, DottedView):
         return present(outer.event, outer.prefix + key)
     value = outer.get(key)
     return value is not None and (type(value) is str or present(outer, key))
@@ -106,7 +108,7 @@ def current_ms() -> float:
 
 
 def _may_have_fields_under(event: Event, field: str) -> bool:
-    # One search through all the keys costs far less than a look at each.
+    # One search of the joined keys is much faster than a test of each key.
     if event.get(field) is not None or field + "." in "".join(event):
         return True
     for key, rest in splits(field):

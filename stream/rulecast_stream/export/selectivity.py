@@ -1,4 +1,4 @@
-"""A guess at how often a condition holds. It orders tests for speed, and changes no verdict."""
+"""Estimating how often a condition is true. It orders tests for speed and changes no verdict."""
 
 import operator
 
@@ -6,7 +6,7 @@ from rulecast_stream.rules.document import COMPARISONS, MEMBERSHIPS, PRESENCES, 
 from rulecast_stream.rules.explain import usual_of
 from rulecast_stream.rules.usual import UsualValues
 
-_UNKNOWN = 0.25
+_DEFAULT_SELECTIVITY = 0.25
 _COMPARE = {"<=": operator.le, ">": operator.gt, "<": operator.lt, ">=": operator.ge}
 
 
@@ -16,10 +16,11 @@ class Selectivity:
             field: UsualValues.read(usual_of(document, field)) for field in document.fields
         }
 
-    def of(self, condition: Condition) -> float:
+    def estimate(self, condition: Condition) -> float:
+        """The share of events that pass, from the training statistics in `about`."""
         usual = self._usual[condition.field]
         if usual.present is None:
-            return _UNKNOWN
+            return _DEFAULT_SELECTIVITY
         if condition.operator in PRESENCES:
             return usual.present if condition.operator == "present" else 1 - usual.present
         when_absent = 1 - usual.present if condition.or_missing else 0
@@ -28,13 +29,13 @@ class Selectivity:
 
 def _when_present(condition: Condition, usual: UsualValues) -> float:
     if condition.operator in COMPARISONS:
-        ends = usual.lengths if condition.of else usual.range
-        if ends is None or usual.median is None:
-            return _UNKNOWN
-        holds, limit = _COMPARE[condition.operator], condition.value
-        at_ends = holds(ends[0], limit) + holds(ends[1], limit)
-        return float(0.01 + 0.15 * at_ends + 0.68 * holds(usual.median, limit))
+        bounds = usual.lengths if condition.of else usual.range
+        if bounds is None or usual.median is None:
+            return _DEFAULT_SELECTIVITY
+        compare, limit = _COMPARE[condition.operator], condition.value
+        bounds_passing = compare(bounds[0], limit) + compare(bounds[1], limit)
+        return float(0.01 + 0.15 * bounds_passing + 0.68 * compare(usual.median, limit))
     if condition.operator in MEMBERSHIPS and usual.shares:
         listed = min(sum(usual.shares.get(text, 0) for text in condition.texts), 1)
         return listed if condition.operator == "in" else 1 - listed
-    return _UNKNOWN
+    return _DEFAULT_SELECTIVITY

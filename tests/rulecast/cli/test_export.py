@@ -1,4 +1,4 @@
-"""`rulecast export` as it is typed, with DuckDB reading the same files as the scorer."""
+"""`rulecast export` from the command line, with DuckDB reading the same files as the scorer."""
 
 import gzip
 import json

@@ -18,7 +18,7 @@ FIELDS = [*filter(None, KEYS), "a.", ".a", "c.a", "a.a.b.c"]
 STRINGS = [*rule_cases.STRINGS, "\0", "a\x7f\x85\ufeff"]
 
 
-def judged(name, document, events):
+def scored_case(name, document, events):
     messages = [json.dumps(event).encode() for event in events]
     return Case(name, document, messages, scorers_ids(document, messages))
 
@@ -28,11 +28,11 @@ def random_cases():
     events = [rule_cases.random_event(random, KEYS, STRINGS) for _ in range(400)]
     for number in range(16):
         document = rule_cases.random_document(random, FIELDS, 5 * number + 1, STRINGS)
-        yield judged(f"random {number}", document, events)
+        yield scored_case(f"random {number}", document, events)
 
 
 def large_cases():
-    """Each passes one of Java's limits: on a method, on a string, on a list's initializer."""
+    """Each exceeds one of Java's limits: on a method, on a string, on a list's initializer."""
     random = Random(8)
     fields = [f"f{number}" for number in range(450)]
     events = [{field: random.random() for field in fields} for _ in range(20)]
@@ -46,7 +46,7 @@ def large_cases():
     ]
     longest = [above(fields[n % 450], n / 1e5) for n in range(MAX_RULE_CONDITIONS)]
     written = {"or": [{"and": longest}], "scorecard": {"threshold": 375, "rules": rules}}
-    yield judged("large scorecard", parse_document(written), events)
+    yield scored_case("large scorecard", parse_document(written), events)
 
     items, long_text = [f"{number},|\n" for number in range(20_000)] + [""], "😀" * 12_000
     conditions = [
@@ -55,7 +55,9 @@ def large_cases():
     ]
     events = [{"x": text} for text in (items[-2], "", "19999", long_text, long_text[1:])]
     conditions.append({"field": "array", "operator": "in", "value": list(range(9))})  # ArrayList
-    yield judged("large list", parse_document({"or": [{"and": [c]} for c in conditions]}), events)
+    yield scored_case(
+        "large list", parse_document({"or": [{"and": [c]} for c in conditions]}), events
+    )
 
 
 @pytest.fixture(scope="module")
@@ -70,16 +72,16 @@ def cases():
 @pytest.fixture(scope="module", params=LANGUAGES)
 def results(request, cases, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
-    every = [case for kind in cases.values() for case in kind]
+    all_cases = [case for kind in cases.values() for case in kind]
     jobs = []
-    for number, case in enumerate(every):
+    for number, case in enumerate(all_cases):
         (events := folder / f"events{number}.jsonl").write_bytes(b"\n".join(case.messages))
         jobs.append(Job(case.document, events, case.time_ms))
     try:
         found = run_jobs(request.param, jobs, folder)
     except Unavailable as error:
         pytest.skip(str(error))
-    return {case.name: result.ids for case, result in zip(every, found, strict=True)}
+    return {case.name: result.ids for case, result in zip(all_cases, found, strict=True)}
 
 
 @pytest.mark.parametrize("kind", ["conformance", "random", "large"])
@@ -97,7 +99,7 @@ def test_an_export_names_the_rules_that_the_scorer_does(results, cases, kind):
     assert 0.2 < sum(flagged) / len(flagged) < 0.9
 
 
-def test_the_go_is_as_gofmt_and_go_vet_would_have_it(cases, tmp_path):
+def test_the_go_passes_gofmt_and_go_vet(cases, tmp_path):
     case = next(each for each in cases["conformance"] if each.name == "empty and long lists")
     (tmp_path / "rules.go").write_text(write_program(case.document, "go"))
     (tmp_path / "go.mod").write_text("module rules\n\ngo 1.21\n")

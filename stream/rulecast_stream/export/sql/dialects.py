@@ -13,16 +13,16 @@ _FINITE = "CASE WHEN abs({double}) <= 1.7976931348623157e308 THEN {double} END"
 
 
 class Dialect:
-    """In `forms`, `{x}` is a value, `{double}` that value as a double, and `{value}` a literal.
+    """In `syntax`, `{x}` is a value, `{double}` that value as a double, and `{value}` a literal.
 
-    An engine cannot read a kind of column that it has no form for.
+    An engine cannot read a kind of column that its `syntax` has no entry for.
     """
 
     title: ClassVar[str]
     double: ClassVar[str]
     string: ClassVar[str]
-    forms: ClassVar[dict[str, str]]
-    longest_unnamed = 0  # In characters. A longer reading of a field is made once, and named.
+    syntax: ClassVar[dict[str, str]]
+    max_inline_chars = 0  # A longer expression for a field is computed once, and named.
 
     def quote(self, text: str) -> str:
         raise NotImplementedError
@@ -34,25 +34,25 @@ class Dialect:
     def identifier(self, name: str) -> str:
         return '"' + name.replace('"', '""') + '"'
 
-    def can_name(self, column: str) -> bool:
+    def can_name_column(self, column: str) -> bool:
         return bool(column) and "\0" not in column
 
-    def can_hold(self, text: str) -> bool:
+    def can_store(self, text: str) -> bool:
         return True
 
-    def confuses(self, place: ColumnPath, columns: Sequence[str]) -> str | None:
-        """Another name that the engine cannot tell from one on the way to this place."""
-        return place.rival
+    def clashing_name(self, ref: ColumnPath, columns: Sequence[str]) -> str | None:
+        """Another name that the engine cannot tell from one of this path's keys."""
+        return ref.case_clash
 
-    def locate(self, place: ColumnPath) -> str:
-        first, *inner = place.keys
+    def column_sql(self, ref: ColumnPath) -> str:
+        first, *inner = ref.keys
         return self.identifier(first) + "".join(f"[{self.quote(key)}]" for key in inner)
 
 
 class DuckDB(Dialect):
     title, double, string = "DuckDB", "DOUBLE", "VARCHAR"
-    longest_unnamed = 140  # A member of a struct costs it ten times as much as a column.
-    forms: ClassVar[dict[str, str]] = {
+    max_inline_chars = 140  # A named value is a struct member, ten times as slow as a column.
+    syntax: ClassVar[dict[str, str]] = {
         "finite": "CASE WHEN isfinite({x}) THEN {x} END",
         "starts with": "starts_with({x}, {value})",
         "contains": "contains({x}, {value})",
@@ -80,8 +80,8 @@ class DuckDB(Dialect):
 
     def quote(self, text: str) -> str:
         pieces: list[str] = []
-        for prints, run in groupby(text, str.isprintable):
-            if prints:
+        for is_printable, run in groupby(text, str.isprintable):
+            if is_printable:
                 pieces.append("'" + "".join(run).replace("'", "''") + "'")
             else:
                 pieces += [f"chr({ord(char)})" for char in run]
@@ -96,7 +96,7 @@ class Postgres(Dialect):
     """Nested columns are read through `to_jsonb`, so they may be composite, arrays or jsonb."""
 
     title, double, string = "PostgreSQL", "double precision", "text"
-    forms: ClassVar[dict[str, str]] = {
+    syntax: ClassVar[dict[str, str]] = {
         "finite": _FINITE,
         "starts with": "starts_with({x}, {value})",
         "contains": "strpos({x}, {value}) > 0",
@@ -104,7 +104,7 @@ class Postgres(Dialect):
         "whole": "trunc({x})",
         "not nan": "{x} <> 'NaN'",
         "safe cast": "CAST",
-        # A cast stops the query at 1e999, which is no number, and at 1e-999, which is zero.
+        # A cast stops the query at 1e999, which we read as no number, and at 1e-999, which is zero.
         "parse": (
             f"CASE WHEN {{x}} !~ '^{_JSON_NUMBER}$' THEN NULL "
             "WHEN length({x}) < 5 OR jsonb_path_exists(to_jsonb({x}), '$.double()', '{{}}', true) "
@@ -124,7 +124,7 @@ class Postgres(Dialect):
         "zoned timestamp": "extract(epoch FROM {x}) * 1000000",
         "timestamp": "extract(epoch FROM {x}) * 1000000",
     }
-    _NAME_BYTES = 63
+    _MAX_NAME_BYTES = 63
     _MEMBER_TYPES: ClassVar[dict[str, str]] = {
         "integer": "numeric",
         "decimal": "numeric",
@@ -148,31 +148,31 @@ class Postgres(Dialect):
         # OFFSET keeps the planner from copying each value into every condition.
         return f"(SELECT {test} FROM (SELECT\n{members}\nOFFSET 0) AS {name})"
 
-    def can_hold(self, text: str) -> bool:
+    def can_store(self, text: str) -> bool:
         return "\0" not in text
 
-    def confuses(self, place: ColumnPath, columns: Sequence[str]) -> str | None:
-        kept = place.keys[0].encode()[: self._NAME_BYTES]
-        alike = (each for each in columns if each.encode()[: self._NAME_BYTES] == kept)
-        return next((each for each in alike if each != place.keys[0]), None)
+    def clashing_name(self, ref: ColumnPath, columns: Sequence[str]) -> str | None:
+        truncated = ref.keys[0].encode()[: self._MAX_NAME_BYTES]
+        alike = (each for each in columns if each.encode()[: self._MAX_NAME_BYTES] == truncated)
+        return next((each for each in alike if each != ref.keys[0]), None)
 
-    def locate(self, place: ColumnPath) -> str:
-        first, *inner = place.keys
-        kind, found = place.column.kind, self.identifier(first)
-        is_nested = place.column.is_object or kind == "list"
+    def column_sql(self, ref: ColumnPath) -> str:
+        first, *inner = ref.keys
+        kind, sql = ref.column.kind, self.identifier(first)
+        is_nested = ref.column.is_object or kind == "list"
         if not (inner or is_nested):
-            return found
-        found = " -> ".join([f"to_jsonb({found})", *map(self.quote, inner)])
+            return sql
+        sql = " -> ".join([f"to_jsonb({sql})", *map(self.quote, inner)])
         if is_nested:
-            return f"nullif({found}, 'null')"
-        found += " #>> '{}'"
+            return f"nullif({sql}, 'null')"
+        sql += " #>> '{}'"
         cast = self._MEMBER_TYPES.get(kind)
-        return f"CAST({found} AS {cast})" if cast else f"({found})"
+        return f"CAST({sql} AS {cast})" if cast else f"({sql})"
 
 
 class SparkSql(Dialect):
     title, double, string = "Spark SQL", "DOUBLE", "STRING"
-    forms: ClassVar[dict[str, str]] = {
+    syntax: ClassVar[dict[str, str]] = {
         "finite": _FINITE,
         "starts with": "startswith({x}, {value})",
         "contains": "contains({x}, {value})",
@@ -210,9 +210,9 @@ class SparkSql(Dialect):
     def identifier(self, name: str) -> str:
         return "`" + name.replace("`", "``") + "`"
 
-    def can_name(self, column: str) -> bool:
+    def can_name_column(self, column: str) -> bool:
         # Spark replaces ${name} anywhere in a query, and a column's name has no escapes.
-        return super().can_name(column) and "${" not in column
+        return super().can_name_column(column) and "${" not in column
 
 
 def _spark_escape(char: str) -> str:

@@ -1,16 +1,16 @@
-"""Reading a field from typed columns as the scorer would. What cannot be read is NULL."""
+"""SQL that reads a field from typed columns as the scorer does. What cannot be read is NULL."""
 
 from rulecast_stream.columns.values import MAX_WHOLE_NUMBER
 from rulecast_stream.core.errors import InvalidData
 from rulecast_stream.core.text import shorten
-from rulecast_stream.export.language import Reading
+from rulecast_stream.export.language import FieldAccess
 from rulecast_stream.export.sql.dialects import Dialect
 from rulecast_stream.export.sql.schema import MIXED, UNSUPPORTED, Column, ColumnPath, TableSchema
 
 _FLOATS = ("float", "float32")
 _NUMBERS = ("integer", "decimal", *_FLOATS)
-_NO_SCALAR = ("null", "list", "struct", "map")
-_NEVER_NUMBERS = ("boolean", "date", "uuid", "time", "timestamp", "zoned timestamp", *_NO_SCALAR)
+_NOT_SCALARS = ("null", "list", "struct", "map")
+_NEVER_NUMBERS = ("boolean", "date", "uuid", "time", "timestamp", "zoned timestamp", *_NOT_SCALARS)
 _UNREADABLE = {
     "json": "holds JSON text",
     MIXED: "has values of several types",
@@ -18,7 +18,7 @@ _UNREADABLE = {
 }
 
 
-def refusal(field: str, cause: str) -> InvalidData:
+def field_error(field: str, cause: str) -> InvalidData:
     return InvalidData(f"SQL cannot give the scorer's verdict on field {shorten(field)}: {cause}")
 
 
@@ -28,65 +28,65 @@ class ColumnReaders:
     def __init__(self, dialect: Dialect, table: TableSchema) -> None:
         self._dialect = dialect
         self._table = table
-        self.used: dict[tuple[str, ...], str] = {}  # The keys and kind of each column that is read.
+        self.used_columns: dict[tuple[str, ...], str] = {}  # Each one's kind, by its keys.
 
-    def read(self, reading: Reading) -> str:
-        way, field = reading
-        if way == "present":
+    def read(self, access: FieldAccess) -> str:
+        kind, field = access
+        if kind == "present":
             return self._present(field)
-        self._check_the_way(field)
-        convert = {"number": self._number, "length": self._length, "text": self._text}[way]
-        places = self._spellings(field)
-        values = [convert(self._locate(place), place) for place in places]
-        null = f"CAST(NULL AS {self._dialect.string if way == 'text' else self._dialect.double})"
-        return self._first(places, [value or null for value in values]) if any(values) else null
+        self._check_path(field)
+        convert = {"number": self._number, "length": self._length, "text": self._text}[kind]
+        refs = self._resolve(field)
+        values = [convert(self._column_sql(ref), ref) for ref in refs]
+        null = f"CAST(NULL AS {self._dialect.string if kind == 'text' else self._dialect.double})"
+        return self._first_set(refs, [value or null for value in values]) if any(values) else null
 
     def microseconds(self, field: str) -> str:
-        """A timestamp column, counted from 1970."""
-        places = self._spellings(field)
-        kind = places[0].column.kind if len(places) == 1 else ""
-        if not kind.endswith("timestamp") or kind not in self._dialect.forms:
-            raise refusal(field, "it decides which rules have expired, and is no UTC timestamp")
-        return self._dialect.forms[kind].format(x=self._locate(places[0]))
+        """A timestamp column, in microseconds since 1970."""
+        refs = self._resolve(field)
+        kind = refs[0].column.kind if len(refs) == 1 else ""
+        if not kind.endswith("timestamp") or kind not in self._dialect.syntax:
+            raise field_error(field, "it decides which rules have expired, and is no UTC timestamp")
+        return self._dialect.syntax[kind].format(x=self._column_sql(refs[0]))
 
-    def _spellings(self, field: str) -> list[ColumnPath]:
-        places = [each for each in self._table.spellings(field) if each.column.kind != "null"]
-        if self._table.is_json and len(self._table.spellings(field)) > 1 and places:
-            raise refusal(field, "the JSON spells it both with nested and with dotted keys")
-        return places
+    def _resolve(self, field: str) -> list[ColumnPath]:
+        refs = [each for each in self._table.resolve(field) if each.column.kind != "null"]
+        if self._table.is_json and len(self._table.resolve(field)) > 1 and refs:
+            raise field_error(field, "the JSON spells it both with nested and with dotted keys")
+        return refs
 
-    def _first(self, places: list[ColumnPath], values: list[str]) -> str:
-        """In a table, a null never hides another spelling."""
-        if len(places) == 1:
+    def _first_set(self, refs: list[ColumnPath], values: list[str]) -> str:
+        """The value of the first column that is not null. Unlike in JSON, a null hides no other."""
+        if len(refs) == 1:
             return values[0]
         cases = (
-            f"WHEN {self._is_set(self._locate(place), place.column)} THEN {value}"
-            for place, value in zip(places, values, strict=True)
+            f"WHEN {self._is_set(self._column_sql(ref), ref.column)} THEN {value}"
+            for ref, value in zip(refs, values, strict=True)
         )
         return f"CASE {' '.join(cases)} END"
 
-    def _number(self, x: str, place: ColumnPath) -> str | None:
-        kind = place.column.kind
+    def _number(self, x: str, ref: ColumnPath) -> str | None:
+        kind = ref.column.kind
         if kind in _NEVER_NUMBERS:
             return None
         if kind not in _NUMBERS:
-            return self._dialect.forms["parse"].format(x=self._string(x, place))
+            return self._dialect.syntax["parse"].format(x=self._string(x, ref))
         number = self._double(x, kind)
         if kind not in _FLOATS:
             return number
-        return self._dialect.forms["finite"].format(x=x, double=number)
+        return self._dialect.syntax["finite"].format(x=x, double=number)
 
-    def _length(self, x: str, place: ColumnPath) -> str | None:
-        kind = place.column.kind
+    def _length(self, x: str, ref: ColumnPath) -> str | None:
+        kind = ref.column.kind
         if kind == "list":
-            return self._dialect.forms["items"].format(x=x)
-        if kind in ("boolean", *_NUMBERS, *_NO_SCALAR):
+            return self._dialect.syntax["items"].format(x=x)
+        if kind in ("boolean", *_NUMBERS, *_NOT_SCALARS):
             return None
-        return f"length({self._string(x, place)})"
+        return f"length({self._string(x, ref)})"
 
-    def _text(self, x: str, place: ColumnPath) -> str | None:
-        kind, string = place.column.kind, self._dialect.string
-        if kind in _NO_SCALAR:
+    def _text(self, x: str, ref: ColumnPath) -> str | None:
+        kind, string = ref.column.kind, self._dialect.string
+        if kind in _NOT_SCALARS:
             return None
         if kind == "boolean":
             return f"CAST({x} AS {string})"
@@ -94,11 +94,11 @@ class ColumnReaders:
             number = self._double(x, kind)
             is_whole = f"abs({number}) <= {MAX_WHOLE_NUMBER}e0"
             if kind != "integer":
-                is_whole += f" AND {number} = {self._dialect.forms['whole'].format(x=number)}"
-            whole = f"{self._dialect.forms['safe cast']}({number} AS BIGINT)"
+                is_whole += f" AND {number} = {self._dialect.syntax['whole'].format(x=number)}"
+            whole = f"{self._dialect.syntax['safe cast']}({number} AS BIGINT)"
             return f"CASE WHEN {is_whole} THEN CAST({whole} AS {string}) END"
-        text = self._string(x, place)
-        if kind == "cell":  # As the CSV reader takes them.
+        text = self._string(x, ref)
+        if kind == "cell":  # The CSV reader takes these as booleans.
             is_boolean = f"{text} IN ('TRUE', 'FALSE', 'True', 'False')"
             return f"CASE WHEN {is_boolean} THEN lower({text}) ELSE {text} END"
         return text
@@ -108,65 +108,65 @@ class ColumnReaders:
             x = f"CAST({x} AS {self._dialect.string})"
         return f"CAST({x} AS {self._dialect.double})"
 
-    def _string(self, x: str, place: ColumnPath) -> str:
-        kind = place.column.kind
+    def _string(self, x: str, ref: ColumnPath) -> str:
+        kind = ref.column.kind
         if kind == "string":
             return x
         if kind in ("cell", "label"):  # An engine may have guessed a type for them.
             return f"CAST({x} AS {self._dialect.string})"
-        if kind in ("date", "uuid", "binary") and kind in self._dialect.forms:
-            return self._dialect.forms[kind].format(x=x)
-        raise refusal(place.path, f"{self._dialect.title} cannot read a {kind} column as text")
+        if kind in ("date", "uuid", "binary") and kind in self._dialect.syntax:
+            return self._dialect.syntax[kind].format(x=x)
+        raise field_error(ref.path, f"{self._dialect.title} cannot read a {kind} column as text")
 
     def _present(self, field: str) -> str:
-        self._check_the_way(field)
-        around = self._table.around(field)
-        under = [each.path for each in around if each.path.startswith(field + ".")]
+        self._check_path(field)
+        related = self._table.overlapping(field)
+        under = [each.path for each in related if each.path.startswith(field + ".")]
         tests = [self._has_value(path) for path in dict.fromkeys([field, *under])]
-        tests += [self._has_entry(each, field) for each in around if each.column.kind == "map"]
+        tests += [self._has_entry(each, field) for each in related if each.column.kind == "map"]
         found = [test for test in tests if test]
         return f"({' OR '.join(found)}) IS TRUE" if found else "FALSE"
 
     def _has_value(self, path: str) -> str | None:
-        places = self._spellings(path)
-        if all(place.column.is_object for place in places):
+        refs = self._resolve(path)
+        if all(ref.column.is_object for ref in refs):
             return None
         values = [
-            "FALSE" if place.column.is_object else self._is_set(self._locate(place), place.column)
-            for place in places
+            "FALSE" if ref.column.is_object else self._is_set(self._column_sql(ref), ref.column)
+            for ref in refs
         ]
-        return self._first(places, values)
+        return self._first_set(refs, values)
 
-    def _has_entry(self, place: ColumnPath, field: str) -> str:
+    def _has_entry(self, ref: ColumnPath, field: str) -> str:
         """Whether a map has a value under the field. Its keys may hold dots."""
-        forms, item = self._dialect.forms, place.column.item
+        syntax, item = self._dialect.syntax, ref.column.item
         if item is None or item.is_object or item.kind == "json":
-            raise refusal(field, "its presence depends on a map of objects")
-        is_inside = field.startswith(place.path + ".")
-        prefix = self._dialect.quote(field[len(place.path) + 1 :] + "." if is_inside else "")
-        test = self._is_set(forms["entry"], item)
-        return forms["any entry"].format(x=self._locate(place), value=prefix, test=test)
+            raise field_error(field, "its presence depends on a map of objects")
+        is_inside = field.startswith(ref.path + ".")
+        prefix = self._dialect.quote(field[len(ref.path) + 1 :] + "." if is_inside else "")
+        test = self._is_set(syntax["entry"], item)
+        return syntax["any entry"].format(x=self._column_sql(ref), value=prefix, test=test)
 
     def _is_set(self, x: str, column: Column) -> str:
         if column.kind in _FLOATS:
-            return f"{x} IS NOT NULL AND {self._dialect.forms['not nan'].format(x=x)}"
+            return f"{x} IS NOT NULL AND {self._dialect.syntax['not nan'].format(x=x)}"
         return f"{x} IS NOT NULL"
 
-    def _check_the_way(self, field: str) -> None:
-        for place in self._table.around(field):
-            if not place.path.startswith(field + "."):
-                self._check_kind(place.column.item or place.column, place.path, field)
+    def _check_path(self, field: str) -> None:
+        for ref in self._table.overlapping(field):
+            if not ref.path.startswith(field + "."):
+                self._check_kind(ref.column.item or ref.column, ref.path, field)
 
     def _check_kind(self, column: Column, path: str, field: str) -> None:
         if cause := _UNREADABLE.get(column.kind):
-            raise refusal(field, f"column {shorten(path)} {cause}")
+            raise field_error(field, f"column {shorten(path)} {cause}")
 
-    def _locate(self, place: ColumnPath) -> str:
+    def _column_sql(self, ref: ColumnPath) -> str:
         dialect = self._dialect
-        self._check_kind(place.column, place.path, place.path)
-        if not (dialect.can_name(place.keys[0]) and all(map(dialect.can_hold, place.keys))):
-            raise refusal(place.path, f"{dialect.title} has no way to write its column's name")
-        if other := dialect.confuses(place, list(self._table.root.members)):
-            raise refusal(place.path, f"{dialect.title} cannot tell it from {shorten(other)}")
-        self.used[place.keys] = place.column.kind
-        return dialect.locate(place)
+        self._check_kind(ref.column, ref.path, ref.path)
+        if not (dialect.can_name_column(ref.keys[0]) and all(map(dialect.can_store, ref.keys))):
+            raise field_error(ref.path, f"{dialect.title} has no way to write its column's name")
+        if other := dialect.clashing_name(ref, list(self._table.root.members)):
+            raise field_error(ref.path, f"{dialect.title} cannot tell it from {shorten(other)}")
+        self.used_columns[ref.keys] = ref.column.kind
+        return dialect.column_sql(ref)

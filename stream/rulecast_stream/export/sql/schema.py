@@ -1,4 +1,4 @@
-"""The columns that SQL is written for, and where a field may lie among them."""
+"""The columns that SQL is written for, and finding a dotted field among them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -17,8 +17,8 @@ class Column:
     """
 
     kind: str
-    members: dict[str, "Column"] = field(default_factory=dict)  # A struct's.
-    item: "Column | None" = None  # A map's values.
+    members: dict[str, "Column"] = field(default_factory=dict)  # Of a struct.
+    item: "Column | None" = None  # The values of a map.
 
     @property
     def is_object(self) -> bool:
@@ -28,7 +28,7 @@ class Column:
 class ColumnPath(NamedTuple):
     keys: tuple[str, ...]
     column: Column
-    rival: str | None = None  # A sibling on the way whose name differs only in letter case.
+    case_clash: str | None = None  # A name that differs from one of the keys only in letter case.
 
     @property
     def path(self) -> str:
@@ -41,39 +41,40 @@ class TableSchema:
     is_archive: bool = False
     is_json: bool = False
 
-    def spellings(self, path: str) -> list[ColumnPath]:
-        """The places that may hold a field, the longest key first."""
-        return list(_spellings(ColumnPath((), self.root), path))
+    def resolve(self, path: str) -> list[ColumnPath]:
+        """The columns that a dotted path can name, the one with the longest key first."""
+        return list(_resolve(ColumnPath((), self.root), path))
 
-    def around(self, path: str) -> list[ColumnPath]:
-        """The places above, at and under a field, without entering maps."""
-        return list(_around(ColumnPath((), self.root), path + "."))
+    def overlapping(self, path: str) -> list[ColumnPath]:
+        """The columns above, at and under a dotted path. Maps are not entered."""
+        return list(_overlapping(ColumnPath((), self.root), path + "."))
 
     def may_hold(self, path: str) -> bool:
-        under = (place.path.startswith(path + ".") for place in self.around(path))
-        return bool(self.spellings(path)) or any(under)
+        under = (each.path.startswith(path + ".") for each in self.overlapping(path))
+        return bool(self.resolve(path)) or any(under)
 
 
-def _spellings(outer: ColumnPath, path: str) -> Iterator[ColumnPath]:
-    if place := _enter(outer, path):
-        yield place
+def _resolve(parent: ColumnPath, path: str) -> Iterator[ColumnPath]:
+    if child := _child(parent, path):
+        yield child
     for dot in reversed([at for at, char in enumerate(path) if char == "."]):
-        if place := _enter(outer, path[:dot]):
-            yield from _spellings(place, path[dot + 1 :])
+        if child := _child(parent, path[:dot]):
+            yield from _resolve(child, path[dot + 1 :])
 
 
-def _around(outer: ColumnPath, prefix: str) -> Iterator[ColumnPath]:
-    for key in outer.column.members:
-        own = ".".join([*outer.keys, key, ""])
-        if (own.startswith(prefix) or prefix.startswith(own)) and (place := _enter(outer, key)):
-            yield place
-            yield from _around(place, prefix)
+def _overlapping(parent: ColumnPath, prefix: str) -> Iterator[ColumnPath]:
+    for key in parent.column.members:
+        child_prefix = ".".join([*parent.keys, key, ""])
+        overlaps = child_prefix.startswith(prefix) or prefix.startswith(child_prefix)
+        if overlaps and (child := _child(parent, key)):
+            yield child
+            yield from _overlapping(child, prefix)
 
 
-def _enter(outer: ColumnPath, key: str) -> ColumnPath | None:
-    members = outer.column.members
-    inner = outer.column.item or members.get(key)
+def _child(parent: ColumnPath, key: str) -> ColumnPath | None:
+    members = parent.column.members
+    inner = parent.column.item or members.get(key)
     if inner is None:
         return None
-    rivals = (each for each in members if each != key and each.lower() == key.lower())
-    return ColumnPath((*outer.keys, key), inner, outer.rival or next(rivals, None))
+    clashes = (each for each in members if each != key and each.lower() == key.lower())
+    return ColumnPath((*parent.keys, key), inner, parent.case_clash or next(clashes, None))

@@ -1,4 +1,4 @@
-"""The columns of DATA as a SQL engine sees them, for `rulecast export --to sql`."""
+"""Inferring the columns of DATA as a SQL engine sees them, for `rulecast export --to sql`."""
 
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -20,7 +20,7 @@ from rulecast_stream.datasets.projection import Projection, verbatim_fields
 from rulecast_stream.datasets.readers.csv_layout import find_layout
 from rulecast_stream.datasets.readers.parquet import open_parquet, read_parquet
 from rulecast_stream.datasets.source import open_data
-from rulecast_stream.export.sql.readers import refusal
+from rulecast_stream.export.sql.readers import field_error
 from rulecast_stream.export.sql.schema import MIXED, UNSUPPORTED, Column, TableSchema
 from rulecast_stream.rules.document import PRESENCES, Document
 
@@ -53,24 +53,24 @@ def read_table(
     source = open_data(data, s3=s3)
     if source.is_stream:
         raise InvalidData("--schema needs a file or a folder")
-    archived = set()
+    archive_flags = set()
     for file in list_files(locate(data, s3), None, None):
         with file.reading():
             columns = _file_columns(file, document, fields, wanted)
             table.is_json |= file.format() == "json"
-            archived.add(is_ours := is_archive(columns))
-            if is_ours:
+            archive_flags.add(is_archive_file := is_archive(columns))
+            if is_archive_file:
                 _refuse_fields_in_rest(file, document)
-        if is_ours:
+        if is_archive_file:
             columns = {name: column for name, column in columns.items() if name not in RESERVED}
         else:
             columns = {key: Column("label") for key in file.partition()} | columns
         _merge(table.root, Column("struct", columns))
-    if not archived:
+    if not archive_flags:
         raise InvalidData(f"{source.name} holds no data files")
-    if len(archived) > 1:
+    if len(archive_flags) > 1:
         raise InvalidData(f"{source.name} mixes Rulecast's archive with other files")
-    table.is_archive = archived.pop()
+    table.is_archive = archive_flags.pop()
     return table
 
 
@@ -100,10 +100,10 @@ def _csv_columns(
             f"{file.name}: a SQL engine would not read its decimal commas or padding as Rulecast "
             "does; save it as Parquet or as plain comma-separated text"
         )
-    # The reader may answer to a field with a column in another letter case, as engines do.
+    # The CSV reader, like the engines, may match a field to a column in another letter case.
     first = next(open_data(file.path).batches(fields), None)
-    answering = first.content.fields() if first else []
-    renamed = {name.casefold(): name for name in answering if name not in layout.names}
+    reader_fields = first.content.fields() if first else []
+    renamed = {name.casefold(): name for name in reader_fields if name not in layout.names}
     names = [
         name if name in fields else renamed.get(name.casefold(), name) for name in layout.names
     ]
@@ -117,11 +117,11 @@ def _from_arrow(kind: pa.DataType) -> Column:
         return Column("struct", {member.name: _from_arrow(member.type) for member in kind})
     if pa.types.is_map(kind) and _from_arrow(kind.key_type).kind == "string":
         return Column("map", item=_from_arrow(kind.item_type))
-    return Column(next((name for name, is_it in _KINDS.items() if is_it(kind)), UNSUPPORTED))
+    return Column(next((name for name, matches in _KINDS.items() if matches(kind)), UNSUPPORTED))
 
 
 def _add_members(struct: Column, members: dict[str, Any], prefix: str, wanted: PathFilter) -> None:
-    """Of a member that no rule reads, only the name is kept."""
+    """Merge a JSON object's types into `struct`. A member that no rule reads gets only a name."""
     for key, value in members.items():
         column = struct.members.get(key) or struct.members.setdefault(key, Column("null"))
         if value is None or prefix + key not in wanted:
@@ -157,6 +157,6 @@ def _refuse_fields_in_rest(file: DataFile, document: Document) -> None:
         if document.topics:
             kinds = kinds[:, rows.in_topics(document.topics)]
         for field, found in zip(fields, kinds, strict=True):
-            # An object is no number, length or text, so it matters only to a test of presence.
+            # An object has no number, length or text, so it matters only to a test of presence.
             if ((found != MISSING) & ((found != OTHER) | (field in tested_for_presence))).any():
-                raise refusal(field, f"some of its values are in {REST}, in {file.name}")
+                raise field_error(field, f"some of its values are in {REST}, in {file.name}")

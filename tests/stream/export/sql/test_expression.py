@@ -75,7 +75,7 @@ def run(dialect, engine, tmp_path):
     return verdicts
 
 
-def assert_as_the_scorer(run, table, documents):
+def assert_matches_scorer(run, table, documents):
     expected = [RuleSet(document).flags(table).tolist() for document in documents]
     for document, found, wanted in zip(documents, run(table, documents), expected, strict=True):
         assert found == wanted, document.to_json()[:2000]
@@ -116,7 +116,7 @@ def test_the_conformance_cases(run):
     for prefix, case, expected in groups.values():
         written = prefixed(case.document.to_dict(), prefix)
         checks.append((written, {row: bool(ids) for row, ids in expected.items()}))
-        for rule in written.get("or", []):  # One boolean says little about many rules.
+        for rule in written.get("or", []):  # One boolean would hide a wrong rule.
             alone = written | {"or": [rule], "scorecard": None}
             checks.append((alone, {row: rule["id"] in ids for row, ids in expected.items()}))
 
@@ -166,7 +166,7 @@ def test_random_documents_on_every_type_of_column(run):
         parse_document({"or": [{"and": [{"field": field, "operator": "present"}]}]})
         for field in fields
     ]
-    assert_as_the_scorer(run, table, documents)
+    assert_matches_scorer(run, table, documents)
 
 
 def test_nan_that_a_files_statistics_leave_out(run):
@@ -177,7 +177,7 @@ def test_nan_that_a_files_statistics_leave_out(run):
     tests += [{"operator": ">", "value": 0}, {"operator": "<", "value": 9}]
     tests += [{"operator": ">", "value": 9, "or_missing": True}]
     conditions = [{"field": field} | test for field in "xyz" for test in tests]
-    assert_as_the_scorer(run, table, [parse_document({"or": [{"and": [c]}]}) for c in conditions])
+    assert_matches_scorer(run, table, [parse_document({"or": [{"and": [c]}]}) for c in conditions])
 
 
 def test_a_scorecard_larger_than_the_trainer_makes(run):
@@ -189,7 +189,7 @@ def test_a_scorecard_larger_than_the_trainer_makes(run):
 
     rules = [{"points": 1, "and": [condition(), condition()]} for _ in range(1200)]
     document = parse_document({"scorecard": {"threshold": 300, "rules": rules}})
-    assert_as_the_scorer(run, table, [document])
+    assert_matches_scorer(run, table, [document])
 
 
 @pytest.mark.parametrize("is_merged", [False, True])
@@ -210,7 +210,7 @@ def test_spark_reads_the_archivers_own_files(dialect, engine, is_merged, tmp_pat
     assert tuple(engine.query("SELECT count(*), count(latency_ms) FROM events")[0]) == (600, 599)
 
 
-def test_archived_rows_are_judged_by_their_own_topic_and_time(run):
+def test_archived_rows_are_tested_by_their_own_topic_and_time(run):
     years = [2001, 2001, 2003, 2003]
     table = pa.table(
         {
@@ -240,18 +240,18 @@ def test_with_no_time_column_rules_expire_by_the_clock(run):
     assert run(pa.table({"x": [1]}), documents) == [[False], [True]]
 
 
-def test_what_only_one_engine_can_hold(run, dialect, engine, tmp_path):
-    def flagging(field, operator, value):
+def test_types_that_only_some_engines_have(run, dialect, engine, tmp_path):
+    def one_rule(field, operator, value):
         condition = {"field": field, "operator": operator, "value": value}
         return parse_document({"or": [{"and": [condition]}]})
 
     if dialect != "postgres":  # Binary columns, and the character 0.
         table = pa.table({"raw": [b"12", b"\xff", b"a"], "x": ["a\0", "a", None]})
-        documents = [flagging("raw", "not in", ["a"]), flagging("raw", ">", 1)]
-        assert_as_the_scorer(run, table, [*documents, flagging("x", "contains", "\0")])
+        documents = [one_rule("raw", "not in", ["a"]), one_rule("raw", ">", 1)]
+        assert_matches_scorer(run, table, [*documents, one_rule("x", "contains", "\0")])
         return
     # Composite types and arrays, where the other tests use jsonb.
-    documents = [flagging("s.n", ">", 1), flagging("s.t", "not in", ["a\0", "b"])]
+    documents = [one_rule("s.n", ">", 1), one_rule("s.t", "not in", ["a\0", "b"])]
     table = pa.table({"s": [{"n": 2.0, "t": None}, {"n": math.nan, "t": "a"}, None]})
     pq.write_table(table, path := tmp_path / "composite.parquet")
     engine.query(
