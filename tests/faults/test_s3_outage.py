@@ -88,10 +88,10 @@ def test_rollback_works_from_s3_a_pause_works_without_it_and_an_idle_trainer_spa
         assert not list(site.folder.glob("*-versions"))
         assert list_tree(site.settings.versions_folder)
 
-        relay.loses = lambda *_: True
+        relay.drops_response = lambda *_: True
         assert "cannot reach" in site.run("rules", "pause", check=False).stderr
         site.run("rules", "pause", RULECAST_STORAGE="for-the-outage")
-        relay.loses = lambda *_: False
+        relay.drops_response = lambda *_: False
 
         site.start("trainer").wait_until("training_runs_total")
         time.sleep(2)  # It checks the store once more after each run.

@@ -1,4 +1,4 @@
-"""A loopback relay before an HTTP server, which notes its requests and can lose an answer."""
+"""A loopback relay to an HTTP server, which records requests and can drop responses."""
 
 import re
 import select
@@ -14,11 +14,11 @@ class Relay(ThreadingTCPServer):
     daemon_threads = True
 
     def __init__(self, port):
-        super().__init__(("127.0.0.1", 0), _Connection)
+        super().__init__(("127.0.0.1", 0), _RelayHandler)
         self.endpoint = f"http://127.0.0.1:{self.server_address[1]}"
         self.target_port = port
         self.requests = []  # Method and path.
-        self.loses = lambda method, path, status: False
+        self.drops_response = lambda method, path, status: False
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
@@ -29,14 +29,19 @@ class Relay(ThreadingTCPServer):
         self.server_close()
 
 
-class _Connection(BaseRequestHandler):
+class _RelayHandler(BaseRequestHandler):
     def handle(self):
-        relay, near, latest = self.server, self.request, None
-        with suppress(OSError), socket.create_connection(("127.0.0.1", relay.target_port)) as far:
-            while chunk := (ready := select.select([near, far], [], [])[0][0]).recv(1 << 20):
-                if ready is near and (request := _REQUEST.match(chunk)):
-                    relay.requests.append(latest := (request[1].decode(), request[2].decode()))
-                answer = ready is far and re.search(rb"HTTP/1.1 ([2-5]\d\d)", chunk[:100])
-                if answer and relay.loses(*latest, int(answer[1])):
+        relay, client, last_request = self.server, self.request, None
+        with (
+            suppress(OSError),
+            socket.create_connection(("127.0.0.1", relay.target_port)) as server,
+        ):
+            while chunk := (ready := select.select([client, server], [], [])[0][0]).recv(1 << 20):
+                if ready is client and (request := _REQUEST.match(chunk)):
+                    relay.requests.append(
+                        last_request := (request[1].decode(), request[2].decode())
+                    )
+                response = ready is server and re.search(rb"HTTP/1.1 ([2-5]\d\d)", chunk[:100])
+                if response and relay.drops_response(*last_request, int(response[1])):
                     return
-                (far if ready is near else near).sendall(chunk)
+                (server if ready is client else client).sendall(chunk)

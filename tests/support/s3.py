@@ -4,16 +4,19 @@ import http.client
 import os
 import shutil
 import signal
+import ssl
 import subprocess
 import uuid
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from rulecast_stream.storage.locations import list_tree
+from rulecast_stream.storage.s3.clients import write_client
 from rulecast_stream.storage.s3.path import S3Path
-from rulecast_stream.storage.s3.server import S3Server, client
+from rulecast_stream.storage.s3.server import S3Server
 from tests.support.deployment import until
 from tests.support.kafka import free_port
 
@@ -23,7 +26,7 @@ _INSTALLED = Path(__file__).parents[2] / ".cache" / "s3" / "bin"
 
 
 def variables_for(endpoint):
-    """All that a client would otherwise look for elsewhere."""
+    """Every variable that keeps a client from looking beyond this endpoint."""
     return {
         "AWS_ACCESS_KEY_ID": ACCESS_KEY,
         "AWS_SECRET_ACCESS_KEY": SECRET_KEY,
@@ -48,8 +51,12 @@ def installed(program, package):
     return found or pytest.skip(f"needs {package} from conda-forge, on PATH or in .cache/s3")
 
 
-def answers(port, path):
-    with closing(http.client.HTTPConnection("127.0.0.1", int(port), timeout=10)) as connection:
+def answers(port, path, certificate=None):
+    connect = http.client.HTTPConnection
+    if certificate:
+        context = ssl.create_default_context(cafile=certificate)
+        connect = partial(http.client.HTTPSConnection, context=context)
+    with closing(connect("127.0.0.1", int(port), timeout=10)) as connection:
         try:
             connection.request("GET", path)
             return connection.getresponse().status == 200
@@ -58,10 +65,12 @@ def answers(port, path):
 
 
 class Minio:
-    def __init__(self, folder, **variables):
+    def __init__(self, folder, *, tls=False, **variables):
+        """With `tls`, its key and certificate must be in FOLDER/.minio/certs."""
         self._program = installed("minio", "minio-server")
         self.port, self._folder = free_port(), folder
-        self.endpoint = f"http://127.0.0.1:{self.port}"
+        self.endpoint = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
+        self._certificate = folder / ".minio/certs/public.crt" if tls else None
         self._variables = variables | {
             "HOME": str(folder),
             "MINIO_ROOT_USER": ACCESS_KEY,
@@ -96,7 +105,7 @@ class Minio:
 
     @contextmanager
     def hung(self):
-        """It takes connections and requests, and acts on them only when it wakes."""
+        """Connections are accepted, but no request is served until the block ends."""
         self.process.send_signal(signal.SIGSTOP)
         try:
             yield
@@ -105,7 +114,7 @@ class Minio:
 
     def _is_ready(self):
         assert self.process.poll() is None, (self._folder / "minio.log").read_text()
-        return answers(self.port, "/minio/health/cluster")
+        return answers(self.port, "/minio/health/cluster", self._certificate)
 
     def __enter__(self):
         self.start()
@@ -116,12 +125,12 @@ class Minio:
 
 
 class Bucket:
-    """A new one. This process's variables must point at the server."""
+    """A new bucket. This process's variables must point at the server."""
 
     def __init__(self, minio, region="us-east-1"):
         self.minio, self.variables = minio, variables_for(minio.endpoint)
         self.root = S3Path(S3Server(minio.endpoint, region), f"test-{uuid.uuid4().hex[:8]}")
-        self.address, self.client = str(self.root), client(self.root.server)
+        self.address, self.client = str(self.root), write_client(self.root.server)
         self.client.create_bucket(Bucket=self.root.bucket)
 
     def put(self, key, content):
@@ -129,7 +138,7 @@ class Bucket:
         return f"{self.address}/{key}"
 
     def upload(self, path, key):
-        """A file, or a folder with all that it holds. Gives its address."""
+        """Uploads a file or a whole folder, and returns its address."""
         if path.is_file():
             return self.put(key, path.read_bytes())
         for file in list_tree(path):

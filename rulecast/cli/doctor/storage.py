@@ -38,7 +38,7 @@ def check_storage(settings: Settings) -> Iterator[CheckResult]:
 
 def _on_s3(what: str, folder: S3Path) -> CheckResult:
     require_create_only(folder)
-    folder.below()
+    folder.list_entries()
     return CheckResult(OK, f"The {what} at {folder} can be listed and written, on {folder.server}")
 
 

@@ -43,7 +43,7 @@ def locate(data: str | os.PathLike[str] | S3Path, s3: S3Settings | None = None) 
     place = to_location(data, s3.server if s3 else S3Server.find)
     if not os.fspath(data) or not place.exists():
         if isinstance(place, S3Path):
-            place.below()  # Raises if it is the bucket that is missing.
+            place.list_entries()  # Raises if it is the bucket that is missing.
         raise InvalidData(f"{data}: no such file or folder")
     return place
 

@@ -108,6 +108,6 @@ def _list_prefix(prefix: S3Path, *, recursive: bool) -> list[FileInfo]:
             info.size,
             info.mtime_ns or 0,
         )
-        for info in prefix.below(recursive=recursive)
+        for info in prefix.list_entries(recursive=recursive)
     ]
     return sorted(listed, key=lambda each: each.place.parts)

@@ -95,7 +95,9 @@ def test_an_outage_is_not_taken_for_a_bad_file(bucket):
         bucket.put(f"data/{name}.jsonl", LINES)
     with Relay(bucket.minio.port) as relay:
         source = open_data(f"{bucket.address}/data", s3=S3Settings(endpoint=relay.endpoint))
-        relay.loses = lambda method, path, status: method == "GET" and path.endswith("b.jsonl")
+        relay.drops_response = lambda method, path, status: (
+            method == "GET" and path.endswith("b.jsonl")
+        )
         with pytest.raises(StorageOutage, match=r"b\.jsonl: cannot reach"):
             list(source.batches())
 

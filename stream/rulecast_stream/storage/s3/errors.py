@@ -1,11 +1,13 @@
-"""Saying in one line why a request to S3 failed."""
+"""Translating the S3 clients' errors into one-line `StorageError`s."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from rulecast_stream.core.errors import StorageError, StorageOutage
 from rulecast_stream.storage.s3.server import S3Server
 
-# By the names that pyarrow and botocore give them, without case and underscores.
+# Each key is a pattern for the clients' error text, in lower case and without underscores.
 _REFUSALS = {
     "nosuchbucket": "no such bucket at {server}",
     "invalidbucketname": "that is no valid name for a bucket",
@@ -24,25 +26,36 @@ _REFUSALS = {
 _OUTAGES = {
     "timeouterror|curlcode: 28": "{server} gave no answer in {server.timeout_seconds:g} s",
     "networkconnection|connectionerror|connectionclosederror": "cannot reach {server}",
-    "": "{server} failed: {said:.300}",
+    "": "{server} failed: {detail:.300}",
 }
 _OTHER_REGION = re.compile(r"(?:bucket is located in|expecting) '([\w-]+)'")
 
 
-def is_from_s3(error: BaseException) -> bool:
+def is_request_error(error: BaseException) -> bool:
     """pyarrow raises a plain `OSError` for a failed request and for a damaged file alike."""
     return isinstance(error, OSError) and "AWS Error" in str(error)
 
 
-def explained(error: Exception, address: str, server: S3Server) -> StorageError:
-    said = " ".join(str(error).split()).rpartition("AWS Error ")[2]
-    if region := _OTHER_REGION.search(said):
+@contextmanager
+def translate_botocore_errors(address: str, server: S3Server) -> Iterator[None]:
+    from botocore.exceptions import BotoCoreError, ClientError
+
+    try:
+        yield
+    except (BotoCoreError, ClientError) as error:
+        raise to_storage_error(error, address, server) from None
+
+
+def to_storage_error(error: Exception, address: str, server: S3Server) -> StorageError:
+    """A `StorageOutage`, which is worth a retry, unless the error is a known refusal."""
+    detail = " ".join(str(error).split()).rpartition("AWS Error ")[2]
+    if region := _OTHER_REGION.search(detail):
         return StorageError(
             f"{address}: the bucket is in {region[1]}, not {server.region}; "
             f"set AWS_REGION or s3.region to {region[1]}"
         )
-    # Without the request's address, whose words are the user's.
-    plain = re.sub(r"https?://\S+|_", "", f"{type(error).__name__} {said}").lower()
-    names = next(names for names in _REFUSALS | _OUTAGES if re.search(names, plain))
-    cause = (_REFUSALS | _OUTAGES)[names].format(server=server, said=said)
-    return (StorageError if names in _REFUSALS else StorageOutage)(f"{address}: {cause}")
+    # Drop the URL, or a key such as certificates/a would match a pattern.
+    normalized = re.sub(r"https?://\S+|_", "", f"{type(error).__name__} {detail}").lower()
+    pattern = next(pattern for pattern in _REFUSALS | _OUTAGES if re.search(pattern, normalized))
+    cause = (_REFUSALS | _OUTAGES)[pattern].format(server=server, detail=detail)
+    return (StorageError if pattern in _REFUSALS else StorageOutage)(f"{address}: {cause}")

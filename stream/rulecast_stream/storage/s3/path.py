@@ -8,13 +8,18 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from rulecast_stream.core.errors import StorageError
-from rulecast_stream.storage.s3.errors import explained, is_from_s3
-from rulecast_stream.storage.s3.server import S3Server, file_system
+from rulecast_stream.storage.s3.clients import read_client
+from rulecast_stream.storage.s3.errors import (
+    is_request_error,
+    to_storage_error,
+    translate_botocore_errors,
+)
+from rulecast_stream.storage.s3.server import S3Server
 
 
 @dataclass(frozen=True)
 class S3Path:
-    """Answers to the part of `Path` that reads. A request that fails raises `StorageError`."""
+    """Has the read-only methods of `Path`. A request that fails raises `StorageError`."""
 
     server: S3Server
     bucket: str
@@ -50,7 +55,7 @@ class S3Path:
         return self
 
     def mkdir(self, *, parents: bool = False, exist_ok: bool = False) -> None:
-        """A prefix needs no making: one with nothing under it lists as empty."""
+        """Does nothing, since S3 has no folders."""
 
     def exists(self) -> bool:
         return bool(self.info().type.name != "NotFound")
@@ -68,28 +73,28 @@ class S3Path:
     def info(self) -> Any:
         """pyarrow's `FileInfo`."""
         try:
-            return file_system(self.server).get_file_info(self.arrow_path)
+            return self._client().get_file_info(self.arrow_path)
         except OSError as error:
             if "NETWORK_CONNECTION" not in str(error):
-                self.below()  # The answer to HEAD has no body, so only a listing names the cause.
-            raise explained(error, str(self), self.server) from None
+                self.list_entries()  # A response to HEAD has no body; a listing names the cause.
+            raise to_storage_error(error, str(self), self.server) from None
 
-    def below(self, *, recursive: bool = False) -> list[Any]:
-        """A `FileInfo` for all that is under this prefix, at one request for each thousand."""
+    def list_entries(self, *, recursive: bool = False) -> list[Any]:
+        """pyarrow's `FileInfo` for each entry under this prefix. One request lists a thousand."""
         from pyarrow.fs import FileSelector
 
         # With `allow_not_found`, a missing bucket would look like an empty one.
         selector = FileSelector(self.arrow_path, recursive=recursive)
         try:
-            return list(file_system(self.server).get_file_info(selector))
+            return list(self._client().get_file_info(selector))
         except (FileNotFoundError, NotADirectoryError):
             return []
         except OSError as error:
-            raise explained(error, str(self), self.server) from None
+            raise to_storage_error(error, str(self), self.server) from None
 
     def open_native(self) -> Any:
         """A seekable Arrow file. Each read is a request, so use it in `translate_errors`."""
-        return file_system(self.server).open_input_file(self.arrow_path)
+        return self._client().open_input_file(self.arrow_path)
 
     @contextmanager
     def translate_errors(self) -> Iterator[None]:
@@ -97,11 +102,15 @@ class S3Path:
         try:
             yield
         except OSError as error:
-            if not is_from_s3(error):
+            if not is_request_error(error):
                 raise
             # Arrow reports an object that was deleted in mid-read as an internal failure.
             if "NETWORK_CONNECTION" not in str(error):
                 with suppress(StorageError):
                     if not self.is_file():
                         raise FileNotFoundError(errno.ENOENT, "No such file", str(self)) from None
-            raise explained(error, str(self), self.server) from None
+            raise to_storage_error(error, str(self), self.server) from None
+
+    def _client(self) -> Any:
+        with translate_botocore_errors(str(self), self.server):
+            return read_client(self.server)

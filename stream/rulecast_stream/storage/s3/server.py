@@ -1,10 +1,9 @@
-"""Which S3 server to ask, and the clients that ask it."""
+"""Finding the S3 endpoint and region."""
 
 import os
 import re
 from dataclasses import dataclass
-from functools import cache
-from typing import Any, Self
+from typing import Self
 
 from rulecast_stream.core.errors import InvalidSettings
 
@@ -13,7 +12,7 @@ TIMEOUT_SECONDS = 10.0
 _ENDPOINT = re.compile(r"https?://(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(:\d{1,5})?/?")
 _ENDPOINT_VARIABLES = ("RULECAST_S3__ENDPOINT", "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
 _REGION_VARIABLES = ("RULECAST_S3__REGION", "AWS_REGION", "AWS_DEFAULT_REGION")
-_USUAL_REGION = "us-east-1"
+_DEFAULT_REGION = "us-east-1"
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class S3Server:
     ) -> Self:
         """What is not given comes from the environment, then from the AWS profile.
 
-        It is settled here, so that the client that reads and the one that writes cannot disagree.
+        Raises `InvalidSettings` for a malformed value or an unusable profile.
         """
         endpoint = endpoint or _first_set(_ENDPOINT_VARIABLES)
         region = region or _first_set(_REGION_VARIABLES)
@@ -42,7 +41,7 @@ class S3Server:
             endpoint, region = endpoint or profile_endpoint, region or profile_region
         try:
             endpoint = endpoint and checked_endpoint(endpoint)
-            region = checked_region(region or _USUAL_REGION)
+            region = checked_region(region or _DEFAULT_REGION)
         except ValueError as error:
             raise InvalidSettings(f"S3 {error}") from None
         return cls(endpoint, region, timeout_seconds)
@@ -52,7 +51,7 @@ class S3Server:
 
 
 def checked_endpoint(endpoint: str) -> str:
-    if not _ENDPOINT.fullmatch(endpoint):  # Not quoted: it may hold a password.
+    if not _ENDPOINT.fullmatch(endpoint):  # The message omits it: it may hold a password.
         raise ValueError("needs an endpoint such as https://host:9000, with no user or path")
     return endpoint.rstrip("/")
 
@@ -61,37 +60,6 @@ def checked_region(region: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?", region):
         raise ValueError(f"needs a region such as eu-west-1, got {region[:64]!r}")
     return region
-
-
-@cache
-def file_system(server: S3Server) -> Any:
-    """pyarrow's, which lists and reads."""
-    from pyarrow.fs import S3FileSystem
-
-    return S3FileSystem(
-        endpoint_override=server.endpoint,
-        region=server.region,
-        connect_timeout=server.timeout_seconds,
-        request_timeout=server.timeout_seconds,
-        tls_ca_file_path=os.environ.get("AWS_CA_BUNDLE"),
-    )
-
-
-@cache
-def client(server: S3Server) -> Any:
-    """botocore's, which writes and deletes."""
-    from botocore.config import Config
-    from botocore.session import Session
-
-    config = Config(
-        connect_timeout=server.timeout_seconds,
-        read_timeout=server.timeout_seconds,
-        retries={"mode": "standard", "total_max_attempts": 3},
-        # Many servers know only Content-MD5, which every write carries.
-        request_checksum_calculation="when_required",
-        ignore_configured_endpoint_urls=True,
-    )
-    return Session().create_client("s3", server.region, endpoint_url=server.endpoint, config=config)
 
 
 def _first_set(variables: tuple[str, ...]) -> str | None:

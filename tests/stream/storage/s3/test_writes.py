@@ -59,7 +59,7 @@ def test_racing_archivers_agree_on_every_columns_type(bucket):
 def test_a_write_whose_answer_is_lost_knows_its_own_file_from_anothers(bucket):
     with Relay(bucket.minio.port) as relay:
         folder = AtomicFolder(to_location(bucket.address, lambda: S3Server.find(relay.endpoint)))
-        relay.loses = lambda method, path, status: (method, status) == ("PUT", 200)
+        relay.drops_response = lambda method, path, status: (method, status) == ("PUT", 200)
 
         assert folder.add("file", b"same")
         assert [method for method, path in relay.requests if "/file" in path].count("PUT") == 2
@@ -69,10 +69,10 @@ def test_a_write_whose_answer_is_lost_knows_its_own_file_from_anothers(bucket):
 def test_a_flush_that_arrived_but_seemed_to_fail_is_not_archived_twice(bucket):
     with Relay(bucket.minio.port) as relay:
         archive = Archive(bucket.address, s3={"endpoint": relay.endpoint})
-        relay.loses = lambda method, path, status: path.endswith(".parquet")
+        relay.drops_response = lambda method, path, status: path.endswith(".parquet")
         with pytest.raises(OutputFailed):
             archive.write([{"n": 1}])
-        relay.loses = lambda *_: False
+        relay.drops_response = lambda *_: False
 
         archive.archiver.flush()
 
@@ -83,10 +83,10 @@ def test_columns_that_were_added_just_before_an_outage_are_not_added_twice(bucke
     with Relay(bucket.minio.port) as relay:
         folder = AtomicFolder(to_location(bucket.address, lambda: S3Server.find(relay.endpoint)))
         layout = ArchiveSchema(folder, 1000)
-        relay.loses = lambda method, path, status: "000002" in path
+        relay.drops_response = lambda method, path, status: "000002" in path
         with pytest.raises(StorageOutage):
             layout.add([("n", 1)])
-        relay.loses = lambda *_: False
+        relay.drops_response = lambda *_: False
 
         layout.add([("n", "text")])
         assert layout.columns == ArchiveSchema(folder, 1000).columns == {"n": "double"}
