@@ -1,8 +1,9 @@
 """CPU per event of the whole archiving process, beside a plain loop, on real Kafka.
 
-Each contender first archives every event once. That leaves starting out of the measure, and gives
-the stored bytes, which repeats would flatter. All are then frozen while the topic gets a backlog
-of the same events, and woken one at a time. It needs Linux, and takes about three minutes.
+Each contender first archives every event once. That keeps start-up out of the measure, and gives
+the stored bytes before repeated events improve the compression. All are then frozen while the topic
+gets a backlog of the same events, and woken one at a time. It needs Linux, and takes about three
+minutes.
 """
 
 import argparse
@@ -28,8 +29,8 @@ from tests.support.kafka import any_broker
 
 _FILES = ("apache_access", "wikipedia_edits", "nsl_kdd_test", "github_events", "nginx_plus_status")
 _TOPIC_BYTES, _MAX_EVENTS = 400 << 20, 1_000_000
-_FILE_SECONDS = 2  # In place of a minute, so that the last file is not long in coming.
-_PATIENT = {"session.timeout.ms": 280_000}  # A frozen contender stays in its group.
+_FILE_SECONDS = 2  # In place of a minute, so that the last file is written soon.
+_LONG_SESSION = {"session.timeout.ms": 280_000}  # A frozen contender stays in its group.
 
 
 class Contender:
@@ -40,11 +41,11 @@ class Contender:
         folder.mkdir()
         archive = {"max_file_age": f"{_FILE_SECONDS}s"}
         self._site = site = Deployment(
-            brokers, folder, topics=[topic], kafka=_PATIENT, archive=archive
+            brokers, folder, topics=[topic], kafka=_LONG_SESSION, archive=archive
         )
         command = [*RULECAST, "run", "archiver", "--config", folder / "rulecast.toml"]
         if name != "rulecast":
-            (folder / "job.json").write_text(json.dumps(self._completed(job)))
+            (folder / "job.json").write_text(json.dumps(self._peer_job(job)))
             command = [sys.executable, "-m", "benchmarks.archiver_peer", folder / "job.json"]
         with (folder / "contender.log").open("w") as log:
             self._process = subprocess.Popen(
@@ -52,7 +53,7 @@ class Contender:
             )
 
     def catch_up(self, events_so_far: int) -> float:
-        """Let it read the topic to its end, and freeze it. Gives the CPU seconds that this took."""
+        """Lets it read the topic to its end, and freezes it. Returns the CPU seconds used."""
         before = self._cpu_seconds()
         self._process.send_signal(signal.SIGCONT)
         race.await_commits(self._site, self._topic, self._process, "archiver")
@@ -70,12 +71,16 @@ class Contender:
         self._process.wait()
         self._site.close()
 
-    def _completed(self, job: dict) -> dict:
+    def _peer_job(self, job: dict) -> dict:
         site = self._site
         site.archive.mkdir()
         group = {"group.id": f"{site.name}-archiver", "auto.offset.reset": "earliest"}
         return job | {
-            "consumer": site.client | group | FETCHING | _PATIENT | {"enable.auto.commit": False},
+            "consumer": site.client
+            | group
+            | FETCHING
+            | _LONG_SESSION
+            | {"enable.auto.commit": False},
             "topic": self._topic,
             "file_events": site.settings.archive.max_file_mb * 2**20 / job["event_bytes"],
             "file_seconds": _FILE_SECONDS,

@@ -34,22 +34,22 @@ def plain_loop(job: dict) -> None:
     gc.freeze()
     gc.set_threshold(_COLLECTOR_THRESHOLD)
     convert = _read_json if job["reads_json"] else _convert
-    tables, held_events, held_since = [], 0, 0.0
+    tables, buffered_events, buffered_since = [], 0, 0.0
     while True:
         if messages := consumer.consume(job["batch"], 0.1):
             if error := next(filter(None, map(Message.error, messages)), None):
                 raise KafkaException(error)
             if job["folder"]:
                 tables.append(convert(map(Message.value, messages), schema))
-            held_since = held_since if held_events else time.monotonic()
-            held_events += len(messages)
-        is_old = held_events and time.monotonic() - held_since >= job["file_seconds"]
-        if is_old or held_events >= job["file_events"]:
+            buffered_since = buffered_since if buffered_events else time.monotonic()
+            buffered_events += len(messages)
+        is_old = buffered_events and time.monotonic() - buffered_since >= job["file_seconds"]
+        if is_old or buffered_events >= job["file_events"]:
             if tables:
                 with Path(job["folder"], f"{time.time_ns()}.parquet").open("wb") as file:
                     _write(tables, file)
             consumer.commit()
-            tables, held_events = [], 0
+            tables, buffered_events = [], 0
 
 
 def _convert(values: Iterable[bytes], schema: pa.Schema | None) -> pa.Table:
@@ -70,7 +70,7 @@ def _write(tables: list[pa.Table], file: IO[bytes]) -> None:
 def tune(events: list[bytes], size: float, *, reads_json: bool) -> dict:
     """The quickest batch for these events of about `size` bytes, and whether a schema helps it."""
     convert = _read_json if reads_json else _convert
-    known = pa.schema(pa.infer_type(list(map(orjson.loads, events))))
+    inferred = pa.schema(pa.infer_type(list(map(orjson.loads, events))))
     sample = list(islice(cycle(events), int(_TUNING_BYTES / size)))
 
     def seconds(choice: tuple[int, pa.Schema | None]) -> float:
@@ -84,10 +84,10 @@ def tune(events: list[bytes], size: float, *, reads_json: bool) -> dict:
 
     gc.freeze()
     gc.set_threshold(_COLLECTOR_THRESHOLD)
-    choices = product((int(each / size) for each in _BATCH_BYTES), (known, None))
+    choices = product((int(each / size) for each in _BATCH_BYTES), (inferred, None))
     batch, schema = min(choices, key=lambda each: min(seconds(each), seconds(each)))
-    written = schema and schema.serialize().to_pybytes().hex()
-    return {"batch": batch, "schema": written, "reads_json": reads_json, "event_bytes": size}
+    serialized = schema and schema.serialize().to_pybytes().hex()
+    return {"batch": batch, "schema": serialized, "reads_json": reads_json, "event_bytes": size}
 
 
 if __name__ == "__main__":

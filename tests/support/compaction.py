@@ -23,11 +23,11 @@ def fill(archive, files, first=0, **options):
 
 
 def tidy(folder, **options):
-    left = {}
-    upkeep = ArchiveMaintenance(
-        folder, lambda place, why: left.update({place.name: why}), **options
+    skipped = {}
+    maintenance = ArchiveMaintenance(
+        folder, lambda path, reason: skipped.update({path.name: reason}), **options
     )
-    return list(upkeep.days()), left
+    return list(maintenance.days()), skipped
 
 
 def files_in(folder):
@@ -41,13 +41,15 @@ def events_in(folder):
     return sorted(events, key=lambda event: event["n"])
 
 
-def parquet(file):
+def open_parquet_file(file):
     return pq.ParquetFile(pa.BufferReader(file.read_bytes()))
 
 
 def stored_numbers(folder):
     """As a query engine sees them: with any repeats."""
-    return [int(n) for file in files_in(folder) for n in parquet(file).read()["n"].to_pylist()]
+    return [
+        int(n) for file in files_in(folder) for n in open_parquet_file(file).read()["n"].to_pylist()
+    ]
 
 
 def put_beside(archive, file, name, content):

@@ -1,4 +1,4 @@
-"""`rulecast archive`: upkeep."""
+"""`rulecast archive`: the options of its commands."""
 
 from typing import Annotated
 

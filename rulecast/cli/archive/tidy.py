@@ -13,10 +13,10 @@ from rulecast_stream.storage.locations import Location, list_folder, to_location
 
 
 def tidy_archive(settings: Settings, keep: str | None, *, dry_run: bool, force: bool) -> None:
-    def leave(place: Location, why: str) -> None:
-        print_message(f"Left alone: {place}: {why}")
+    def print_skipped(location: Location, reason: str) -> None:
+        print_message(f"Left alone: {location}: {reason}")
 
-    archive, period = settings.archive_folder, _period(keep) or settings.archive.keep
+    archive, period = settings.archive_folder, _parse_period(keep) or settings.archive.keep
     if period and not force:
         _refuse_too_short(period // MILLISECOND, settings)
     if not list_folder(archive):
@@ -25,16 +25,16 @@ def tidy_archive(settings: Settings, keep: str | None, *, dry_run: bool, force: 
     total = DaySummary("In all")
     with progress("Tidying the archive") as show:
         for day in ArchiveMaintenance(
-            archive, leave, keep_since_ms=since_ms, dry_run=dry_run
+            archive, print_skipped, keep_since_ms=since_ms, dry_run=dry_run
         ).days():
             show(f"Tidied the archive up to {day.date}")
             total.add(day)
             if day.replaced or day.expired:
-                print(_words(day, dry_run), flush=True)
-    print(_words(total, dry_run) if total.replaced or total.expired else "Nothing to tidy")
+                print(_format_summary(day, dry_run), flush=True)
+    print(_format_summary(total, dry_run) if total.replaced or total.expired else "Nothing to tidy")
 
 
-def _period(keep: str | None) -> timedelta | None:
+def _parse_period(keep: str | None) -> timedelta | None:
     try:
         return ArchiveSettings.checked({"keep": keep}).keep
     except InvalidSettings as problem:
@@ -42,15 +42,15 @@ def _period(keep: str | None) -> timedelta | None:
 
 
 def _refuse_too_short(keep_ms: int, settings: Settings) -> None:
-    needed_ms, what = max(_needs(settings), default=(0, ""))
+    needed_ms, purpose = max(_required_history(settings), default=(0, ""))
     if keep_ms < needed_ms:
         raise InvalidSettings(
-            f"keeping {_duration(keep_ms)} would delete events from the {_duration(needed_ms)} "
-            f"{what}; keep more, shorten that, or pass --force"
+            f"keeping {_format_duration(keep_ms)} would delete events from the "
+            f"{_format_duration(needed_ms)} {purpose}; keep more, shorten that, or pass --force"
         )
 
 
-def _needs(settings: Settings) -> Iterator[tuple[int, str]]:
+def _required_history(settings: Settings) -> Iterator[tuple[int, str]]:
     archive = settings.archive_folder.absolute().parts
     for name, model in settings.models.items():
         data = (
@@ -62,15 +62,15 @@ def _needs(settings: Settings) -> Iterator[tuple[int, str]]:
         yield series.memory_ms, f"memory of series {name}"
 
 
-def _duration(ms: int) -> str:
+def _format_duration(ms: int) -> str:
     return f"{ms / DAY_MS:g}d" if ms >= DAY_MS else f"{ms / HOUR_MS:.3g}h"
 
 
-def _words(day: DaySummary, dry_run: bool) -> str:
+def _format_summary(day: DaySummary, dry_run: bool) -> str:
     merge, delete = ("would merge", "would delete") if dry_run else ("merged", "deleted")
     done = []
     if day.replaced:
-        into = f"{day.made:,}" if day.made else "earlier ones"
+        into = f"{day.created:,}" if day.created else "earlier ones"
         done.append(f"{merge} {pluralize(day.replaced, 'file')} into {into}")
     if day.expired:
         done.append(

@@ -13,19 +13,18 @@ from rulecast_stream.core.errors import InvalidData, StorageError, StorageOutage
 from rulecast_stream.core.time import now_ms
 from rulecast_stream.datasets.source import open_data
 from rulecast_stream.storage.locations import Location, list_folder, list_tree
-from rulecast_stream.storage.s3.path import S3Path
 from rulecast_stream.storage.s3.writes import require_create_only
 
 _LOW_SPACE_BYTES = 1 << 30
-_QUIET_FILES = 10  # Times the age at which a file is finished.
+_STALE_FILE_AGES = 10  # Warn when the newest file is this many times `archive.max_file_age` old.
 
 
 def check_storage(settings: Settings) -> Iterator[CheckResult]:
     folders = {"archive": settings.archive_folder, "version store": settings.versions_folder}
     try:
         for what, folder in folders.items():
-            yield _on_s3(what, folder) if isinstance(folder, S3Path) else _writable(what, folder)
-        yield _contents(settings)
+            yield _check_folder(what, folder)
+        yield _check_newest_file(settings)
     except StorageOutage as error:
         yield CheckResult(FAIL, str(error), "check that the server is up, and 's3.endpoint'")
     except StorageError as error:
@@ -36,13 +35,15 @@ def check_storage(settings: Settings) -> Iterator[CheckResult]:
         yield CheckResult(FAIL, problem, "set 'storage' to a folder that this user can read")
 
 
-def _on_s3(what: str, folder: S3Path) -> CheckResult:
+def _check_folder(what: str, folder: Location) -> CheckResult:
+    if isinstance(folder, Path):
+        return _check_local_folder(what, folder)
     require_create_only(folder)
     folder.list_entries()
     return CheckResult(OK, f"The {what} at {folder} can be listed and written, on {folder.server}")
 
 
-def _writable(what: str, folder: Path) -> CheckResult:
+def _check_local_folder(what: str, folder: Path) -> CheckResult:
     folder = folder.absolute()
     existing = next(path for path in (folder, *folder.parents) if path.exists())
     try:
@@ -56,7 +57,7 @@ def _writable(what: str, folder: Path) -> CheckResult:
     return CheckResult(OK, f"The {what} at {folder} can be written")
 
 
-def _contents(settings: Settings) -> CheckResult:
+def _check_newest_file(settings: Settings) -> CheckResult:
     fix = "run 'rulecast run archiver' with the same 'storage', and check that events arrive"
     newest = _newest_file(settings.archive_folder)
     if newest is None:
@@ -67,13 +68,13 @@ def _contents(settings: Settings) -> CheckResult:
         return CheckResult(FAIL, str(error), "move that file out of the archive")
     age_seconds = (now_ms() - write_times(newest.name).last_ms) / 1000
     what = f"The archive's newest file is {age_seconds / 60:.0f} minutes old"
-    if age_seconds > _QUIET_FILES * max(settings.archive.max_file_age.total_seconds(), 60):
+    if age_seconds > _STALE_FILE_AGES * max(settings.archive.max_file_age.total_seconds(), 60):
         return CheckResult(WARN, what, fix)
     return CheckResult(OK, what)
 
 
 def _newest_file(archive: Location) -> Location | None:
-    """Of the latest day that has begun and has files. By name, since merging makes new times."""
+    """Searches the latest past day with files, by name, since merging changes a file's mtime."""
     spans = {each.place: span for each in list_folder(archive) if (span := span_ms(each.place))}
     for day in sorted(spans, key=lambda day: (spans[day].start > now_ms(), -spans[day].start)):
         if files := [each.place for each in list_tree(day) if is_archive_file(each.place.name)]:

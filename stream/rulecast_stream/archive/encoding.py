@@ -1,4 +1,4 @@
-"""How the archive's rows are encoded as Parquet: only what pays for the time that it takes."""
+"""The archive's Parquet settings: compression, encodings and statistics."""
 
 from collections.abc import Iterator
 from typing import IO, Any
@@ -10,11 +10,11 @@ from rulecast_stream.archive.format import KAFKA_TIME, OFFSET, TIME, TOPIC
 
 ROW_GROUP_ROWS = 1 << 17
 
-_RISING = (OFFSET, KAFKA_TIME, TIME)
+_INCREASING_COLUMNS = (OFFSET, KAFKA_TIME, TIME)
 _SAMPLED_ROWS = 2048
-# With a larger share of distinct values, a dictionary costs time and saves nothing. It is worth
-# more for text, which is also read far quicker as codes.
-_DISTINCT_NUMBERS, _DISTINCT_TEXTS = 0.5, 0.9
+# With a larger share of distinct values, a dictionary costs time and saves nothing. Text gets a
+# higher limit, because it is also much quicker to read when dictionary-encoded.
+_MAX_DISTINCT_NUMBERS, _MAX_DISTINCT_TEXTS = 0.5, 0.9
 
 
 def write_parquet(rows: pa.Table, file: IO[bytes]) -> None:
@@ -30,15 +30,17 @@ def writer_options(rows: pa.Table) -> dict[str, Any]:
         for path, values in _leaves(name, column.combine_chunks())
     }
     encodings = {path: "PLAIN" for path, values in leaves.items() if values.type == pa.bool_()}
-    encodings |= {name: "DELTA_BINARY_PACKED" for name in _RISING if name in leaves}
+    encodings |= {name: "DELTA_BINARY_PACKED" for name in _INCREASING_COLUMNS if name in leaves}
     return {
         "compression": "zstd",
         "write_page_checksum": True,  # Or a damaged page could read as other values.
         "column_encoding": encodings,
         "use_dictionary": [
-            path for path, values in leaves.items() if path not in encodings and _repeats(values)
+            path
+            for path, values in leaves.items()
+            if path not in encodings and _suits_dictionary(values)
         ],
-        # Rows lie in order of arrival, so a text's least and greatest value rule out no group.
+        # Rows are in order of arrival, so a text's minimum and maximum prune no row group.
         "write_statistics": [
             path
             for path, values in leaves.items()
@@ -48,7 +50,7 @@ def writer_options(rows: pa.Table) -> dict[str, Any]:
 
 
 def _leaves(path: str, values: pa.Array) -> Iterator[tuple[str, pa.Array]]:
-    """Parquet's columns, by the paths that its options name them with."""
+    """The leaf columns, each with the dotted path that `ParquetWriter`'s options use."""
     if isinstance(values, pa.ExtensionArray):
         yield path, values.storage
     elif isinstance(values, pa.ListArray):
@@ -60,7 +62,7 @@ def _leaves(path: str, values: pa.Array) -> Iterator[tuple[str, pa.Array]]:
         yield path, values
 
 
-def _repeats(values: pa.Array) -> bool:
+def _suits_dictionary(values: pa.Array) -> bool:
     present = len(values) - values.null_count
-    share = _DISTINCT_NUMBERS if pa.types.is_primitive(values.type) else _DISTINCT_TEXTS
+    share = _MAX_DISTINCT_NUMBERS if pa.types.is_primitive(values.type) else _MAX_DISTINCT_TEXTS
     return not present or bool(len(values.unique()) <= present * share)

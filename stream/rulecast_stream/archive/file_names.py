@@ -1,4 +1,4 @@
-"""What the name of an archive file says. Upkeep touches no file with any other name."""
+"""Making and parsing archive file names. Compaction and retention touch no other names."""
 
 import hashlib
 import re
@@ -31,7 +31,7 @@ def is_merged(name: str) -> bool:
 
 
 def may_replace(merged: str, name: str) -> bool:
-    """Whether the one file's metadata is worth reading in search of the other."""
+    """Whether, judging by the names alone, `merged` could hold the rows of `name`."""
     return (
         is_merged(merged)
         and is_archive_file(name)
@@ -51,7 +51,7 @@ def new_name(now_ms: int) -> str:
 def merged_name(names: Collection[str]) -> str:
     """The same files always give the same name, and other files never do.
 
-    So a name stands for its rows for ever, and "this file replaces that one" cannot go stale.
+    So a name always means the same rows, and a record of replaced files cannot go stale.
     """
     first_ms = min(write_times(name).first_ms for name in names)
     last_ms = max(write_times(name).last_ms for name in names)

@@ -31,11 +31,11 @@ def span_ms(folder: Location) -> range | None:
 def stable_listing(
     folder: Location, listing: Callable[[Location], list[FileInfo]] = list_folder
 ) -> list[FileInfo]:
-    """A listing in which no rows are missing.
+    """A listing that misses no rows during compaction.
 
     A listing is not atomic: one that runs beside a merge can miss both the merged file and a file
     that it replaces. The next one then has the merged file. So it is repeated until one has all
-    that the one before it had; files that only arrive do not hold that up.
+    that the one before it had; new files alone cause no repeat.
     """
     earlier = listing(folder)
     while True:

@@ -16,5 +16,5 @@ RESERVED = (*IDENTITY, TIME, REST, DATE, HOUR)
 
 
 def is_archive(column_names: Iterable[str]) -> bool:
-    """Told by the columns, since data frames drop a file's metadata."""
+    """Decided by the columns, since data frames drop a file's metadata."""
     return {TOPIC, PARTITION, OFFSET, TIME, REST}.issubset(column_names)

@@ -1,4 +1,4 @@
-"""Rows of our own archive: `_rest` laid over the typed columns, and where each row came from."""
+"""Reading archive rows as events, by merging `_rest` into the typed columns."""
 
 from collections.abc import Collection, Sequence
 from functools import cached_property
@@ -33,10 +33,10 @@ class ArchiveRows(RecordRows):
         typed = self._typed.table
         used = [index for index, array in enumerate(typed) if array.null_count < len(array)]
         try:
-            others = find_fields(self._rest[1])
+            rest_fields = find_fields(self._rest[1])
         except InvalidEvent as error:
-            raise _damaged(error) from None
-        return list(dict.fromkeys(TableRows(typed.select(used)).fields() + others))
+            raise _damaged_rest_error(error) from None
+        return list(dict.fromkeys(TableRows(typed.select(used)).fields() + rest_fields))
 
     def columns(self, fields: Sequence[str]) -> Columns:
         columns = self._typed.columns(fields)
@@ -44,11 +44,11 @@ class ArchiveRows(RecordRows):
         if texts:
             scan = scanner_for(tuple(fields)).scan(texts)
             for error in scan.rejected.values():
-                raise _damaged(error)
+                raise _damaged_rest_error(error)
             rest = scan.columns
             # A field under `a` in `_rest` makes `a` present, but does not replace its value.
-            fills = (rest.kinds != OTHER) | (columns.kinds[:, rows] == MISSING)
-            source = np.nonzero((rest.kinds != MISSING) & fills)
+            overrides = (rest.kinds != OTHER) | (columns.kinds[:, rows] == MISSING)
+            source = np.nonzero((rest.kinds != MISSING) & overrides)
             target = source[0], rows[source[1]]
             columns.kinds[target], columns.numbers[target] = (
                 rest.kinds[source],
@@ -76,18 +76,18 @@ class ArchiveRows(RecordRows):
 
     def in_topics(self, topics: Collection[str]) -> Mask:
         names = arrays.unwrap(self.table[TOPIC]).cast(pa.string())
-        listed = pc.is_in(names, pa.array(list(topics), pa.string()))
-        mask: Mask = listed.to_numpy(zero_copy_only=False)
+        is_listed = pc.is_in(names, pa.array(list(topics), pa.string()))
+        mask: Mask = is_listed.to_numpy(zero_copy_only=False)
         return mask
 
     def origins(self) -> list[Origin]:
-        """As the live scorer had them, so that an anomaly keeps its id."""
+        """The same origins as the live scorer's, so that an anomaly keeps its id."""
         table = self.table
-        place = (table[name].to_pylist() for name in (TOPIC, PARTITION, OFFSET))
+        source_columns = (table[name].to_pylist() for name in (TOPIC, PARTITION, OFFSET))
         kafka_times = timestamp_times(
             table[KAFKA_TIME if KAFKA_TIME in table.schema.names else TIME]
         )
-        parts = zip(*place, kafka_times.tolist(), self.times_ms().tolist(), strict=True)
+        parts = zip(*source_columns, kafka_times.tolist(), self.times_ms().tolist(), strict=True)
         return [Origin.of_message(*part) for part in parts]
 
     @cached_property
@@ -114,5 +114,5 @@ def read_rows(table: pa.RecordBatch) -> TableRows | ArchiveRows:
     return ArchiveRows(table) if archive_format.is_archive(table.schema.names) else TableRows(table)
 
 
-def _damaged(error: InvalidEvent) -> InvalidData:
+def _damaged_rest_error(error: InvalidEvent) -> InvalidData:
     return InvalidData(f"the archive's {REST} column is damaged: {error}")

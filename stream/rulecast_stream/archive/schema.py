@@ -2,7 +2,7 @@
 
 Query engines misread or refuse a folder whose files disagree about a column, so the choice is
 made once for the whole archive. It is kept as numbered files that only add columns: of two
-archivers that add at once, one wins the number and the other adopts its choice.
+archivers that add at once, one creates the next file and the other adopts its choice.
 """
 
 from collections import Counter
@@ -36,34 +36,35 @@ class ArchiveSchema:
         self.columns: dict[str, str] = {}  # Field to the name of its type, oldest first.
         self._folder = folder
         self._max_columns = max_columns
-        self._taken = {_folded(name) for name in archive_format.RESERVED}
+        self._folded_names = {_fold_case(name) for name in archive_format.RESERVED}
         self._next_number = 1
         self._read_additions()
 
-    def could_add(self, field: str) -> bool:
+    def can_add(self, field: str) -> bool:
         return (
             len(self.columns) < self._max_columns
             and 0 < len(field) <= MAX_FIELD_CHARS
             and field.isprintable()
-            and _folded(field) not in self._taken
+            and _fold_case(field) not in self._folded_names
         )
 
     def add(self, values: Iterable[tuple[str, Any]]) -> None:
-        """Give columns to these fields, the commonest first."""
-        votes: dict[str, Counter[str]] = {}
+        """Adds columns for these fields, the commonest first, each with its commonest type."""
+        counts: dict[str, Counter[str]] = {}
         for field, value in values:
             if type_name := _type_of(value):
-                votes.setdefault(field, Counter())[type_name] += 1
-        while additions := self._choose(votes):
+                counts.setdefault(field, Counter())[type_name] += 1
+        while additions := self._choose_columns(counts):
             self._folder.add(self._next_file, orjson.dumps({"columns": additions}))
             self._read_additions()
 
-    def _choose(self, votes: dict[str, Counter[str]]) -> dict[str, str]:
+    def _choose_columns(self, counts: dict[str, Counter[str]]) -> dict[str, str]:
         fields: dict[str, str] = {}
-        for field in sorted(filter(self.could_add, votes), key=lambda each: -votes[each].total()):
-            fields.setdefault(_folded(field), field)
-        room = max(self._max_columns - len(self.columns), 0)
-        return {field: _winner(votes[field]) for field in list(fields.values())[:room]}
+        for field in sorted(filter(self.can_add, counts), key=lambda each: -counts[each].total()):
+            fields.setdefault(_fold_case(field), field)
+        free_columns = max(self._max_columns - len(self.columns), 0)
+        chosen = list(fields.values())[:free_columns]
+        return {field: counts[field].most_common(1)[0][0] for field in chosen}
 
     @property
     def _next_file(self) -> str:
@@ -78,19 +79,19 @@ class ArchiveSchema:
             if unknown := set(additions.values()) - set(TYPES):
                 raise InvalidData(f"{path} is from a newer release: it has type {unknown.pop()}")
             self.columns |= additions
-            self._taken.update(map(_folded, additions))
+            self._folded_names.update(map(_fold_case, additions))
             self._next_number += 1
 
 
 def with_schema(rows: pa.Table | pa.RecordBatch, schema: pa.Schema) -> pa.Table | pa.RecordBatch:
     """The rows with all of the schema's columns, in its order. Those that they lack are null."""
-    held = dict(zip(rows.column_names, rows.columns, strict=True))
+    present = dict(zip(rows.column_names, rows.columns, strict=True))
     nulls = cache(partial(pa.nulls, len(rows)))
-    columns = [held[each.name] if each.name in held else nulls(each.type) for each in schema]
+    columns = [present[each.name] if each.name in present else nulls(each.type) for each in schema]
     return type(rows).from_arrays(columns, schema=schema)
 
 
-def _folded(field: str) -> str:
+def _fold_case(field: str) -> str:
     """DuckDB and Spark ignore the letter case of column names."""
     return field.upper().casefold()
 
@@ -101,7 +102,3 @@ def _type_of(value: Any) -> str | None:
     return {bool: "boolean", int: "double", float: "double", str: "string", list: "array"}.get(
         type(value)
     )
-
-
-def _winner(votes: Counter[str]) -> str:
-    return votes.most_common(1)[0][0]

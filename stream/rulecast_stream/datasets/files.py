@@ -38,18 +38,18 @@ _REQUEST_BYTES = 8 << 20  # Decompressors read in small steps, and on S3 each wo
 
 
 class FileGone(InvalidData):
-    """A file was deleted after it was listed. `find_moved` says whether its rows are elsewhere."""
+    """A file was deleted after it was listed. `find_moved` finds its rows if it was merged."""
 
 
 @dataclass(frozen=True)
 class DataFile:
     path: Location
-    shown: str | None = None  # For messages, where the user knows it by another path.
+    display_name: str | None = None  # For messages, where the user knows it by another path.
     size: int | None = None  # As listed. None for a pipe or a device.
 
     @property
     def name(self) -> str:
-        return os.fsencode(self.shown or str(self.path)).decode(errors="backslashreplace")
+        return os.fsencode(self.display_name or str(self.path)).decode(errors="backslashreplace")
 
     @property
     def is_remote(self) -> bool:
@@ -57,7 +57,7 @@ class DataFile:
 
     @property
     def is_pipe(self) -> bool:
-        """Or anything else that can be read only once."""
+        """True for anything that can be read only once, such as a device."""
         path = self.path
         return isinstance(path, Path) and self.size is None and not path.is_file()
 
@@ -67,7 +67,7 @@ class DataFile:
 
     @property
     def suffix(self) -> str:
-        """The one that names the format."""
+        """The suffix of the format: .csv for a.csv.gz."""
         name = PurePosixPath(self.path.name)
         return (name.with_suffix("") if self.is_compressed else name).suffix.lower()
 
@@ -77,7 +77,7 @@ class DataFile:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Sorts what fails while this file is read.
+        """Translates the errors raised while this file is read.
 
         `FileGone` if it no longer exists, `StorageError` if S3 is down or refuses, and
         `InvalidData` if the file is at fault.
@@ -93,10 +93,10 @@ class DataFile:
                 cause = NOT_UTF8
             raise InvalidData(f"{self.name}: cannot be read: {cause}") from None
 
-    def open(self, *, natively: bool = False) -> IO[bytes]:
+    def open(self, *, native: bool = False) -> IO[bytes]:
         """The bytes, decompressed. An uncompressed file gives a seekable Arrow file.
 
-        `natively` is for Arrow's readers; see `for_arrow`.
+        With `native`, reads do not call into Python, as Arrow's readers need; see `for_arrow`.
         """
         suffix = self.path.suffix.lower()
         if isinstance(self.path, Path):
@@ -111,7 +111,7 @@ class DataFile:
                 raw = pa.BufferedInputStream(raw, _REQUEST_BYTES)
             if suffix == ".xz":
                 return lzma.open(raw)
-        if suffix == ".gz" and not natively:
+        if suffix == ".gz" and not native:
             # Faster than zlib.
             return cast(IO[bytes], igzip.IGzipFile(None, "rb", fileobj=raw))  # type: ignore[no-untyped-call]
         if self.is_compressed:
@@ -137,7 +137,7 @@ class DataFile:
         if self.suffix in _FORMATS:
             return _FORMATS[self.suffix]
         if self.is_pipe:
-            return "json"  # It cannot be looked into without using it up.
+            return "json"  # Peeking would consume its first bytes.
         with self.open() as stream:
             head = stream.read(4096).removeprefix(codecs.BOM_UTF8).lstrip()
         if head.startswith(b"PAR1"):

@@ -30,7 +30,7 @@ from rulecast_stream.datasets.times import TimeReader
 
 STANDARD_INPUT = "-"
 
-_FILES_ASKED_FOR_ORDER = 50
+_MAX_FILES_FOR_DATE_ORDER = 50
 
 
 @dataclass(frozen=True)
@@ -45,20 +45,21 @@ class SourceInfo:
 
 
 class BatchReader:
-    """One pass. It tells `skipped` and `times` what it meets."""
+    """Reads for one pass. Bad input is recorded in `skipped`, and unreadable times in `times`."""
 
     def __init__(
-        self, root: SourceInfo, needs: Projection, skipped: SkipLog, times: TimeReader
+        self, root: SourceInfo, projection: Projection, skipped: SkipLog, times: TimeReader
     ) -> None:
         self._root, self._skipped, self._times = root, skipped, times
-        self._needs = replace(needs, soon=[*needs.soon, *filter(None, [root.time_field])])
-        self._stored = None if needs.others else self._needs.named
+        time_fields = filter(None, [root.time_field])
+        self._projection = replace(projection, soon=[*projection.soon, *time_fields])
+        self._fields_to_read = None if projection.others else self._projection.named
 
     def of_part(self, part: Iterable[FileSlice]) -> Iterator[EventBatch]:
-        """Raises `InvalidData` for a file that cannot be read, unless it is one of a folder's."""
-        for span in part:
+        """Raises `InvalidData` for a file that cannot be read, except within a folder."""
+        for piece in part:
             try:
-                yield from self._finished(self._of_span(span), _place_of(span.file))
+                yield from self._finish(self._read_slice(piece), _canonical_path(piece.file))
             except InvalidData as error:
                 if self._root.local_path and not self._root.local_path.exists():
                     raise StorageError(
@@ -67,63 +68,65 @@ class BatchReader:
                     ) from None
                 if not self._root.is_folder:
                     raise
-                self._skipped.add_file(span.file.name, str(error))
+                self._skipped.add_file(piece.file.name, str(error))
 
     def of_standard_input(self) -> Iterator[EventBatch]:
         with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as stream:
-            rows = read_json(stream, self._root.name, self._needs.scanned, {}, self._skipped)
-            yield from self._finished(_numbered(STANDARD_INPUT, rows))
+            rows = read_json(stream, self._root.name, self._projection.scanned, {}, self._skipped)
+            yield from self._finish(_number_rows(STANDARD_INPUT, rows))
 
     def of_table(self, table: Any) -> Iterator[EventBatch]:
-        identities, fresh = to_table(table, IDENTITY), None
+        identities, keep = to_table(table, IDENTITY), None
         if is_archive(identities.column_names) and not all(
             r.rises for r in offset_ranges_of(identities)
         ):
-            fresh = first_occurrences(identities)
-        batches = _numbered("", map(read_rows, record_batches(table, self._stored)))
-        return self._finished(_without_repeats(batches, fresh, 0))
+            keep = first_occurrences(identities)
+        batches = _number_rows("", map(read_rows, record_batches(table, self._fields_to_read)))
+        return self._finish(_drop_duplicates(batches, keep, 0))
 
-    def _of_span(self, span: FileSlice) -> Iterator[EventBatch]:
-        file = span.file
-        if span.problem:
-            raise InvalidData(span.problem)
+    def _read_slice(self, piece: FileSlice) -> Iterator[EventBatch]:
+        file = piece.file
+        if piece.problem:
+            raise InvalidData(piece.problem)
         if self._root.is_folder and file.is_pipe:
             raise InvalidData(f"{file.name}: not a regular file")
-        if span.rows is not None:
-            fresh = None
-            if span.may_repeat:
-                others = (read_identities(*each) for each in span.overlaps)
-                fresh = first_occurrences(read_identities(file, span.rows), others)
-            yield from _without_repeats(self._of_parquet(file, span.rows), fresh, span.rows.start)
+        if piece.rows is not None:
+            keep = None
+            if piece.may_repeat:
+                others = (read_identities(*each) for each in piece.overlaps)
+                keep = first_occurrences(read_identities(file, piece.rows), others)
+            yield from _drop_duplicates(
+                self._read_parquet(file, piece.rows), keep, piece.rows.start
+            )
             return
         with file.reading():
-            yield from self._of_whole_file(file)
+            yield from self._read_whole_file(file)
 
-    def _of_parquet(self, file: DataFile, rows: range) -> Iterator[EventBatch]:
+    def _read_parquet(self, file: DataFile, rows: range) -> Iterator[EventBatch]:
         first, partition = rows.start, file.partition()
-        for table, unread in read_parquet(file, rows, self._needs):
-            table = table if is_archive(table.schema.names) else _with_fields(table, partition)
+        for table, unread in read_parquet(file, rows, self._projection):
+            table = table if is_archive(table.schema.names) else _with_partition(table, partition)
             numbers = np.arange(first, first := first + table.num_rows)
             yield EventBatch(read_rows(table), file.name, numbers, unread=unread)
 
-    def _of_whole_file(self, file: DataFile) -> Iterator[EventBatch]:
-        kind, partition, needs = file.format(), file.partition(), self._needs
+    def _read_whole_file(self, file: DataFile) -> Iterator[EventBatch]:
+        kind, partition, projection = file.format(), file.partition(), self._projection
         if kind == "json":
             with file.open() as stream:
-                rows = read_json(stream, file.name, needs.scanned, partition, self._skipped)
-                yield from _numbered(file.name, rows)
+                rows = read_json(stream, file.name, projection.scanned, partition, self._skipped)
+                yield from _number_rows(file.name, rows)
             return
         with file.for_arrow() as local:
             if kind == "csv":
-                tables = read_csv(local, self._stored, needs.verbatim, self._skipped)
-                tables = (_with_fields(table, partition) for table in tables)
-                yield from _numbered(file.name, map(read_rows, tables))
-            else:  # Parquet from a pipe, which only now has a footer to look at.
-                for span in spans_of(survey([local], None, ALL_TIME)):
-                    yield from self._of_span(span)
+                tables = read_csv(local, self._fields_to_read, projection.verbatim, self._skipped)
+                tables = (_with_partition(table, partition) for table in tables)
+                yield from _number_rows(file.name, map(read_rows, tables))
+            else:  # Parquet from a pipe, whose footer can be read only from the copy.
+                for piece in spans_of(survey([local], None, ALL_TIME)):
+                    yield from self._read_slice(piece)
 
-    def _finished(self, batches: Iterable[EventBatch], place: str = "") -> Iterator[EventBatch]:
-        root, wanted = self._root, tuple(dict.fromkeys(self._needs.fields))
+    def _finish(self, batches: Iterable[EventBatch], place: str = "") -> Iterator[EventBatch]:
+        root, wanted = self._root, tuple(dict.fromkeys(self._projection.fields))
         for batch in batches:
             batch = replace(
                 batch, wanted=wanted, is_piped=root.is_stream, root=root.name, place=place
@@ -132,40 +135,40 @@ class BatchReader:
                 batch = batch.with_times(batch.content.times_ms())
             elif root.time_field is not None:
                 batch = batch.with_times(batch.read_times(root.time_field, self._times))
-            if len(batch := batch.within(self._needs.period)):
+            if len(batch := batch.within(self._projection.period)):
                 yield from batch.bounded()
 
 
-def primed_times(root: SourceInfo, spans: Sequence[FileSlice]) -> TimeReader:
+def primed_times(root: SourceInfo, slices: Sequence[FileSlice]) -> TimeReader:
     """A reader that has learned from the first files whether the day or the month comes first."""
     times = TimeReader()
-    for span in spans[:_FILES_ASKED_FOR_ORDER] if root.time_field and len(spans) > 1 else ():
-        with suppress(InvalidData):  # The scan itself names it.
-            next(BatchReader(root, Projection(), SkipLog(), times).of_part([span]), None)
-        if not times.wants_order:
+    for piece in slices[:_MAX_FILES_FOR_DATE_ORDER] if root.time_field and len(slices) > 1 else ():
+        with suppress(InvalidData):  # The scan reports it later.
+            next(BatchReader(root, Projection(), SkipLog(), times).of_part([piece]), None)
+        if not times.is_order_unknown:
             break
     return times.blank()
 
 
-def _place_of(file: DataFile) -> str:
+def _canonical_path(file: DataFile) -> str:
     whole = DataFile(file.path).name
     return whole if file.is_remote else os.path.realpath(whole)
 
 
-def _numbered(name: str, parts: Iterable[Rows]) -> Iterator[EventBatch]:
+def _number_rows(name: str, parts: Iterable[Rows]) -> Iterator[EventBatch]:
     first = 0
     for rows in parts:
         yield EventBatch(rows, name, np.arange(first, first := first + len(rows)))
 
 
-def _without_repeats(
-    batches: Iterable[EventBatch], fresh: Mask | None, first: int
+def _drop_duplicates(
+    batches: Iterable[EventBatch], keep: Mask | None, first: int
 ) -> Iterator[EventBatch]:
     for batch in batches:
-        yield batch if fresh is None else batch.take(fresh[batch.row_numbers - first].nonzero()[0])
+        yield batch if keep is None else batch.take(keep[batch.row_numbers - first].nonzero()[0])
 
 
-def _with_fields(table: pa.RecordBatch, partition: dict[str, str]) -> pa.RecordBatch:
+def _with_partition(table: pa.RecordBatch, partition: dict[str, str]) -> pa.RecordBatch:
     for field, value in partition.items():
         if field not in table.schema.names:
             table = table.append_column(field, pa.repeat(value, table.num_rows))

@@ -4,27 +4,27 @@ from collections.abc import Callable
 
 from rulecast_stream.core.text import pluralize
 
-_LINES_NAMED = 20
+_MAX_LINES_REPORTED = 20
 _FILES_IN_SUMMARY = 3
-_REMARKS_KEPT = 5
+_MAX_REMARKS = 5
 
 
 class SkipLog:
     """False while nothing was skipped. As text, it is a message for the user.
 
-    `on_skip` hears of each file, and of the first lines, as they are met.
+    `on_skip` is called at once with the message for each file, remark and early bad line.
     """
 
     def __init__(self, on_skip: Callable[[str], None] | None = None) -> None:
         self.count = 0  # Of lines.
-        self.first: list[str] = []
+        self.first: list[str] = []  # Messages for the first bad lines.
         self._files: dict[str, str] = {}
         self.remarks: list[str] = []  # On what a reader took for a title, units or totals.
-        self._listener = on_skip
+        self._on_skip = on_skip
 
     @property
     def files(self) -> list[str]:
-        """Each with its cause."""
+        """A message for each skipped file, with the cause."""
         return list(self._files.values())
 
     def add(self, file: str, line: int, cause: str, unit: str = "line") -> None:
@@ -34,40 +34,40 @@ class SkipLog:
     def add_file(self, name: str, problem: str) -> None:
         if name not in self._files:
             self._files[name] = problem
-            self._on_skip(problem)
+            self._notify(problem)
 
-    def remark(self, message: str) -> None:
-        """Tell of something that is no fault."""
-        if len(self.remarks) == _REMARKS_KEPT:
+    def add_remark(self, message: str) -> None:
+        """Records a reader's guess, which is not an error."""
+        if len(self.remarks) == _MAX_REMARKS:
             message = "there are more remarks like these on other files"
-        if len(self.remarks) <= _REMARKS_KEPT:
+        if len(self.remarks) <= _MAX_REMARKS:
             self.remarks.append(message)
-            self._on_skip(message)
+            self._notify(message)
 
     def merge(self, later: "SkipLog") -> None:
         self._add_lines(later.first, later.count)
         for name, problem in later._files.items():
             self.add_file(name, problem)
         for message in later.remarks:
-            self.remark(message)
+            self.add_remark(message)
 
     def for_next_pass(self) -> "SkipLog":
-        """Lines are met again. Files are kept, since a shorter period may not reach them."""
-        fresh = SkipLog(self._listener)
-        fresh._files = dict(self._files)
-        return fresh
+        """Forgets lines, which are read again. Keeps files, which a shorter period may miss."""
+        log = SkipLog(self._on_skip)
+        log._files = dict(self._files)
+        return log
 
     def _add_lines(self, first: list[str], count: int) -> None:
-        for message in first[: _LINES_NAMED - len(self.first)]:
+        for message in first[: _MAX_LINES_REPORTED - len(self.first)]:
             self.first.append(message)
-            self._on_skip(message)
-        if self.count <= _LINES_NAMED < self.count + count:
-            self._on_skip("further bad lines are only counted")
+            self._notify(message)
+        if self.count <= _MAX_LINES_REPORTED < self.count + count:
+            self._notify("further bad lines are only counted")
         self.count += count
 
-    def _on_skip(self, message: str) -> None:
-        if self._listener:
-            self._listener(message)
+    def _notify(self, message: str) -> None:
+        if self._on_skip:
+            self._on_skip(message)
 
     @property
     def totals(self) -> str:
@@ -81,6 +81,6 @@ class SkipLog:
         return bool(self.count or self.files)
 
     def __str__(self) -> str:
-        named = [*self.first[:1], *self.files[:_FILES_IN_SUMMARY]]
-        more = ["…"] if len(named) < self.count + len(self.files) else []
-        return f"{self.totals}: {'; '.join(named + more)}" if self else ""
+        examples = [*self.first[:1], *self.files[:_FILES_IN_SUMMARY]]
+        more = ["…"] if len(examples) < self.count + len(self.files) else []
+        return f"{self.totals}: {'; '.join(examples + more)}" if self else ""

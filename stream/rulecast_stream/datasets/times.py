@@ -1,4 +1,4 @@
-"""The times of one source, whose other rows can tell what 03/04/2027 means."""
+"""Reading one source's times, inferring from its other rows what 03/04/2027 means."""
 
 import numpy as np
 import pyarrow as pa
@@ -13,11 +13,11 @@ from rulecast_stream.rules.reasons import format_number
 
 
 class TimeReader:
-    """Remembers the order of day and month once a batch shows it, and what it could not read."""
+    """Remembers the order of day and month once a batch shows it, and counts unreadable times."""
 
     def __init__(self) -> None:
         self.unreadable = 0
-        self.wants_order = False  # It has met dates like 03/04/2027, and none that shows it.
+        self.is_order_unknown = False  # It has seen only ambiguous dates, such as 03/04/2027.
         self._day_first: bool | None = None
         self._example = ""
 
@@ -25,19 +25,20 @@ class TimeReader:
         times_ms = read_times(columns, field, day_first=self._day_first)
         present = columns.present(field)
         if self._day_first is None:
-            dated = np.flatnonzero(times_ms != NO_TIME)
-            if len(dated) == np.count_nonzero(present):
-                # Later batches may need the order, and a look at both ends costs nothing.
-                self._day_first = _shown_order(columns, field, np.r_[dated[:1], dated[-1:]])
+            readable = np.flatnonzero(times_ms != NO_TIME)
+            if len(readable) == np.count_nonzero(present):
+                # Later batches may need the order, and checking the first and last row is cheap.
+                ends = np.r_[readable[:1], readable[-1:]]
+                self._day_first = _infer_day_first(columns, field, ends)
             else:
-                self._day_first = _shown_order(columns, field, dated)
+                self._day_first = _infer_day_first(columns, field, readable)
                 if self._day_first is not None:
                     times_ms = read_times(columns, field, day_first=self._day_first)
             first = _numeric_dates(columns, field, np.flatnonzero(present)[:1])
-            self.wants_order = self._day_first is None and first.null_count < len(first)
+            self.is_order_unknown = self._day_first is None and first.null_count < len(first)
         failed = np.flatnonzero(present & (times_ms == NO_TIME))
         if len(failed) and not self.unreadable:
-            self._example = _describe(columns, field, failed[0])
+            self._example = _describe_value(columns, field, failed[0])
         self.unreadable += len(failed)
         return times_ms
 
@@ -55,14 +56,14 @@ class TimeReader:
 
     @property
     def problem(self) -> str | None:
-        """A message for the user, if any value was no time."""
+        """A message for the user, if any time was unreadable."""
         if not self.unreadable:
             return None
         events = "1 event has" if self.unreadable == 1 else f"{self.unreadable:,} events have"
         return f"{events} no readable time: {self._example}; write it as 2027-01-31T12:00:00Z"
 
 
-def _shown_order(columns: Columns, field: str, rows: Indexes) -> bool | None:
+def _infer_day_first(columns: Columns, field: str, rows: Indexes) -> bool | None:
     """Whether the day comes first, if the dates that can be read only one way agree."""
     dates = _numeric_dates(columns, field, rows)
     first, second = (pc.max(part.cast("int64")).as_py() or 0 for part in dates.flatten())
@@ -74,7 +75,7 @@ def _numeric_dates(columns: Columns, field: str, rows: Indexes) -> pa.StructArra
     return pc.extract_regex(texts, r"(?:^|\s)(?P<first>\d\d?)[/-](?P<second>\d\d?)[/-]\d\d")
 
 
-def _describe(columns: Columns, field: str, row: int) -> str:
+def _describe_value(columns: Columns, field: str, row: int) -> str:
     slot = columns.slots[field]
     if columns.kinds[slot, row] == NUMBER:
         return f"{field!r} is {format_number(columns.numbers[slot, row])}"
@@ -82,5 +83,5 @@ def _describe(columns: Columns, field: str, row: int) -> str:
         return f"{field!r} is neither text nor a number"
     text = columns.strings(slot)[row].as_py()
     is_ambiguous = read_time(text, day_first=True) is not None
-    doubt = ", where the day or the month could come first" if is_ambiguous else ""
-    return f"{field!r} is {shorten(text)}{doubt}"
+    hint = ", where the day or the month could come first" if is_ambiguous else ""
+    return f"{field!r} is {shorten(text)}{hint}"

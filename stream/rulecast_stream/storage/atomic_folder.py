@@ -4,17 +4,18 @@ import errno
 import os
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
 
+from rulecast_stream.storage.concurrency import map_concurrently
 from rulecast_stream.storage.locations import Location
 from rulecast_stream.storage.s3.path import S3Path
 from rulecast_stream.storage.s3.writes import create_object, delete_object, require_create_only
 
-_UNFINISHED = ".unfinished"
+_TEMPORARY_FOLDER = ".unfinished"
 _ABANDONED_SECONDS = 3600
 
 
@@ -25,24 +26,24 @@ class AtomicFolder:
         self.root = root
 
     def prepare(self) -> None:
-        """Make it ready for writing, and remove the drafts that killed processes left behind."""
+        """Makes it ready for writing, and removes temporary files left by killed processes."""
         if isinstance(self.root, S3Path):
             require_create_only(self.root)
             return
         self.root.mkdir(parents=True, exist_ok=True)
-        for draft in (self.root / _UNFINISHED).glob("*"):
+        for temporary in (self.root / _TEMPORARY_FOLDER).glob("*"):
             with suppress(FileNotFoundError):
-                if draft.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
-                    draft.unlink()
+                if temporary.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
+                    temporary.unlink()
 
     def create(self, relative: str) -> AbstractContextManager[BinaryIO]:
-        """The file is durable when the block ends. Raises `FileExistsError` if it already was."""
+        """The file is durable when the block ends. Raises `FileExistsError` if it exists."""
         if isinstance(self.root, S3Path):
-            return _uploaded(self.root, relative)
-        return _linked(self.root, relative)
+            return _create_on_s3(self.root, relative)
+        return _create_on_disk(self.root, relative)
 
     def add(self, relative: str, content: bytes | memoryview) -> bool:
-        """False if the file already was there."""
+        """Creates the file. False if it already exists."""
         try:
             with self.create(relative) as file:
                 file.write(content)
@@ -51,15 +52,18 @@ class AtomicFolder:
         return True
 
     def delete(self, relative: str) -> None:
-        """It need not exist."""
+        """A missing file is no error."""
         if isinstance(self.root, S3Path):
             delete_object(self.root / relative)
         else:
             (self.root / relative).unlink(missing_ok=True)
 
+    def delete_all(self, folder: str, names: Iterable[str]) -> None:
+        map_concurrently(self.delete, [f"{folder}/{name}" for name in names])
+
 
 @contextmanager
-def _uploaded(root: S3Path, relative: str) -> Iterator[BinaryIO]:
+def _create_on_s3(root: S3Path, relative: str) -> Iterator[BinaryIO]:
     require_create_only(root)
     with BytesIO() as content:
         yield content
@@ -68,28 +72,28 @@ def _uploaded(root: S3Path, relative: str) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def _linked(root: Path, relative: str) -> Iterator[BinaryIO]:
-    path, draft = root / relative, root / _UNFINISHED / uuid.uuid4().hex
-    _make_folder(draft.parent)
+def _create_on_disk(root: Path, relative: str) -> Iterator[BinaryIO]:
+    path, temporary = root / relative, root / _TEMPORARY_FOLDER / uuid.uuid4().hex
+    _make_folder(temporary.parent)
     try:
-        with draft.open("xb") as file:
+        with temporary.open("xb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
         _make_folder(path.parent)
         try:
-            path.hardlink_to(draft)  # Unlike a rename, this never replaces a file.
-        finally:  # One that is there already may be from a writer that did not get this far.
+            path.hardlink_to(temporary)  # Unlike a rename, this never replaces a file.
+        finally:  # Sync an existing file's folders too: its writer may have died before that.
             for parent in Path(relative).parents:
                 _sync_folder(root / parent)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def _make_folder(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
-    except FileExistsError:  # To callers, that would mean that their file is in place.
+    except FileExistsError:  # Callers would take that to mean that their file exists.
         raise NotADirectoryError(errno.ENOTDIR, "Not a directory", str(folder)) from None
 
 

@@ -1,4 +1,4 @@
-"""Where things are stored: on a local path, or at an s3:// address."""
+"""Parsing, listing and opening a `Location`: a local path or an s3:// address."""
 
 import os
 import re
@@ -27,24 +27,24 @@ class FileInfo(NamedTuple):
 
 
 def to_location(
-    written: str | os.PathLike[str], server: Callable[[], S3Server] = S3Server.find
+    text: str | os.PathLike[str], server: Callable[[], S3Server] = S3Server.find
 ) -> Location:
     """Makes no request. Raises `InvalidData` for an address that cannot be used."""
-    if address := s3_address(os.fspath(written)):
+    if address := s3_address(os.fspath(text)):
         return S3Path(server(), *address)
-    return Path(written).expanduser()
+    return Path(text).expanduser()
 
 
-def s3_address(written: str) -> tuple[str, str] | None:
+def s3_address(text: str) -> tuple[str, str] | None:
     """The bucket and the key, or None for a local path."""
-    if not (address := _ADDRESS.fullmatch(written)):
-        if written.lower().startswith(tuple(f"{scheme}:/" for scheme in _S3_SCHEMES)):
+    if not (address := _ADDRESS.fullmatch(text)):
+        if text.lower().startswith(tuple(f"{scheme}:/" for scheme in _S3_SCHEMES)):
             raise InvalidData("an S3 address starts with s3://; in Python, give it as a string")
         return None
     if address[1].lower() not in _S3_SCHEMES:
         raise InvalidData(f"{address[1]}:// addresses are not supported; give a path or s3://")
     bucket, *folders = address[2].split("/")
-    if not re.fullmatch(r"[\w.-]{1,255}", bucket, re.ASCII):  # Not quoted: it may hold keys.
+    if not re.fullmatch(r"[\w.-]{1,255}", bucket, re.ASCII):  # Not shown: it may hold keys.
         raise InvalidData("an S3 address is s3://BUCKET/KEY, with no host, port or credentials")
     if {".", ".."} & {bucket, *folders} or not address[2].isprintable():
         raise InvalidData("an S3 address cannot hold '.', '..' or unprintable characters")
@@ -52,17 +52,17 @@ def s3_address(written: str) -> tuple[str, str] | None:
 
 
 def list_folder(folder: Location) -> list[FileInfo]:
-    """In the order of their names. A folder that does not exist is empty."""
+    """The entries, sorted by name. A folder that does not exist is empty."""
     if isinstance(folder, S3Path):
         return _list_prefix(folder, recursive=False)
     try:
-        return [_listed(folder / entry.name) for entry in sorted(folder.iterdir())]
+        return [_stat(folder / entry.name) for entry in sorted(folder.iterdir())]
     except FileNotFoundError:
         return []
 
 
 def list_tree(folder: Location) -> list[FileInfo]:
-    """The files at any depth, in the order of their paths."""
+    """The files at any depth, sorted by path."""
     if isinstance(folder, S3Path):
         return [each for each in _list_prefix(folder, recursive=True) if not each.is_folder]
     nested = (list_tree(each.place) if each.is_folder else [each] for each in list_folder(folder))
@@ -80,7 +80,7 @@ def open_native(file: Location) -> Any:
 
 
 def translate_errors(file: Location) -> AbstractContextManager[None]:
-    """For reading a file: see `S3Path.translate_errors`."""
+    """`S3Path.translate_errors` for an object, and no translation for a local file."""
     return file.translate_errors() if isinstance(file, S3Path) else nullcontext()
 
 
@@ -91,17 +91,17 @@ def read_if_exists(file: Location) -> bytes | None:
         return None
 
 
-def _listed(path: Path) -> FileInfo:
+def _stat(path: Path) -> FileInfo:
     try:
-        found = path.stat()
-    except OSError:  # Whoever opens it is told why.
+        status = path.stat()
+    except OSError:  # Opening the file raises the error again.
         return FileInfo(path, False, 0, 0)
-    size = found.st_size if stat.S_ISREG(found.st_mode) else None
-    return FileInfo(path, stat.S_ISDIR(found.st_mode), size, found.st_mtime_ns)
+    size = status.st_size if stat.S_ISREG(status.st_mode) else None
+    return FileInfo(path, stat.S_ISDIR(status.st_mode), size, status.st_mtime_ns)
 
 
 def _list_prefix(prefix: S3Path, *, recursive: bool) -> list[FileInfo]:
-    listed = [
+    entries = [
         FileInfo(
             S3Path(prefix.server, prefix.bucket, info.path.partition("/")[2]),
             not info.is_file,
@@ -110,4 +110,4 @@ def _list_prefix(prefix: S3Path, *, recursive: bool) -> list[FileInfo]:
         )
         for info in prefix.list_entries(recursive=recursive)
     ]
-    return sorted(listed, key=lambda each: each.place.parts)
+    return sorted(entries, key=lambda each: each.place.parts)

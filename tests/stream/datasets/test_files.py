@@ -70,13 +70,13 @@ def test_a_window_lists_only_its_own_days_and_hours(bucket):
     for hour_ms in range(0, 30 * DAY_MS, 8 * HOUR_MS):
         bucket.put(f"archive/{hour_folder(hour_ms)}/{hour_ms // HOUR_MS:03}.parquet", b"")
     with Relay(bucket.minio.port) as relay:
-        place = locate(f"{bucket.address}/archive", S3Settings(endpoint=relay.endpoint))
+        location = locate(f"{bucket.address}/archive", S3Settings(endpoint=relay.endpoint))
         relay.requests.clear()
 
-        files = list(list_files(place, 10 * DAY_MS + 9 * HOUR_MS, 13 * DAY_MS))
+        files = list(list_files(location, 10 * DAY_MS + 9 * HOUR_MS, 13 * DAY_MS))
 
     assert [int(file.path.name[:3]) for file in files] == list(range(256, 312, 8))
-    # What it is, the days, one day's hours, and twice each of one hour and two whole days.
+    # The prefix, the days, one day's hours, and twice each of one hour and two whole days.
     assert sum("list-type" in path for _, path in relay.requests) == 1 + 1 + 1 + 2 * 3
 
 

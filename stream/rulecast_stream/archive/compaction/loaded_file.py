@@ -1,4 +1,4 @@
-"""An archive file held in memory, where no one can delete it halfway through a merge."""
+"""An archive file read into memory, so that its deletion cannot interrupt a merge."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,15 +8,15 @@ import pyarrow.parquet as pq
 
 from rulecast_stream.archive import format as archive_format
 from rulecast_stream.archive.file_names import is_merged
-from rulecast_stream.archive.merge_metadata import replaced_names
+from rulecast_stream.archive.merge_metadata import replaced_ranges
 
-FOREIGN = "not written by the archiver"
+NOT_AN_ARCHIVE_FILE = "not written by the archiver"
 
 _BATCH_CELLS = 1 << 20
 
 
 class UnusableFile(Exception):
-    """A file that upkeep must leave alone."""
+    """A file that compaction must skip."""
 
     def __init__(self, name: str, cause: str) -> None:
         super().__init__(cause)
@@ -24,7 +24,7 @@ class UnusableFile(Exception):
 
 
 class DeletedFile(UnusableFile):
-    """Another upkeep has deleted it."""
+    """A concurrent run has deleted it."""
 
 
 class LoadedFile:
@@ -33,24 +33,24 @@ class LoadedFile:
     def __init__(self, name: str, content: bytes | pa.Buffer) -> None:
         self.name = name
         self._content = content
-        with blaming(name):
+        with translate_file_errors(name):
             parquet = self._open()
             self.schema: pa.Schema = parquet.schema_arrow.remove_metadata()
         self.rows: int = parquet.metadata.num_rows
-        self.replaced = replaced_names(parquet.metadata) if is_merged(name) else {}
-        number = (parquet.metadata.metadata or {}).get(archive_format.FORMAT_KEY)
-        if number is None or not archive_format.is_archive(self.schema.names):
-            raise UnusableFile(name, FOREIGN)
-        if number != str(archive_format.FORMAT).encode():
+        self.replaced = replaced_ranges(parquet.metadata) if is_merged(name) else {}
+        version = (parquet.metadata.metadata or {}).get(archive_format.FORMAT_KEY)
+        if version is None or not archive_format.is_archive(self.schema.names):
+            raise UnusableFile(name, NOT_AN_ARCHIVE_FILE)
+        if version != str(archive_format.FORMAT).encode():
             raise UnusableFile(name, "written in a newer archive format; upgrade Rulecast")
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        step, rows = max(_BATCH_CELLS // len(self.schema), 1), 0
-        with blaming(self.name):
+        batch_rows, rows = max(_BATCH_CELLS // len(self.schema), 1), 0
+        with translate_file_errors(self.name):
             parquet = self._open()
-            # A batch within one row group is never larger than its writer could hold.
+            # One row group at a time, so that no batch exceeds what the writer had in memory.
             for group in range(parquet.num_row_groups):
-                for batch in parquet.iter_batches(step, [group], use_threads=False):
+                for batch in parquet.iter_batches(batch_rows, [group], use_threads=False):
                     batch.validate(full=True)
                     rows += len(batch)
                     yield batch
@@ -63,7 +63,8 @@ class LoadedFile:
 
 
 @contextmanager
-def blaming(name: str) -> Iterator[None]:
+def translate_file_errors(name: str) -> Iterator[None]:
+    """Turns a read error into an `UnusableFile` that names the file."""
     try:
         yield
     except FileNotFoundError:

@@ -1,4 +1,4 @@
-"""Making one file of several, and checking that it has their rows."""
+"""Merging several archive files into one, and verifying the result."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,7 +15,7 @@ from rulecast_stream.archive.merge_metadata import RowRange, replaces_metadata
 from rulecast_stream.archive.schema import with_schema
 
 _ROW_GROUP_BYTES = 96 << 20  # Decoded. Wide rows get shorter groups.
-_CHUNKS = 64  # Each costs memory for every column, however few rows it has.
+_MAX_CHUNKS = 64  # Each chunk costs memory for every column, however few rows it has.
 
 
 def merge(files: Sequence[LoadedFile]) -> pa.Buffer:
@@ -23,11 +23,11 @@ def merge(files: Sequence[LoadedFile]) -> pa.Buffer:
     files = sorted(
         files, key=lambda file: (write_times(file.name).first_ms, -len(file.replaced), file.name)
     )
-    schema, (runs, known_rows) = _common_schema(files), _lay_out(files)
+    schema, (ranges, shared_rows) = _common_schema(files), _plan_row_ranges(files)
     batches = (
         with_schema(batch, schema)
-        for file, skipped in zip(files, known_rows, strict=True)
-        for batch in _without_first(file.batches(), skipped)
+        for file, skipped in zip(files, shared_rows, strict=True)
+        for batch in _skip_rows(file.batches(), skipped)
     )
     groups, sink = _row_groups(batches, schema), pa.BufferOutputStream()
     group = next(groups, pa.Table.from_batches([], schema))
@@ -36,23 +36,23 @@ def merge(files: Sequence[LoadedFile]) -> pa.Buffer:
             writer.write_table(group, ROW_GROUP_ROWS)
             del group  # Before the next one is gathered.
             group = next(groups, None)
-        writer.add_key_value_metadata(replaces_metadata(runs))
+        writer.add_key_value_metadata(replaces_metadata(ranges))
     return sink.getvalue()
 
 
 def verify(merged: LoadedFile, files: Iterable[LoadedFile]) -> None:
     """Raises `UnusableFile` unless the merged file has every value of these files."""
-    cursor = _Cursor(merged)
+    reader = _SequentialReader(merged)
     for file in sorted(files, key=lambda each: merged.replaced[each.name]):
         row, rows = merged.replaced[file.name]
-        differs = UnusableFile(file.name, f"its rows differ from their copy in {merged.name}")
+        mismatch = UnusableFile(file.name, f"its rows differ from their copy in {merged.name}")
         if rows != file.rows or not set(file.schema.names) <= set(merged.schema.names):
-            raise differs
+            raise mismatch
         for batch in file.batches():
-            if row < cursor.row:  # Two files have rows in common.
-                cursor = _Cursor(merged)
-            if not _is_copy(cursor.take(row, len(batch)), pa.Table.from_batches([batch])):
-                raise differs
+            if row < reader.row:  # Two files have rows in common.
+                reader = _SequentialReader(merged)
+            if not _is_copy(reader.read_rows(row, len(batch)), pa.Table.from_batches([batch])):
+                raise mismatch
             row += len(batch)
 
 
@@ -62,7 +62,7 @@ def _is_copy(copy: pa.Table, original: pa.Table) -> bool:
     return is_same and all(column.null_count == len(copy) for column in added)
 
 
-class _Cursor:
+class _SequentialReader:
     """Reads a file once, from its start to its end."""
 
     def __init__(self, file: LoadedFile) -> None:
@@ -71,12 +71,12 @@ class _Cursor:
         self._schema = file.schema
         self._unread = pa.record_batch({})
 
-    def take(self, first_row: int, rows: int) -> pa.Table:
-        for _ in self._pieces(first_row - self.row):
+    def read_rows(self, first_row: int, rows: int) -> pa.Table:
+        for _ in self._advance(first_row - self.row):
             pass
-        return pa.Table.from_batches(list(self._pieces(rows)), self._schema)
+        return pa.Table.from_batches(list(self._advance(rows)), self._schema)
 
-    def _pieces(self, rows: int) -> Iterator[pa.RecordBatch]:
+    def _advance(self, rows: int) -> Iterator[pa.RecordBatch]:
         end = self.row + rows
         while self.row < end:
             if not len(self._unread):
@@ -88,52 +88,52 @@ class _Cursor:
 
 
 def _common_schema(files: Sequence[LoadedFile]) -> pa.Schema:
-    """Columns only ever join the archive. Types differ only if `.columns` was lost."""
-    votes: dict[str, Counter[pa.DataType]] = {}
+    """The union of the files' columns. Types differ only if `.columns` was lost."""
+    type_counts: dict[str, Counter[pa.DataType]] = {}
     schemas = Counter(file.schema for file in files)
     for schema, count in schemas.items():
         for field in schema:
-            votes.setdefault(field.name, Counter())[field.type] += count
-    types = {name: kinds.most_common(1)[0][0] for name, kinds in votes.items()}
+            type_counts.setdefault(field.name, Counter())[field.type] += count
+    types = {name: counts.most_common(1)[0][0] for name, counts in type_counts.items()}
     for schema in schemas:
         for field in (field for field in schema if field.type != types[field.name]):
-            odd = next(file for file in files if file.schema == schema)
+            outlier = next(file for file in files if file.schema == schema)
             cause = f"its column {field.name!r} is {field.type}, and {types[field.name]} in others"
-            raise UnusableFile(odd.name, cause)
+            raise UnusableFile(outlier.name, cause)
     return pa.schema(types, {archive_format.FORMAT_KEY: str(archive_format.FORMAT)})
 
 
-def _lay_out(files: Sequence[LoadedFile]) -> tuple[dict[str, RowRange], list[int]]:
-    """Where each file's rows go, and how many of its first rows are there already.
+def _plan_row_ranges(files: Sequence[LoadedFile]) -> tuple[dict[str, RowRange], list[int]]:
+    """Each file's range in the result, and how many of its first rows earlier files supply.
 
-    Two upkeeps that ran at once may have merged some of the same files.
+    Two concurrent runs may have merged some of the same files.
     """
-    runs: dict[str, RowRange] = {}
-    known_rows, end = [], 0
+    ranges: dict[str, RowRange] = {}
+    shared_rows, end = [], 0
     for file in files:
         own = file.replaced | {file.name: RowRange(0, file.rows)}
-        start = _start_among(runs, own, end, file.rows)
-        known_rows.append(min(end - start, file.rows))
+        start = _start_row(ranges, own, end, file.rows)
+        shared_rows.append(min(end - start, file.rows))
         end = max(end, start + file.rows)
-        for name, run in own.items():
-            runs.setdefault(name, RowRange(start + run.first_row, run.rows))
-    return runs, known_rows
+        for name, row_range in own.items():
+            ranges.setdefault(name, RowRange(start + row_range.first_row, row_range.rows))
+    return ranges, shared_rows
 
 
-def _start_among(runs: dict[str, RowRange], own: dict[str, RowRange], end: int, rows: int) -> int:
-    """Before `end` only if all of the file that then lies before `end` is known to be there."""
-    shared = own.keys() & runs.keys()
-    starts = {runs[name].first_row - own[name].first_row for name in shared}
+def _start_row(ranges: dict[str, RowRange], own: dict[str, RowRange], end: int, rows: int) -> int:
+    """Where a file starts: at `end`, or earlier if its rows up to `end` are already there."""
+    shared = own.keys() & ranges.keys()
+    starts = {ranges[name].first_row - own[name].first_row for name in shared}
     if len(starts) != 1 or (start := starts.pop()) < 0:
         return end
     covered = 0
-    for run in sorted(own[name] for name in shared):
-        if run.first_row <= covered:
-            covered = max(covered, run.first_row + run.rows)
+    for row_range in sorted(own[name] for name in shared):
+        if row_range.first_row <= covered:
+            covered = max(covered, row_range.first_row + row_range.rows)
     return start if covered >= min(end - start, rows) else end
 
 
-def _without_first(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.RecordBatch]:
+def _skip_rows(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.RecordBatch]:
     for batch in batches:
         if rows < len(batch):
             yield batch.slice(rows)
@@ -141,18 +141,18 @@ def _without_first(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.
 
 
 def _row_groups(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> Iterator[pa.Table]:
-    joined: list[pa.RecordBatch] = []
-    loose: list[pa.RecordBatch] = []
+    concatenated: list[pa.RecordBatch] = []
+    pending: list[pa.RecordBatch] = []
     rows = size = 0
     for batch in batches:
         while len(batch):
-            loose.append(batch.slice(0, ROW_GROUP_ROWS - rows))
-            rows, size = rows + len(loose[-1]), size + loose[-1].nbytes
-            batch = batch.slice(len(loose[-1]))
+            pending.append(batch.slice(0, ROW_GROUP_ROWS - rows))
+            rows, size = rows + len(pending[-1]), size + pending[-1].nbytes
+            batch = batch.slice(len(pending[-1]))
             if rows == ROW_GROUP_ROWS or size >= _ROW_GROUP_BYTES:
-                yield pa.Table.from_batches(chain(joined, loose), schema)
-                joined, loose, rows, size = [], [], 0, 0
-            elif len(loose) == _CHUNKS:
-                joined, loose = [*joined, pa.concat_batches(loose)], []
+                yield pa.Table.from_batches(chain(concatenated, pending), schema)
+                concatenated, pending, rows, size = [], [], 0, 0
+            elif len(pending) == _MAX_CHUNKS:
+                concatenated, pending = [*concatenated, pa.concat_batches(pending)], []
     if rows:
-        yield pa.Table.from_batches(chain(joined, loose), schema)
+        yield pa.Table.from_batches(chain(concatenated, pending), schema)

@@ -21,15 +21,15 @@ class ExactEvents:
 
     def __init__(self, messages: list[bytes]) -> None:
         self._messages = messages
-        self._flat: dict[int, Event] = {}
+        self._flattened: dict[int, Event] = {}
 
-    def flat(self, row: int) -> Event:
-        if row not in self._flat:
-            self._flat[row] = flatten(load_exactly(self._messages[row]))
-        return self._flat[row]
+    def flattened(self, row: int) -> Event:
+        if row not in self._flattened:
+            self._flattened[row] = flatten(load_exactly(self._messages[row]))
+        return self._flattened[row]
 
-    def give_spans(self, scan: ScanResult, secrets: Secrets) -> None:
-        """Write out the arrays and large numbers that orjson filled in, which span no text."""
+    def fill_missing_spans(self, scan: ScanResult, secrets: Secrets) -> None:
+        """Gives JSON text to the array and large-number cells that orjson decoded without any."""
         if not scan.left_to_orjson:
             return
         columns = scan.columns
@@ -39,7 +39,7 @@ class ExactEvents:
         slots, index = np.nonzero((is_large | (kinds == ARRAY)) & (spans[..., 0] == spans[..., 1]))
         fields = (columns.fields[slot] for slot in slots.tolist())
         texts = [
-            secrets.to_json(self.flat(row)[field], field)
+            secrets.to_json(self.flattened(row)[field], field)
             for field, row in zip(fields, rows[index].tolist(), strict=True)
         ]
         sizes = np.fromiter(map(len, texts), np.int64, len(texts))

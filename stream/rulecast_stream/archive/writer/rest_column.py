@@ -15,20 +15,20 @@ from rulecast_stream.columns.secrets import Secrets
 
 def rest_column(
     columns: Columns,
-    held: Mask,
-    unfamiliar: Mask,
+    stored: Mask,
+    needs_parsing: Mask,
     events: ExactEvents,
     secrets: Secrets,
     is_secret: Callable[[str], bool],
 ) -> pa.Array:
-    """`unfamiliar` rows may have values outside of the cells, so their events are parsed."""
-    misfits = columns.kinds.astype(np.bool_) & ~held & ~unfamiliar
-    rests = _from_cells(columns, misfits, secrets)
-    for row in np.flatnonzero(unfamiliar).tolist():
-        in_column = held[:, row].tolist()
-        for field, value in events.flat(row).items():
+    """`stored` marks the cells that columns hold; `needs_parsing`, rows with unscanned fields."""
+    leftover_cells = columns.kinds.astype(np.bool_) & ~stored & ~needs_parsing
+    rests = _from_cells(columns, leftover_cells, secrets)
+    for row in np.flatnonzero(needs_parsing).tolist():
+        is_stored = stored[:, row].tolist()
+        for field, value in events.flattened(row).items():
             slot = columns.slots.get(field)
-            if not ((slot is not None and in_column[slot]) or is_secret(field)):
+            if not ((slot is not None and is_stored[slot]) or is_secret(field)):
                 rests[row][field] = orjson.Fragment(secrets.to_json(value, field))
     if not rests:
         return pa.nulls(columns.rows, pa.json_())
@@ -38,11 +38,11 @@ def rest_column(
 
 
 def _from_cells(
-    columns: Columns, misfits: Mask, secrets: Secrets
+    columns: Columns, leftover_cells: Mask, secrets: Secrets
 ) -> defaultdict[int, dict[str, object]]:
     rests: defaultdict[int, dict[str, object]] = defaultdict(dict)
-    for slot in np.flatnonzero(misfits.any(axis=1)).tolist():
-        field, rows = columns.fields[slot], np.flatnonzero(misfits[slot])
+    for slot in np.flatnonzero(leftover_cells.any(axis=1)).tolist():
+        field, rows = columns.fields[slot], np.flatnonzero(leftover_cells[slot])
         kinds = columns.kinds[slot, rows].tolist()
         texts = columns.span_texts(slot * columns.rows + rows).to_pylist()
         for row, kind, text in zip(rows.tolist(), kinds, texts, strict=True):

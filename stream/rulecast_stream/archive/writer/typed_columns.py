@@ -22,15 +22,15 @@ _MAX_TEXT_BYTES = 2**31 - 1  # Arrow's strings have 32-bit offsets.
 
 
 class TypedColumns:
-    """One batch. `held` marks the cells whose value is exactly in an array made so far.
+    """Converts one batch. `stored` marks the cells that an array made so far holds exactly.
 
-    Every number and array cell must span its JSON.
+    The span of every number and array cell must point at its JSON text.
     """
 
     def __init__(self, columns: Columns, secrets: Secrets) -> None:
         if len(columns.text) > _MAX_TEXT_BYTES:
             raise InvalidData("one batch of events holds more than 2 GiB of text")
-        self.held: Mask = np.zeros(columns.kinds.shape, np.bool_)
+        self.stored: Mask = np.zeros(columns.kinds.shape, np.bool_)
         self._columns = columns
         self._secrets = secrets
 
@@ -49,17 +49,17 @@ class TypedColumns:
     ) -> Iterator[pa.Array]:
         dtype = np.float64 if kind == pa.float64() else np.int64
         values = _allocate(dtype, len(slots), self._columns.rows)
-        copy(self._columns.cells, slots, self.held, values)
+        copy(self._columns.cells, slots, self.stored, values)
         return self._assemble(kind, slots, values)
 
     def _booleans(self, slots: Indexes) -> Iterator[pa.Array]:
         kinds = self._columns.kinds[slots]
-        self.held[slots] = (kinds == TRUE) | (kinds == FALSE)
+        self.stored[slots] = (kinds == TRUE) | (kinds == FALSE)
         return self._assemble(pa.bool_(), slots, _bitmaps(kinds == TRUE))
 
     def _strings(self, slots: Indexes) -> Iterator[pa.Array]:
         cells = self._columns.cells
-        self.held[slots] = cells.kinds[slots] == STRING
+        self.stored[slots] = cells.kinds[slots] == STRING
         offsets = _allocate(np.int32, len(slots), self._columns.rows + 1)
         scalars.measure_strings(cells, slots, offsets)
         ends = offsets[:, -1].cumsum().tolist()
@@ -70,37 +70,38 @@ class TypedColumns:
 
     def _assemble(self, kind: pa.DataType, slots: Indexes, *parts: Any) -> Iterator[pa.Array]:
         """Each part has one buffer for each slot."""
-        for buffers in zip(_bitmaps(self.held[slots]), *parts, strict=True):
+        for buffers in zip(_bitmaps(self.stored[slots]), *parts, strict=True):
             yield pa.Array.from_buffers(kind, self._columns.rows, list(map(pa.py_buffer, buffers)))
 
     def _lists(self, slot: int) -> pa.Array:
         columns = self._columns
-        self.held[slot] = held = columns.kinds[slot] == ARRAY
+        self.stored[slot] = stored = columns.kinds[slot] == ARRAY
         offsets = np.zeros(columns.rows + 1, np.int32)
-        offsets[1:][held] = columns.numbers[slot][held]
+        offsets[1:][stored] = columns.numbers[slot][stored]
         offsets.cumsum(out=offsets)
-        spans = columns.spans[slot][held]
+        spans = columns.spans[slot][stored]
         items = new_items(offsets[-1], int((spans[:, 1] - spans[:, 0]).sum()))
         keys, members = split_arrays(columns.cells, slot, items)
         buffers = [None, pa.py_buffer(items.offsets), pa.py_buffer(items.text)]
         texts = pa.Array.from_buffers(pa.string(), offsets[-1], buffers)
-        if suspects := self._items_with_suspect_keys(items, keys, members):
+        if suspects := self._suspect_items(items, keys, members):
             cleaned, field = texts.cast(pa.binary()).to_pylist(), columns.fields[slot]
             for item in suspects:
                 cleaned[item] = self._secrets.to_json(load_exactly(cleaned[item]), field)
             texts = pa.array(cleaned, pa.string())
-        buffers = [pa.py_buffer(_bitmaps(held)), pa.py_buffer(offsets)]
+        buffers = [pa.py_buffer(_bitmaps(stored)), pa.py_buffer(offsets)]
         children = [pa.ExtensionArray.from_storage(pa.json_(), texts)]
         return pa.Array.from_buffers(TYPES["array"], columns.rows, buffers, children=children)
 
-    def _items_with_suspect_keys(self, items: ArrayItems, keys: int, members: int) -> Sequence[int]:
+    def _suspect_items(self, items: ArrayItems, keys: int, members: int) -> Sequence[int]:
+        """The items that have a key which may be secret."""
         text = items.text.data
         names = [str(text[start:end], "utf-8") for start, end in items.keys[:keys].tolist()]
         if not self._secrets.may_be_in(",".join(names)):
             return ()
         is_suspect = np.fromiter(map(self._secrets.may_be_in, names), np.bool_)
-        item, place = items.members[:members].T
-        return list(np.unique(item[is_suspect[place]]))
+        item, key_index = items.members[:members].T
+        return list(np.unique(item[is_suspect[key_index]]))
 
 
 def load_kernels() -> None:
@@ -111,7 +112,7 @@ def load_kernels() -> None:
 
 
 def _allocate(dtype: type[np.generic], *shape: int) -> NDArray[Any]:
-    """From Arrow's pool, which hands out the last file's memory again without page faults."""
+    """From Arrow's pool, which reuses the last file's memory without page faults."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     return np.frombuffer(pa.allocate_buffer(size), dtype).reshape(shape)
 

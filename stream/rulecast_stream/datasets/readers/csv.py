@@ -33,41 +33,42 @@ def read_csv(
     if layout is None:
         return
     for remark in layout.remarks:
-        skipped.remark(f"{file.name}: {remark}")
-    names = _spelt_like(layout.names, fields or ())
+        skipped.add_remark(f"{file.name}: {remark}")
+    names = _match_field_case(layout.names, fields or ())
     wanted = None if fields is None else PathFilter(fields)
     chosen = [index for index, name in enumerate(names) if name and (not wanted or name in wanted)]
     tables = _CsvParser(file, layout, skipped).tables(chosen)
-    for table in _without_totals(
-        (_without_fillers(each, layout) for each in tables), file, skipped
-    ):
+    tables = (_drop_empty_and_header_rows(each, layout) for each in tables)
+    for table in _drop_totals_row(tables, file, skipped):
         columns = [
-            _plain_cells(table[str(index)], layout, index, keeps_case=names[index] in verbatim)
+            _normalize_cells(table[str(index)], layout, index, keeps_case=names[index] in verbatim)
             for index in chosen
         ]
         yield pa.record_batch(columns, [names[at] for at in chosen]) if chosen else table.select([])
 
 
 class _CsvParser:
-    """Its tables' columns are named by their places in the file."""
+    """Its tables' columns are named by their index in the file."""
 
     def __init__(self, file: DataFile, layout: CsvLayout, skipped: SkipLog) -> None:
         self._file, self._layout, self._skipped = file, layout, skipped
-        self._last_named = 0
+        self._last_reported_row = 0
 
     def tables(self, chosen: Sequence[int]) -> Iterator[pa.RecordBatch]:
-        """Converting only a few columns takes half the time, until a row could be no event."""
-        every = range(len(self._layout.names))
-        named = [at for at in every if self._layout.names[at]]
-        some = sorted({every[0], every[-1], *named[:1], *named[-1:], *chosen})
-        for given, table in enumerate(self._parse(some)):
-            if len(some) < len(every) and (_empty_rows(table) is not None or _ends_in_label(table)):
-                yield from islice(self._parse(every), given, None)
+        """Parses a few columns, in half the time, and all once a row may be empty or totals."""
+        all_columns = range(len(self._layout.names))
+        named = [at for at in all_columns if self._layout.names[at]]
+        subset = sorted({all_columns[0], all_columns[-1], *named[:1], *named[-1:], *chosen})
+        for yielded, table in enumerate(self._parse(subset)):
+            if len(subset) < len(all_columns) and (
+                _empty_rows(table) is not None or _ends_in_totals_label(table)
+            ):
+                yield from islice(self._parse(all_columns), yielded, None)
                 return
             yield table
 
-    def _parse(self, places: Sequence[int]) -> Iterator[pa.RecordBatch]:
-        layout, name, included = self._layout, self._file.name, list(map(str, places))
+    def _parse(self, indexes: Sequence[int]) -> Iterator[pa.RecordBatch]:
+        layout, name, included = self._layout, self._file.name, list(map(str, indexes))
         reading = pyarrow.csv.ReadOptions(
             use_threads=False,  # Rows have numbers only when they are read in order.
             block_size=MAX_ROW_BYTES,
@@ -75,7 +76,9 @@ class _CsvParser:
             column_names=list(map(str, range(len(layout.names)))),
         )
         parsing = pyarrow.csv.ParseOptions(
-            delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=self._skip
+            delimiter=layout.delimiter,
+            newlines_in_values=True,
+            invalid_row_handler=self._skip_invalid_row,
         )
         converting = pyarrow.csv.ConvertOptions(
             column_types=dict.fromkeys(included, pa.string()),
@@ -85,7 +88,7 @@ class _CsvParser:
         )
         last_cell, rows = "", 0
         try:
-            with self._file.open(natively=True) as stream:
+            with self._file.open(native=True) as stream:
                 for table in pyarrow.csv.open_csv(stream, reading, parsing, converting):
                     last_cell = table.columns[-1][-1].as_py() or "" if len(table) else last_cell
                     rows += len(table)
@@ -108,9 +111,9 @@ class _CsvParser:
                 end = block.rstrip() or end
         return end.endswith(b'"') and not end.endswith(b'""')
 
-    def _skip(self, row: pyarrow.csv.InvalidRow) -> str:
-        if row.number > self._last_named and row.text.strip(f' \t"{self._layout.delimiter}'):
-            self._last_named = row.number
+    def _skip_invalid_row(self, row: pyarrow.csv.InvalidRow) -> str:
+        if row.number > self._last_reported_row and row.text.strip(f' \t"{self._layout.delimiter}'):
+            self._last_reported_row = row.number
             cause = f"the header has {row.expected_columns} cells and this has {row.actual_columns}"
             if lines := row.text.rstrip().count("\n"):
                 cause += f"; a quote joins {lines + 1:,} lines into this row"
@@ -118,16 +121,16 @@ class _CsvParser:
         return "skip"
 
 
-def _spelt_like(names: list[str], fields: Sequence[str]) -> list[str]:
-    """A column answers to a field in another letter case, where no other could be meant."""
-    places: dict[str, list[int]] = {}
+def _match_field_case(names: list[str], fields: Sequence[str]) -> list[str]:
+    """Renames a column to the field that differs only in case, if that is unambiguous."""
+    indexes: dict[str, list[int]] = {}
     for at, name in enumerate(names):
-        places.setdefault(name.casefold(), []).append(at)
+        indexes.setdefault(name.casefold(), []).append(at)
     renamed, taken = list(names), set(fields)
     for field in fields:
-        alike = places.get(field.casefold(), [])
-        if len(alike) == 1 and renamed[alike[0]] not in taken:
-            renamed[alike[0]] = field
+        matches = indexes.get(field.casefold(), [])
+        if len(matches) == 1 and renamed[matches[0]] not in taken:
+            renamed[matches[0]] = field
     return renamed
 
 
@@ -138,11 +141,11 @@ def _empty_rows(table: pa.RecordBatch) -> pa.Array | None:
     return empty if empty.true_count else None
 
 
-def _without_fillers(table: pa.RecordBatch, layout: CsvLayout) -> pa.RecordBatch:
-    """Drop empty rows, and the headers of files that were joined with `cat`."""
+def _drop_empty_and_header_rows(table: pa.RecordBatch, layout: CsvLayout) -> pa.RecordBatch:
+    """Headers repeat in files that were joined with `cat`."""
     if (empty := _empty_rows(table)) is not None:
         table = table.filter(pc.invert(empty))
-    names = (layout.names[int(place)] for place in table.schema.names)
+    names = (layout.names[int(index)] for index in table.schema.names)
     named = [pair for pair in zip(names, table.columns, strict=True) if pair[0]]
     if len(named) > 1 and pc.ends_with(named[-1][1], named[-1][0]).true_count:
         same = (pc.equal(pc.utf8_trim(cells, " \ufeff"), name) for name, cells in named)
@@ -150,34 +153,36 @@ def _without_fillers(table: pa.RecordBatch, layout: CsvLayout) -> pa.RecordBatch
     return table
 
 
-def _ends_in_label(table: pa.RecordBatch) -> bool:
+def _ends_in_totals_label(table: pa.RecordBatch) -> bool:
     return bool(len(table) and re.match(_TOTALS, table[0][-1].as_py() or ""))
 
 
-def _without_totals(
+def _drop_totals_row(
     tables: Iterator[pa.RecordBatch], file: DataFile, skipped: SkipLog
 ) -> Iterator[pa.RecordBatch]:
-    """Drop a last row that has the only label such as "Total", and otherwise only amounts."""
-    held, labels = None, 0
+    """Drops a last row of amounts that is labelled "Total" or alike, if no other row is."""
+    last_row, labels = None, 0
     for table in filter(len, tables):
-        if held is not None:
-            yield held
+        if last_row is not None:
+            yield last_row
         labels += pc.match_substring_regex(table[0], _TOTALS).true_count
-        held = table[-1:] if labels == 1 and _ends_in_totals(table) else None
-        yield table if held is None else table[:-1]
-    if held is not None:
-        skipped.remark(f"{file.name}: the last row is read as totals, not as an event")
+        last_row = table[-1:] if labels == 1 and _ends_in_totals(table) else None
+        yield table if last_row is None else table[:-1]
+    if last_row is not None:
+        skipped.add_remark(f"{file.name}: the last row is read as totals, not as an event")
 
 
 def _ends_in_totals(table: pa.RecordBatch) -> bool:
-    if not _ends_in_label(table):
+    if not _ends_in_totals_label(table):
         return False
-    figures = list(filter(None, (column[-1].as_py() for column in table.columns[1:])))
-    return bool(figures) and all(map(_AMOUNT.fullmatch, figures))
+    amounts = list(filter(None, (column[-1].as_py() for column in table.columns[1:])))
+    return bool(amounts) and all(map(_AMOUNT.fullmatch, amounts))
 
 
-def _plain_cells(cells: pa.Array, layout: CsvLayout, column: int, *, keeps_case: bool) -> pa.Array:
-    """Undo what the program that saved the file did to numbers and booleans."""
+def _normalize_cells(
+    cells: pa.Array, layout: CsvLayout, column: int, *, keeps_case: bool
+) -> pa.Array:
+    """Strips padding, and rewrites a spreadsheet's numbers and booleans as JSON has them."""
     if layout.is_padded:
         cells = pc.utf8_trim(cells, " ")
         if pc.starts_with(cells, '"').true_count:  # After a space, Arrow takes a quote as text.
@@ -185,15 +190,15 @@ def _plain_cells(cells: pa.Array, layout: CsvLayout, column: int, *, keeps_case:
             cells = pc.if_else(pc.match_substring_regex(cells, '^".*"$'), unquoted, cells)
         cells = pc.if_else(pc.equal(cells, ""), None, cells)
     if column in layout.grouped_columns:
-        cells = _without_points(cells, GROUPED_BY_POINTS)
+        cells = _strip_thousands_points(cells, GROUPED_BY_POINTS)
     if layout.delimiter == ";" and pc.any(pc.match_substring(cells, ",")).as_py():
-        cells = _without_points(cells, _GROUPED_DECIMAL_COMMA)
+        cells = _strip_thousands_points(cells, _GROUPED_DECIMAL_COMMA)
         cells = pc.replace_substring_regex(cells, _DECIMAL_COMMA, r"\1.\2")
     if not keeps_case and pc.any(is_boolean := pc.is_in(cells, pa.array(_BOOLEANS))).as_py():
         cells = pc.if_else(is_boolean, pc.ascii_lower(cells), cells)
     return cells
 
 
-def _without_points(cells: pa.Array, pattern: str) -> pa.Array:
+def _strip_thousands_points(cells: pa.Array, pattern: str) -> pa.Array:
     is_grouped = pc.match_substring_regex(cells, pattern)
     return pc.if_else(is_grouped, pc.replace_substring(cells, ".", ""), cells)

@@ -1,4 +1,4 @@
-"""What separates a CSV file's cells, and which of its first rows are no events."""
+"""Detecting a CSV file's delimiter, its header, and any title or units rows."""
 
 import codecs
 import csv
@@ -24,24 +24,24 @@ _SNIFFED_CHARS = 16_000
 _SEP_LINE = re.compile(r"sep=([,;\t|])[\r\n]")  # Excel's way to name the delimiter.
 _WITH_COMMA = re.compile(r"-?[0-9.]+,[0-9]+")
 _WITH_POINT = re.compile(r"-?[0-9]+\.[0-9]+")
-_FIGURE = re.compile(r"\W*\d[\W\dTZ]*(?:[eE][+-]?\d+\s*)?")  # A number or a date.
-# A real event is never dropped on a hunch, so a row of units must have one that is known.
+_NUMBER_OR_DATE = re.compile(r"\W*\d[\W\dTZ]*(?:[eE][+-]?\d+\s*)?")
+# A units row must hold one of these known units, so that no real event is dropped.
 _UNIT = re.compile(
     r"[(\[].*[)\]]|[%$€£]|°[cf]|[nµum]?s|sec(ond)?s?|min(ute)?s?|h(ours)?|days|bytes|[kmgt]i?b"
     r"|[km]?g|[kcm]?m|usd|eur|gbp|utc|count|units?|\w+/\w+",
     re.IGNORECASE,
 )
 _LONG_CELL = re.compile(r'(?<=[,;\t|\n])"(?:[^"]|""){200,}+"')
-_NO_NAME = re.compile(r"-?\d+[.,]\d+|.*\d:\d\d.*")
+_VALUE_AS_NAME = re.compile(r"-?\d+[.,]\d+|.*\d:\d\d.*")
 
 
 class CsvLayout(NamedTuple):
     delimiter: str
     names: list[str]
-    header_lines: int  # With those above it, and a row of units below it.
+    header_lines: int  # Including the title above it and a units row below it.
     is_padded: bool  # Spaces follow the delimiters, as in "a, b".
     grouped_columns: set[int]  # Those in which 1.234 is a whole number.
-    remarks: list[str]  # On what is passed over, since that is a guess.
+    remarks: list[str]  # For the user, on the rows that were skipped by a guess.
 
 
 class _CsvRow(NamedTuple):
@@ -62,13 +62,13 @@ def find_layout(file: DataFile) -> CsvLayout | None:
         text = codecs.getincrementaldecoder("utf-8-sig")().decode(head)
     except UnicodeDecodeError:
         raise InvalidData(f"{file.name}: {NOT_UTF8}") from None
-    named = _SEP_LINE.match(text)
+    sep_line = _SEP_LINE.match(text)
     # A long quoted cell would fill the sample, and its own commas would count.
     sample = _LONG_CELL.sub('"x"', text)[:_SNIFFED_CHARS].replace("\0", "")
-    delimiter = named[1] if named else _sniff(sample, file.suffix)
-    above = _head_rows(text, delimiter)[bool(named) :]
-    rows = _without_title(above)
-    if len(rows) < 2 and len(above) < 2 and len(head) < _HEAD_BYTES:
+    delimiter = sep_line[1] if sep_line else _sniff_delimiter(sample, file.suffix)
+    all_rows = _head_rows(text, delimiter)[bool(sep_line) :]
+    rows = _drop_title_rows(all_rows)
+    if len(rows) < 2 and len(all_rows) < 2 and len(head) < _HEAD_BYTES:
         return None
     if not rows or not rows[0].cells:
         raise InvalidData(f"{file.name}: no header in the first {_HEAD_BYTES >> 20} MiB")
@@ -77,18 +77,18 @@ def find_layout(file: DataFile) -> CsvLayout | None:
     names = [cell.strip().strip('"' * is_padded) for cell in cells]
     _check_names(f"{file.name}: the header, line {line},", names)
     remarks = []
-    if value := next(filter(_NO_NAME.fullmatch, names), None):
+    if value := next(filter(_VALUE_AS_NAME.fullmatch, names), None):
         remarks.append(f"line {line} is read as the header, though {shorten(value)} is no name")
-    elif len(rows) < len(above):
+    elif len(rows) < len(all_rows):
         remarks.append(f"line {line} is read as the header, and what is above it as a title")
-    if events and _holds_units(events[0].cells, events[1:-1]):  # The last may hold totals.
+    if events and _is_units_row(events[0].cells, events[1:-1]):  # The last may hold totals.
         line = events[0].last_line
         remarks.append(f"line {line} is read as units, not as an event")
     grouped = _grouped_columns(events, len(names)) if delimiter == ";" else set()
     return CsvLayout(delimiter, names, line, is_padded, grouped, remarks)
 
 
-def _sniff(sample: str, suffix: str) -> str:
+def _sniff_delimiter(sample: str, suffix: str) -> str:
     candidates = [each for each in ",;\t|" if each == "," or each in sample]
     if suffix == ".tsv" and "\t" in candidates:
         return "\t"
@@ -96,15 +96,15 @@ def _sniff(sample: str, suffix: str) -> str:
         return ","
     from clevercsv import detect_pattern, detect_type, dialect  # Slow to load.
 
-    # Its `Detector` would also guess at quotes, and changes a limit that all threads share. And
-    # even rows must count before familiar cells, or a column of lists such as 1;2;3 is split.
+    # Its `Detector` would also guess at quotes, and changes a limit that all threads share. Equal
+    # row lengths must outrank known cell types, or a column of lists such as 1;2;3 is split.
     for score in (detect_pattern.pattern_score, detect_type.type_score):
         scores = {each: score(sample, dialect.SimpleDialect(each, '"', "")) for each in candidates}
         best, *tied = candidates = [each for each in scores if scores[each] == max(scores.values())]
         if not tied:
             break
     # It prefers any delimiter to none, even one that only a few rows hold.
-    return best if _width(_head_rows(sample, best)) > 1 else ","
+    return best if _commonest_width(_head_rows(sample, best)) > 1 else ","
 
 
 def _head_rows(text: str, delimiter: str) -> list[_CsvRow]:
@@ -123,26 +123,26 @@ def _head_rows(text: str, delimiter: str) -> list[_CsvRow]:
     return rows
 
 
-def _width(rows: list[_CsvRow]) -> int:
+def _commonest_width(rows: list[_CsvRow]) -> int:
     return mode([len(row.cells) for row in rows] or [1])
 
 
-def _without_title(rows: list[_CsvRow]) -> list[_CsvRow]:
+def _drop_title_rows(rows: list[_CsvRow]) -> list[_CsvRow]:
     """A title fills the first few cells of its row. A spreadsheet pads it with empty ones."""
-    cells = _width(rows)
+    cells = _commonest_width(rows)
     # Spreadsheets also save columns that are empty from top to bottom.
     used = {at for row in rows for at, cell in enumerate(row.cells[:cells]) if cell.strip()}
     gaps = [following.first_line > row.last_line + 1 for row, following in pairwise(rows)]
     for index, (row, following) in enumerate(pairwise(rows)):
-        stands_apart = gaps[index] and not all(gaps) and following.filled > row.filled
+        has_gap_below = gaps[index] and not all(gaps) and following.filled > row.filled
         is_short = row.filled * 2 <= len(used) and following.filled >= row.filled
-        is_remark = row.cells[0].startswith("#") and len(row.cells) != cells
+        is_comment = row.cells[0].startswith("#") and len(row.cells) != cells
         # pandas leaves the names of its index empty.
         names_all_but_index = len(row.cells) == cells and all(row.cells[-row.filled :])
         is_title = (
-            is_short or (stands_apart and row.filled < len(used))
+            is_short or (has_gap_below and row.filled < len(used))
         ) and not names_all_but_index
-        if not (is_title or is_remark):
+        if not (is_title or is_comment):
             return rows[index:]
     return rows[-1:] if len(rows) > 1 and rows[-1].filled > rows[-2].filled else rows
 
@@ -157,18 +157,18 @@ def _check_names(header: str, names: list[str]) -> None:
             raise InvalidData(f"{header} has {count} columns named {shorten(name)}")
 
 
-def _holds_units(cells: list[str], below: list[_CsvRow]) -> bool:
-    """Whether it has units over columns of figures, and at most a dash or "(unit)" elsewhere."""
-    whole = [row.cells for row in below if len(row.cells) == len(cells)]
+def _is_units_row(cells: list[str], below: list[_CsvRow]) -> bool:
+    """Whether it has units over numeric columns, and at most a dash or "(unit)" elsewhere."""
+    full_rows = [row.cells for row in below if len(row.cells) == len(cells)]
     has_unit = False
-    for cell, *others in zip(map(str.strip, cells), *whole, strict=True):
+    for cell, *others in zip(map(str.strip, cells), *full_rows, strict=True):
         if cell.casefold() in NO_VALUE:
             continue
         filled = [each for each in others if each.strip().casefold() not in NO_VALUE]
         if cell in others:
             return False
-        figures = sum(bool(_FIGURE.fullmatch(each)) for each in filled)
-        if figures > 0.9 * len(filled) and not _FIGURE.match(cell):
+        numeric = sum(bool(_NUMBER_OR_DATE.fullmatch(each)) for each in filled)
+        if numeric > 0.9 * len(filled) and not _NUMBER_OR_DATE.match(cell):
             has_unit |= bool(_UNIT.fullmatch(cell))
         elif cell != "-" and cell[0] + cell[-1] not in ("()", "[]"):
             return False

@@ -26,14 +26,14 @@ _ONLY_PLAIN_TYPES = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_DA
 
 def batch_rows(columns: int, row_bytes: float = 0) -> int:
     """How many rows to read at a time."""
-    fitting = MAX_BATCH_CELLS // max(columns, 1), int(_MAX_BATCH_BYTES / max(row_bytes, 1))
-    return max(1, min(_MAX_BATCH_ROWS, *fitting))
+    limits = MAX_BATCH_CELLS // max(columns, 1), int(_MAX_BATCH_BYTES / max(row_bytes, 1))
+    return max(1, min(_MAX_BATCH_ROWS, *limits))
 
 
 def record_batches(
     data: Any, fields: Sequence[str] | None = None, max_rows: int = _MAX_BATCH_ROWS
 ) -> Iterator[pa.RecordBatch]:
-    """Only the columns that bear on `fields` are converted."""
+    """Only the columns needed for `fields` are converted."""
     table = to_table(data, fields)
     step = min(max_rows, batch_rows(table.num_columns, table.nbytes / max(table.num_rows, 1)))
     if not table.num_columns:
@@ -45,18 +45,18 @@ def record_batches(
 def to_table(data: Any, fields: Sequence[str] | None = None) -> pa.Table:
     if _is_frame(data, "pandas"):
         names = [str(name) for name in data.columns]
-        chosen = _needed(names, fields)
+        chosen = _project(names, fields)
         converted = [_from_pandas(data.iloc[:, index]) for index in chosen]
         return pa.table(converted, names=[names[index] for index in chosen])
     if _is_frame(data, "polars"):
-        chosen = _needed(data.columns, fields)
+        chosen = _project(data.columns, fields)
         converted = [_from_polars(data.to_series(index)) for index in chosen]
         return pa.table(converted, names=[data.columns[index] for index in chosen])
     if not isinstance(data, pa.Table | pa.RecordBatch):
         raise InvalidData(
             f"expected an Arrow table or a pandas or Polars frame, got {type(data).__name__}"
         )
-    return pa.table(data).select(_needed(data.schema.names, fields, unnamed_index(data.schema)))
+    return pa.table(data).select(_project(data.schema.names, fields, unnamed_index(data.schema)))
 
 
 def unnamed_index(schema: pa.Schema) -> list[str]:
@@ -64,14 +64,16 @@ def unnamed_index(schema: pa.Schema) -> list[str]:
     return [name for name in schema.names if name.startswith("__index_level_")]
 
 
-def _needed(names: list[str], fields: Sequence[str] | None, never: Sequence[str] = ()) -> list[int]:
+def _project(
+    names: list[str], fields: Sequence[str] | None, exclude: Sequence[str] = ()
+) -> list[int]:
     wanted = (
         None if fields is None else PathFilter([*fields, *(RESERVED if is_archive(names) else ())])
     )
     return [
         index
         for index, name in enumerate(names)
-        if (wanted is None or name in wanted) and name not in never
+        if (wanted is None or name in wanted) and name not in exclude
     ]
 
 
@@ -110,10 +112,10 @@ def _json_text(value: Any) -> str:
     try:
         return _ENCODER.encode(value)
     except (ValueError, RecursionError):
-        return "Infinity"  # It holds itself, so it is present but unreadable.
+        return "Infinity"  # A circular value counts as present but unreadable.
 
 
-def _plain(value: Any) -> Any:
+def _to_json_value(value: Any) -> Any:
     if isinstance(value, np.ndarray | set | frozenset):
         return list(value)
     try:
@@ -123,4 +125,4 @@ def _plain(value: Any) -> Any:
     return float("inf") if isinstance(plain, bytes) else plain
 
 
-_ENCODER = json.JSONEncoder(default=_plain, skipkeys=True)
+_ENCODER = json.JSONEncoder(default=_to_json_value, skipkeys=True)

@@ -18,7 +18,7 @@ from rulecast_stream.datasets.readers.json_split import TOO_LONG, JsonTexts, spl
 from rulecast_stream.datasets.skipped import SkipLog
 from rulecast_stream.jit.simd import PADDING
 
-_MAX_BATCH_LINES = 16_384  # Each bad one is held with its error.
+_MAX_BATCH_LINES = 16_384  # Bounds the memory of a batch's errors, one for each bad line.
 
 
 class JsonRows:
@@ -63,7 +63,7 @@ class JsonRows:
 def read_json(
     stream: IO[bytes], name: str, fields: Sequence[str], partition: dict[str, str], skipped: SkipLog
 ) -> Iterator[JsonRows]:
-    """Give rows as soon as the stream has any, so that a pipe is followed promptly."""
+    """Yields rows as soon as the stream has any, so that a pipe is followed promptly."""
     step = min(MAX_BATCH_CELLS // max(len(fields), 1), _MAX_BATCH_LINES)
     unit, blocks = split_events(stream, name)
     for block in blocks:
@@ -86,11 +86,12 @@ def _decode(
     texts: JsonTexts, fields: Sequence[str], partition: dict[str, str]
 ) -> tuple[JsonTexts, ScanResult]:
     if partition:
-        texts = JsonTexts.of(_with_fields(list(texts), partition), texts.numbers)
+        texts = JsonTexts.from_list(_add_partition_fields(list(texts), partition), texts.numbers)
     scan = _scan(texts, fields)
     if scan.rejected and b"\n" + codecs.BOM_UTF8 in b"\n" + texts.joined:
-        # Files that were joined with `cat` keep their marks.
-        texts = JsonTexts.of([each.removeprefix(codecs.BOM_UTF8) for each in texts], texts.numbers)
+        # Files that were joined with `cat` keep their byte order marks.
+        lines = [each.removeprefix(codecs.BOM_UTF8) for each in texts]
+        texts = JsonTexts.from_list(lines, texts.numbers)
         scan = _scan(texts, fields)
     return texts, scan
 
@@ -102,17 +103,17 @@ def _scan(texts: JsonTexts, fields: Sequence[str]) -> ScanResult:
     return scanner_for(tuple(fields)).scan_joined(text, sizes, texts.__getitem__)
 
 
-def _with_fields(lines: list[bytes], fields: dict[str, str]) -> list[bytes]:
-    """Put the fields first, so that an event's own key of the same name wins."""
+def _add_partition_fields(lines: list[bytes], fields: dict[str, str]) -> list[bytes]:
+    """Puts the fields first, so that an event's own key of the same name wins."""
     opening = orjson.dumps(fields)[:-1]
 
-    def joined(line: bytes) -> bytes:
+    def with_fields(line: bytes) -> bytes:
         if not (stripped := line.removeprefix(codecs.BOM_UTF8).lstrip()).startswith(b"{"):
             return line
         members = stripped[1:].lstrip()
         return opening + (members if members.startswith(b"}") else b"," + members)
 
-    return [joined(line) for line in lines]
+    return [with_fields(line) for line in lines]
 
 
 def _without_position(cause: str) -> str:

@@ -15,7 +15,7 @@ from rulecast_stream.columns.limits import MAX_EVENT_BYTES, check_limits
 from rulecast_stream.core.errors import InvalidData, InvalidEvent
 from rulecast_stream.core.text import NOT_UTF8
 
-TOO_LONG = b"\0too long"  # Stands in for a line that was not kept.
+TOO_LONG = b"\0too long"  # Replaces a line that is over the size limit.
 
 _BLOCK_BYTES = 2**21
 # An array of objects, or an object that is spread over lines.
@@ -32,11 +32,11 @@ class JsonTexts:
     """The texts of some events in one string, since a string for each costs as much as decoding."""
 
     joined: bytes  # Each text is followed by one byte.
-    bounds: Indexes  # Where each starts, and then the end.
+    bounds: Indexes  # The start of each text, and then the end of the last.
     numbers: Indexes  # Of their lines or items in the file, from 1.
 
     @staticmethod
-    def of(texts: Sequence[bytes], numbers: Indexes | Sequence[int]) -> "JsonTexts":
+    def from_list(texts: Sequence[bytes], numbers: Indexes | Sequence[int]) -> "JsonTexts":
         bounds = np.cumsum([0, *(len(text) + 1 for text in texts)])
         return JsonTexts(b"\n".join([*texts, b""]), bounds, np.asarray(numbers, np.int64))
 
@@ -47,9 +47,9 @@ class JsonTexts:
         return self.joined[self.bounds[row] : self.bounds[row + 1] - 1]
 
     def __iter__(self) -> Iterator[bytes]:
-        return iter(self.pick(np.arange(len(self))))
+        return iter(self.to_list(np.arange(len(self))))
 
-    def pick(self, rows: Indexes) -> list[bytes]:
+    def to_list(self, rows: Indexes) -> list[bytes]:
         joined, starts, ends = self.joined, self.bounds[rows], self.bounds[rows + 1] - 1
         return [
             joined[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)
@@ -61,11 +61,11 @@ class JsonTexts:
         return JsonTexts(joined, bounds - bounds[0], self.numbers[start:stop])
 
     def take(self, rows: Indexes) -> "JsonTexts":
-        return JsonTexts.of(self.pick(rows), self.numbers[rows])
+        return JsonTexts.from_list(self.to_list(rows), self.numbers[rows])
 
 
 def split_events(stream: IO[bytes], name: str) -> tuple[str, Iterator[JsonTexts]]:
-    """Give what the texts are, "line" or "item", and the texts as soon as they arrive."""
+    """Returns the unit for messages, "line" or "item", and the texts as they arrive."""
     blocks, head = iter(lambda: stream.read(_BLOCK_BYTES), b""), b""
     for block in blocks:
         head += block
@@ -77,19 +77,19 @@ def split_events(stream: IO[bytes], name: str) -> tuple[str, Iterator[JsonTexts]
         raise InvalidData(f"{name}: {NOT_UTF8}")
     head = head.removeprefix(codecs.BOM_UTF8)
     if _DOCUMENT_START.match(head) or (b"\n" not in head.rstrip() and _RUN_TOGETHER.search(head)):
-        return "item", _items(chain([head], blocks), name)
-    return "line", _lines(chain([head], blocks))
+        return "item", _split_items(chain([head], blocks), name)
+    return "line", _split_lines(chain([head], blocks))
 
 
-def _lines(blocks: Iterator[bytes]) -> Iterator[JsonTexts]:
+def _split_lines(blocks: Iterator[bytes]) -> Iterator[JsonTexts]:
     unfinished: list[bytes] = []
     number, size = 1, 0  # Of the unfinished line.
     for block in chain(blocks, [b"\n"]):
         ends = np.flatnonzero(np.frombuffer(block, np.uint8) == _LINE_FEED) + 1
-        earlier, size = size, size + (int(ends[0]) - 1 if len(ends) else len(block))
-        if earlier <= MAX_EVENT_BYTES < size:
+        previous_size, size = size, size + (int(ends[0]) - 1 if len(ends) else len(block))
+        if previous_size <= MAX_EVENT_BYTES < size:
             unfinished = []
-            yield JsonTexts.of([TOO_LONG], [number])
+            yield JsonTexts.from_list([TOO_LONG], [number])
         if not len(ends):
             unfinished += [block] if size <= MAX_EVENT_BYTES else []
             continue
@@ -97,11 +97,11 @@ def _lines(blocks: Iterator[bytes]) -> Iterator[JsonTexts]:
         joined = b"".join([*unfinished, memoryview(block)[start : ends[-1]]])
         bounds = np.concatenate([[0], ends + (len(joined) - ends[-1])])
         unfinished, size = [block[ends[-1] :]], len(block) - int(ends[-1])
-        yield _without_blanks(JsonTexts(joined, bounds, np.arange(number, number + len(ends))))
+        yield _drop_blank_lines(JsonTexts(joined, bounds, np.arange(number, number + len(ends))))
         number += len(ends)
 
 
-def _without_blanks(lines: JsonTexts) -> JsonTexts:
+def _drop_blank_lines(lines: JsonTexts) -> JsonTexts:
     sizes = np.diff(lines.bounds) - 1
     if sizes.min() > 1:
         return lines
@@ -109,7 +109,7 @@ def _without_blanks(lines: JsonTexts) -> JsonTexts:
     return lines.take(np.flatnonzero(sizes > is_return))
 
 
-def _items(blocks: Iterator[bytes], name: str) -> Iterator[JsonTexts]:
+def _split_items(blocks: Iterator[bytes], name: str) -> Iterator[JsonTexts]:
     """Each item of an array, or each object that `jq` would print.
 
     Nothing marks where the next item starts after a damaged one, so that ends the file.
@@ -145,7 +145,7 @@ class _ItemSplitter:
         text = self.pending = self.pending + more
         # Trying a huge item again after every block would take quadratic time.
         if len(text) <= min(2 * self._failed_size, MAX_EVENT_BYTES) and not is_last:
-            return JsonTexts.of([], [])
+            return JsonTexts.from_list([], [])
         items, at = [], 0
         while (gap := _BETWEEN_VALUES.match(text, at)) and (at := gap.end()) < len(text):
             if text[at] == ("]" if self.in_array else "["):
@@ -160,4 +160,4 @@ class _ItemSplitter:
             at = end
         self.pending, self.count = text[at:], self.count + len(items)
         self._failed_size = len(self.pending) if len(self.pending) > _BLOCK_BYTES else 0
-        return JsonTexts.of(items, range(self.count - len(items) + 1, self.count + 1))
+        return JsonTexts.from_list(items, range(self.count - len(items) + 1, self.count + 1))

@@ -21,39 +21,39 @@ from rulecast_stream.datasets.readers.frames import batch_rows, unnamed_index
 MAX_UNPACKED_BYTES = 2**30
 
 _BUFFER_BYTES = 2**18  # For each column. Without a buffer, a whole row group is read at once.
-_LEAST_ROWS_FOR_CODES = 10_000
+_MIN_ROWS_FOR_DICTIONARY = 10_000
 
 
 class ParquetChunk(NamedTuple):
     table: pa.RecordBatch
-    unread: tuple[str, ...]  # The columns that `Projection.others` turned down.
+    unread: tuple[str, ...]  # The columns that `Projection.others` rejected.
 
 
 def open_parquet(file: DataFile, *, with_codes: bool = False) -> pq.ParquetFile:
-    source = pa.BufferReader(_unpacked(file)) if file.is_compressed else file.open()
+    source = pa.BufferReader(_decompress(file)) if file.is_compressed else file.open()
     # In nanoseconds, Spark's INT96 timestamps would wrap around outside the years 1677 to 2262.
     reader = partial(
         pq.ParquetFile,
         source,
         coerce_int96_timestamp_unit="us",
         page_checksum_verification=True,
-        # On S3 each read is a request, so there a row group's columns are fetched side by side.
+        # On S3 each read is a request, so there a row group's columns are fetched concurrently.
         pre_buffer=file.is_remote,
         buffer_size=0 if file.is_remote else _BUFFER_BYTES,
     )
     parquet = reader()
-    if with_codes and (coded := _repetitive_texts(parquet.metadata)):
-        parquet = reader(metadata=parquet.metadata, read_dictionary=coded)
-    written = (parquet.metadata.metadata or {}).get(archive_format.FORMAT_KEY, b"0")
-    if not written.isdigit() or int(written) > archive_format.FORMAT:
+    if with_codes and (columns := _dictionary_columns(parquet.metadata)):
+        parquet = reader(metadata=parquet.metadata, read_dictionary=columns)
+    version = (parquet.metadata.metadata or {}).get(archive_format.FORMAT_KEY, b"0")
+    if not version.isdigit() or int(version) > archive_format.FORMAT:
         raise InvalidData(
-            f"{file.name}: written in archive format {written.decode(errors='replace')}, and this "
+            f"{file.name}: written in archive format {version.decode(errors='replace')}, and this "
             f"release reads format {archive_format.FORMAT}; upgrade Rulecast"
         )
     return parquet
 
 
-def _unpacked(file: DataFile) -> bytearray:
+def _decompress(file: DataFile) -> bytearray:
     content = bytearray()
     with file.open() as stream:
         while block := stream.read(_BUFFER_BYTES):
@@ -65,45 +65,46 @@ def _unpacked(file: DataFile) -> bytearray:
 
 
 def row_groups(metadata: pq.FileMetaData) -> list[range]:
-    """The numbers of each one's rows."""
+    """The row numbers of each row group."""
     sizes = (metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))
     edges = [0, *accumulate(sizes)]
     return list(map(range, edges, edges[1:]))
 
 
-def read_parquet(file: DataFile, rows: range, needs: Projection) -> Iterator[ParquetChunk]:
-    """If upkeep merges the file away meanwhile, the rest of the rows come from where they went."""
-    holder, shift = file, 0
+def read_parquet(file: DataFile, rows: range, projection: Projection) -> Iterator[ParquetChunk]:
+    """If compaction deletes the file meanwhile, the remaining rows come from the merged file."""
+    current, row_offset = file, 0
     while rows:
         try:
-            with holder.reading():
-                for decoded in _read(holder, range(rows.start + shift, rows.stop + shift), needs):
-                    rows = rows[decoded.table.num_rows :]
-                    yield decoded
+            with current.reading():
+                shifted = range(rows.start + row_offset, rows.stop + row_offset)
+                for chunk in _read(current, shifted, projection):
+                    rows = rows[chunk.table.num_rows :]
+                    yield chunk
         except FileGone:
             moved = find_moved(file)
-            if moved is None or moved.file.path == holder.path:
+            if moved is None or moved.file.path == current.path:
                 raise
-            holder, shift = moved.file, moved.first_row
+            current, row_offset = moved.file, moved.first_row
         else:
             if rows:
-                raise InvalidData(f"{holder.name}: has fewer rows than it had; it was rewritten")
+                raise InvalidData(f"{current.name}: has fewer rows than it had; it was rewritten")
 
 
 def read_identities(file: DataFile, rows: range) -> pa.Table:
-    """The source events of an archive file's rows."""
+    """The `IDENTITY` columns of an archive file's rows."""
     parts = []
     for table, _ in read_parquet(file, rows, Projection()):
         names = [name for name in archive_format.IDENTITY if name in table.schema.names]
-        # The rest may come from the file's successor, whose topics are encoded in another way.
+        # Later rows may come from a merged file, whose topics have another encoding.
         topics = table[archive_format.TOPIC].cast(pa.string())
         parts.append(pa.table(table.select(names)).set_column(0, archive_format.TOPIC, topics))
     return pa.concat_tables(parts)
 
 
-def _read(file: DataFile, rows: range, needs: Projection) -> Iterator[ParquetChunk]:
+def _read(file: DataFile, rows: range, projection: Projection) -> Iterator[ParquetChunk]:
     parquet = open_parquet(file, with_codes=True)
-    paths, unread = _chosen_paths(parquet.schema_arrow, needs)
+    paths, unread = _project(parquet.schema_arrow, projection)
     groups = {
         index: group
         for index, group in enumerate(row_groups(parquet.metadata))
@@ -117,10 +118,10 @@ def _read(file: DataFile, rows: range, needs: Projection) -> Iterator[ParquetChu
                 pa.record_batch({"": pa.nulls(min(step, rows.stop - first))}), unread
             )
         return
-    for some in pack_by_size(groups, lambda index: len(groups[index]), step):
-        first, size = groups[some[0]].start, sum(len(groups[index]) for index in some)
+    for pack in pack_by_size(groups, lambda index: len(groups[index]), step):
+        first, size = groups[pack[0]].start, sum(len(groups[index]) for index in pack)
         even_step = math.ceil(size / math.ceil(size / step))
-        for table in parquet.iter_batches(even_step, some, paths, use_threads=False):
+        for table in parquet.iter_batches(even_step, pack, paths, use_threads=False):
             start, stop = max(rows.start - first, 0), min(rows.stop - first, table.num_rows)
             first += table.num_rows
             if start < stop:
@@ -129,10 +130,10 @@ def _read(file: DataFile, rows: range, needs: Projection) -> Iterator[ParquetChu
                 return
 
 
-def _chosen_paths(schema: pa.Schema, needs: Projection) -> tuple[Sequence[str], tuple[str, ...]]:
+def _project(schema: pa.Schema, projection: Projection) -> tuple[Sequence[str], tuple[str, ...]]:
     reserved = archive_format.RESERVED if archive_format.is_archive(schema.names) else ()
-    named = PathFilter([*needs.named, *reserved])
-    if not needs.others:
+    named = PathFilter([*projection.named, *reserved])
+    if not projection.others:
         return list(_needed_paths(schema, "", named)), ()
     # Only a plain column is sure to hold no field but the one of its name.
     unread = tuple(
@@ -140,7 +141,7 @@ def _chosen_paths(schema: pa.Schema, needs: Projection) -> tuple[Sequence[str], 
         for member in schema
         if member.name not in named
         and not (pa.types.is_nested(member.type) or isinstance(member.type, pa.BaseExtensionType))
-        and not any(accepts(member.name) for accepts in needs.others)
+        and not any(accepts(member.name) for accepts in projection.others)
     )
     index = unnamed_index(schema)
     left_out = {*unread, *index}
@@ -148,9 +149,9 @@ def _chosen_paths(schema: pa.Schema, needs: Projection) -> tuple[Sequence[str], 
     return paths, tuple(name for name in unread if name not in index)
 
 
-def _repetitive_texts(metadata: pq.FileMetaData) -> list[int]:
-    """The text columns that are quicker to read as codes into their few values."""
-    if metadata.num_rows < _LEAST_ROWS_FOR_CODES:
+def _dictionary_columns(metadata: pq.FileMetaData) -> list[int]:
+    """The text columns so repetitive that they are quicker to read dictionary-encoded."""
+    if metadata.num_rows < _MIN_ROWS_FOR_DICTIONARY:
         return []
     group, found = metadata.row_group(0), []
     for index in range(metadata.num_columns):

@@ -37,8 +37,8 @@ class Archive:
         messages = []
         for event in events:
             value = event if isinstance(event, bytes) else json.dumps(event).encode()
-            place = {"topic": "requests", "partition": 0, "offset": self.offset}
-            messages.append(Message(**place, value=value, timestamp=(1, 1_798_761_600_000)))
+            source = {"topic": "requests", "partition": 0, "offset": self.offset}
+            messages.append(Message(**source, value=value, timestamp=(1, 1_798_761_600_000)))
             self.offset += 1
         archiver = archiver or self.archiver
         archiver.handle(MessageBatch.of(messages))
@@ -87,14 +87,14 @@ def test_an_archived_row_reads_as_its_event_did(tmp_path, seed):
                 continue
         archive.write(*messages)
 
-    seen = []
+    offsets_read = []
     for batch in open_data(archive.folder).batches(FIELDS):
         offsets = [origin.source["offset"] for origin in batch.origins(range(len(batch)))]
         expected = Columns.from_events([events[offset] for offset in offsets], FIELDS)
         for field in FIELDS:
             assert readings(batch.columns, field) == readings(expected, field), field
-        seen += offsets
-    assert sorted(seen) == sorted(events)
+        offsets_read += offsets
+    assert sorted(offsets_read) == sorted(events)
 
 
 def test_a_fraction_after_whole_numbers_is_not_rounded_by_duckdb(tmp_path):

@@ -1,4 +1,4 @@
-"""What a spreadsheet adds to a table is passed over and named, and no event is lost with it."""
+"""What a spreadsheet adds to a table is skipped and reported, and no event is lost with it."""
 
 import gzip
 
@@ -37,7 +37,7 @@ def read(tmp_path):
         ((HEADER + ROWS + "Summe:,,,150\n").replace(",", ";"), "the last row is read as totals"),
     ],
 )
-def test_titles_units_and_totals_are_passed_over_and_named(read, text, remark, fields):
+def test_titles_units_and_totals_are_skipped_and_reported(read, text, remark, fields):
     events, skipped = read(text, fields)
     assert [each["ms"] for each in events] == VALUES
     assert not skipped
@@ -123,9 +123,9 @@ def test_a_late_empty_row_repeats_no_event_and_no_complaint(read, monkeypatch):
 
 def test_a_row_named_total_at_the_end_of_any_block_is_an_event(read, monkeypatch):
     monkeypatch.setattr(csv, "MAX_ROW_BYTES", 64)
-    for place in range(3, 12):
+    for position in range(3, 12):
         rows = [f"{row},Paris,fine,{row}\n" for row in range(14)]
-        rows[place] = f"Total,,,{place}\n"
+        rows[position] = f"Total,,,{position}\n"
         events, _ = read(HEADER + "".join(rows), ["ms"])
         assert [int(each["ms"]) for each in events] == list(range(14))
 

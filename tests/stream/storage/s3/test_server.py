@@ -36,10 +36,10 @@ def test_settings_win_over_variables_and_variables_over_the_profile(monkeypatch,
     assert S3Server.find() == S3Server("http://127.0.0.1:4", "eu-north-1")
 
 
-def test_a_place_travels_with_its_server_and_without_keys(bucket):
-    place = to_location(f"S3A://{bucket.root.bucket}//a/b/")
-    assert place.parent / "b" == place == pickle.loads(pickled := pickle.dumps(place))
-    assert (str(place), place.server) == (f"{bucket.address}/a/b", bucket.root.server)
+def test_a_location_pickles_with_its_server_and_without_keys(bucket):
+    location = to_location(f"S3A://{bucket.root.bucket}//a/b/")
+    assert location.parent / "b" == location == pickle.loads(pickled := pickle.dumps(location))
+    assert (str(location), location.server) == (f"{bucket.address}/a/b", bucket.root.server)
     assert SECRET_KEY.encode() not in pickled
 
 
@@ -69,9 +69,9 @@ def test_what_is_missing_is_named(bucket):
 
 
 def test_a_hung_server_is_an_outage_for_reading_and_for_writing(bucket):
-    place = to_location(bucket.address, S3Settings(timeout="500ms").server)
+    location = to_location(bucket.address, S3Settings(timeout="500ms").server)
     with bucket.minio.hung():
-        for request in ((place / "key").exists, AtomicFolder(place).prepare):
+        for request in ((location / "key").exists, AtomicFolder(location).prepare):
             with pytest.raises(StorageOutage, match=r"gave no answer in 0\.5 s$"):
                 request()
 

@@ -47,13 +47,13 @@ def test_of_racing_writers_exactly_one_takes_each_number_of_the_journal(bucket):
 
 
 def test_racing_archivers_agree_on_every_columns_type(bucket):
-    def learn(writer):
-        layout = ArchiveSchema(AtomicFolder(bucket.root), 1000)
+    def add_columns(writer):
+        schema = ArchiveSchema(AtomicFolder(bucket.root), 1000)
         for field in "abcde":
-            layout.add([(field, [1, "x", True][writer % 3])])
-        return layout.columns
+            schema.add([(field, [1, "x", True][writer % 3])])
+        return schema.columns
 
-    assert race(learn) == [ArchiveSchema(AtomicFolder(bucket.root), 1000).columns] * WRITERS
+    assert race(add_columns) == [ArchiveSchema(AtomicFolder(bucket.root), 1000).columns] * WRITERS
 
 
 def test_a_write_whose_answer_is_lost_knows_its_own_file_from_anothers(bucket):
@@ -82,14 +82,14 @@ def test_a_flush_that_arrived_but_seemed_to_fail_is_not_archived_twice(bucket):
 def test_columns_that_were_added_just_before_an_outage_are_not_added_twice(bucket):
     with Relay(bucket.minio.port) as relay:
         folder = AtomicFolder(to_location(bucket.address, lambda: S3Server.find(relay.endpoint)))
-        layout = ArchiveSchema(folder, 1000)
+        schema = ArchiveSchema(folder, 1000)
         relay.drops_response = lambda method, path, status: "000002" in path
         with pytest.raises(StorageOutage):
-            layout.add([("n", 1)])
+            schema.add([("n", 1)])
         relay.drops_response = lambda *_: False
 
-        layout.add([("n", "text")])
-        assert layout.columns == ArchiveSchema(folder, 1000).columns == {"n": "double"}
+        schema.add([("n", "text")])
+        assert schema.columns == ArchiveSchema(folder, 1000).columns == {"n": "double"}
 
 
 def test_a_write_that_fails_halfway_leaves_nothing(bucket):
@@ -104,13 +104,13 @@ def test_a_write_that_fails_halfway_leaves_nothing(bucket):
 def test_a_server_that_ignores_the_condition_is_refused_before_anything_is_stored(monkeypatch):
     written = []
 
-    class Careless(BaseHTTPRequestHandler):
+    class IgnoresConditions(BaseHTTPRequestHandler):
         def do_PUT(self):
             written.append(self.path)
             self.send_response(200)
             self.end_headers()
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Careless) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), IgnoresConditions) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         point_at(f"http://127.0.0.1:{server.server_port}", monkeypatch)
         with pytest.raises(StorageError, match="ignores conditional writes"):

@@ -36,19 +36,19 @@ class ArrayItems(NamedTuple):
     """The items of one slot's arrays, and the keys within them."""
 
     text: Bytes
-    offsets: NDArray[np.int32]  # Between the items in `text`.
-    keys: NDArray[np.uint32]  # Spans in `text`, with the quotes. Few keys are listed twice.
-    members: NDArray[np.int32]  # For every key met: its item, and its place in `keys`.
+    offsets: NDArray[np.int32]  # Of the items in `text`.
+    keys: NDArray[np.uint32]  # Spans in `text`, with the quotes. A hash collision repeats a key.
+    members: NDArray[np.int32]  # For every object member: its item, and its index in `keys`.
     buckets: NDArray[np.int32]
 
 
 def new_items(count: int, json_bytes: int) -> ArrayItems:
-    most_members = json_bytes // _SHORTEST_MEMBER + 1
+    max_members = json_bytes // _SHORTEST_MEMBER + 1
     return ArrayItems(
         np.empty(json_bytes + len(PADDING), np.uint8),
         np.zeros(count + 1, np.int32),
-        np.empty((most_members, 2), np.uint32),
-        np.empty((most_members, 2), np.int32),
+        np.empty((max_members, 2), np.uint32),
+        np.empty((max_members, 2), np.int32),
         np.full(_BUCKETS, -1, np.int32),
     )
 
@@ -69,7 +69,7 @@ def _copy_escape(text: Bytes, at: int, target: Bytes, filled: int) -> tuple[int,
 
 @inline
 def _copy_string(text: Bytes, at: int, target: Bytes, filled: int) -> tuple[int, int]:
-    """From its opening quote to past its closing one."""
+    """Copies a string with its quotes. Returns the positions after it in `text` and `target`."""
     target[np.uint64(filled)] = QUOTE
     at, filled = at + 1, filled + 1
     while True:
@@ -89,27 +89,31 @@ def _copy_string(text: Bytes, at: int, target: Bytes, filled: int) -> tuple[int,
 
 
 @inline
-def _find_key(items: ArrayItems, start: int, end: int, listed: int) -> int:
-    """A key's place in `keys`, which is `listed` if it has just been added."""
+def _find_key(items: ArrayItems, start: int, end: int, key_count: int) -> int:
+    """A key's index in `keys`, by a hash table. A new key is added at `key_count`."""
     text, size = items.text, end - start
     leading = LEADING_BYTES[np.uint64(min(size, 8))]
     mixed = ((word_at(text, start) & leading) + size) * HASH_MULTIPLIER
     mixed = (mixed + (word_at(text, start + max(size - 8, 0)) & leading)) * HASH_MULTIPLIER
     bucket = np.uint64(mixed >> 54 & (_BUCKETS - 1))
-    place = items.buckets[bucket]
-    if place >= 0:
-        known, known_end = int(np.int64(items.keys[place, 0])), np.int64(items.keys[place, 1])
+    key = items.buckets[bucket]
+    if key >= 0:
+        known, known_end = int(np.int64(items.keys[key, 0])), np.int64(items.keys[key, 1])
         if known_end - known == size and same_bytes(text, known, text, start, size):
-            return int(place)
-    items.buckets[bucket], items.keys[listed, 0], items.keys[listed, 1] = listed, start, end
-    return listed
+            return int(key)
+    items.buckets[bucket], items.keys[key_count, 0], items.keys[key_count, 1] = (
+        key_count,
+        start,
+        end,
+    )
+    return key_count
 
 
 @noalloc_kernel
 def split_arrays(cells: Cells, slot: int, items: ArrayItems) -> tuple[int, int]:
-    """Fill the items from a slot's arrays. Give the counts of its `keys` and `members`."""
+    """Fills `items` from a slot's arrays. Returns the counts of its `keys` and `members`."""
     text, target = cells.text, items.text
-    filled = item = keys = members = string = 0
+    filled = item = keys = members = string_start = 0
     for row in range(cells.kinds.shape[1]):
         if cells.kinds[slot, row] != ARRAY or cells.numbers[slot, row] == 0:
             continue
@@ -117,14 +121,14 @@ def split_arrays(cells: Cells, slot: int, items: ArrayItems) -> tuple[int, int]:
         while depth:
             byte = byte_at(text, at)
             if byte == QUOTE:
-                string = filled
+                string_start = filled
                 at, filled = _copy_string(text, at, target, filled)
                 continue
             at += 1
             if byte == COLON:
-                place = _find_key(items, string, filled, keys)
-                items.members[members, 0], items.members[members, 1] = item, place
-                keys, members = keys + (place == keys), members + 1
+                key = _find_key(items, string_start, filled, keys)
+                items.members[members, 0], items.members[members, 1] = item, key
+                keys, members = keys + (key == keys), members + 1
             depth += (byte | TO_LOWER == _OPEN) - (byte | TO_LOWER == _CLOSE)
             if (depth == 0) | (depth == 1) & (byte == COMMA):
                 item += 1

@@ -1,4 +1,4 @@
-"""Strings and numbers. `held` marks the cells whose value a column holds exactly."""
+"""Copying string and number cells. `stored` marks those that a column holds exactly."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ _INT64_DIGITS = 19
 
 @noalloc_kernel
 def measure_strings(cells: Cells, slots: NDArray[np.int64], offsets: NDArray[np.int32]) -> None:
-    """Give each slot the offsets between its strings, were they laid back to back."""
+    """Fills in each slot's Arrow string offsets."""
     for index, slot in enumerate(slots):
         kinds, spans, ends = cells.kinds[slot], cells.spans[slot], offsets[index]
         ends[0] = filled = 0
@@ -29,7 +29,7 @@ def measure_strings(cells: Cells, slots: NDArray[np.int64], offsets: NDArray[np.
 def copy_strings(
     cells: Cells, slots: NDArray[np.int64], offsets: NDArray[np.int32], target: Bytes
 ) -> None:
-    """Lay the strings back to back, one slot after another. The target needs `PADDING`."""
+    """Concatenates the strings, one slot after another. The target needs `PADDING`."""
     base = 0
     for index, slot in enumerate(slots):
         spans, ends = cells.spans[slot], offsets[index]
@@ -42,7 +42,7 @@ def copy_strings(
 
 @subroutine
 def _read_integer(cells: Cells, slot: int, row: int) -> tuple[int, int]:
-    """What a number is as it was written, and its value if that fits 64 bits."""
+    """Parses a number's text. Returns the outcome, and the value if it is an int64."""
     start, end = span_of(cells, slot, row)
     negative = byte_at(cells.text, start) == MINUS
     magnitude = np.uint64(0)
@@ -60,24 +60,24 @@ def _read_integer(cells: Cells, slot: int, row: int) -> tuple[int, int]:
 
 @noalloc_kernel
 def copy_doubles(
-    cells: Cells, slots: NDArray[np.int64], held: NDArray[np.bool_], target: NDArray[np.float64]
+    cells: Cells, slots: NDArray[np.int64], stored: NDArray[np.bool_], target: NDArray[np.float64]
 ) -> None:
-    """An integer that a double would round is not held."""
+    """An integer that a double would round is left for `_rest`."""
     for index, slot in enumerate(slots):
         kinds, numbers = cells.kinds[slot], cells.numbers[slot]
-        is_held, doubles, has_large = held[slot], target[index], False
+        is_stored, doubles, has_large = stored[slot], target[index], False
         for row in range(len(kinds)):
-            is_held[row] = is_number = kinds[row] == NUMBER
+            is_stored[row] = is_number = kinds[row] == NUMBER
             doubles[row] = number = numbers[row] if is_number else 0.0
             has_large |= abs(number) > MAX_WHOLE_NUMBER
         for row in range(len(kinds) if has_large else 0):
             if abs(doubles[row]) > MAX_WHOLE_NUMBER:
-                is_held[row] = _read_integer(cells, slot, row)[0] == _NOT_AN_INTEGER
+                is_stored[row] = _read_integer(cells, slot, row)[0] == _NOT_AN_INTEGER
 
 
 @noalloc_kernel
 def copy_integers(
-    cells: Cells, slots: NDArray[np.int64], held: NDArray[np.bool_], target: NDArray[np.int64]
+    cells: Cells, slots: NDArray[np.int64], stored: NDArray[np.bool_], target: NDArray[np.int64]
 ) -> None:
     for index, slot in enumerate(slots):
         for row in range(cells.kinds.shape[1]):
@@ -89,4 +89,4 @@ def copy_integers(
                     fits = outcome == _FITS
                 else:
                     fits, value = number == np.floor(number), int(number)
-            held[slot, row], target[index, row] = fits, value
+            stored[slot, row], target[index, row] = fits, value

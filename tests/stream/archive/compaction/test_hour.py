@@ -1,4 +1,4 @@
-"""Upkeep loses nothing when it fails, is killed, or runs beside others."""
+"""Compaction loses nothing when it fails, is killed, or runs beside others."""
 
 import signal
 import subprocess
@@ -11,6 +11,7 @@ import pytest
 
 from rulecast_stream.archive.compaction import hour
 from rulecast_stream.archive.file_names import is_merged
+from rulecast_stream.storage import concurrency
 from rulecast_stream.storage.atomic_folder import AtomicFolder
 from tests.support.compaction import events_in, files_in, fill, put_beside, stored_numbers, tidy
 
@@ -22,17 +23,17 @@ class Fault(BaseException):
 def test_a_fault_before_or_after_any_step_loses_nothing_and_the_next_run_finishes(
     archive, monkeypatch
 ):
-    monkeypatch.setattr(hour, "_REQUESTS_AT_ONCE", 1)
+    monkeypatch.setattr(concurrency, "MAX_CONCURRENT_REQUESTS", 1)
     fill(archive, 2)
     originals = {file: file.read_bytes() for file in files_in(archive.folder)}
     before, folder = events_in(archive.folder), AtomicFolder(archive.folder)
 
-    def failing(step, moments, fatal):
+    def failing(step, steps, fatal):
         def guarded(*arguments):
-            if next(moments) >= fatal:
+            if next(steps) >= fatal:
                 raise Fault
             result = step(*arguments)
-            if next(moments) >= fatal:
+            if next(steps) >= fatal:
                 raise Fault
             return result
 
@@ -40,13 +41,13 @@ def test_a_fault_before_or_after_any_step_loses_nothing_and_the_next_run_finishe
 
     for fatal in count():
         with monkeypatch.context() as patch:
-            moments = count()
+            steps = count()
             for owner, name in (
                 (AtomicFolder, "add"),
                 (AtomicFolder, "delete"),
                 (hour.HourCompactor, "_read"),
             ):
-                patch.setattr(owner, name, failing(getattr(owner, name), moments, fatal))
+                patch.setattr(owner, name, failing(getattr(owner, name), steps, fatal))
             try:
                 tidy(archive.folder)
                 break
@@ -75,46 +76,46 @@ list(ArchiveMaintenance(pathlib.Path(sys.argv[1]), print).days())
 
 
 @pytest.mark.parametrize("step", [0, 1, 3])
-def test_sigkill_halfway_loses_nothing_and_the_next_run_finishes(local, step):
-    fill(local, 4)
-    before = events_in(local.folder)
+def test_sigkill_halfway_loses_nothing_and_the_next_run_finishes(local_archive, step):
+    fill(local_archive, 4)
+    before = events_in(local_archive.folder)
 
-    killed = subprocess.run([sys.executable, "-c", KILLED_AT, local.folder, str(step)])
+    killed = subprocess.run([sys.executable, "-c", KILLED_AT, local_archive.folder, str(step)])
 
     assert killed.returncode == -signal.SIGKILL
-    assert any(is_merged(file.name) for file in files_in(local.folder)) == (step > 0)
-    assert events_in(local.folder) == before
-    tidy(local.folder)
-    assert stored_numbers(local.folder) == list(range(12))
+    assert any(is_merged(file.name) for file in files_in(local_archive.folder)) == (step > 0)
+    assert events_in(local_archive.folder) == before
+    tidy(local_archive.folder)
+    assert stored_numbers(local_archive.folder) == list(range(12))
 
 
-def test_beside_an_archiver_and_two_upkeeps_a_reader_gets_each_row_once(archive):
+def test_beside_an_archiver_and_two_compactions_a_reader_gets_each_row_once(archive):
     is_done = threading.Event()
 
     def keep_tidying():
         merged = 0
         while not is_done.wait(0.01):
-            days, left = tidy(archive.folder)
-            assert not left
-            merged += sum(day.made for day in days)
+            days, skipped = tidy(archive.folder)
+            assert not skipped
+            merged += sum(day.created for day in days)
         return merged
 
     def keep_reading():
-        seen = 0
+        rows_read = 0
         while not is_done.wait(0.01):
             numbers = [event["n"] for event in events_in(archive.folder)]
-            assert numbers == list(range(max(len(numbers), seen)))
-            seen = len(numbers)
-        return seen
+            assert numbers == list(range(max(len(numbers), rows_read)))
+            rows_read = len(numbers)
+        return rows_read
 
     with ThreadPoolExecutor() as pool:
         reader = pool.submit(keep_reading)
-        upkeeps = [pool.submit(keep_tidying) for _ in range(2)]
+        compactions = [pool.submit(keep_tidying) for _ in range(2)]
         try:
             fill(archive, 40)
         finally:
             is_done.set()
-    assert sum(each.result() for each in upkeeps) > 0
+    assert sum(each.result() for each in compactions) > 0
     assert reader.result() > 0
     tidy(archive.folder)
 

@@ -19,18 +19,18 @@ from rulecast_stream.storage.atomic_folder import AtomicFolder
 
 TEXTS = ["", "a", "é/ü", "😀", "\ud7ff", '"],:{', "\\", "\n\x01\x7f", "x" * 31, "é" * 40, "\\u0041"]
 KEYS = [*TEXTS, "id", "tokens", "a key that is longer than thirty-two bytes"]
-SPELLINGS = [{}, {"ensure_ascii": False, "separators": (",", ":")}, {"indent": "\t"}]
+JSON_STYLES = [{}, {"ensure_ascii": False, "separators": (",", ":")}, {"indent": "\t"}]
 
 
 @pytest.fixture
 def convert(tmp_path):
-    maker = RowBuilder(ArchiveSchema(AtomicFolder(tmp_path), 10), DEFAULT_SECRETS, None)
+    builder = RowBuilder(ArchiveSchema(AtomicFolder(tmp_path), 10), DEFAULT_SECRETS, None)
 
     def rows(*events):
         values = [each if type(each) is bytes else json.dumps(each).encode() for each in events]
-        place = {"topic": "t", "partition": 0, "offset": 0, "timestamp": (1, 0)}
-        table, rejected = maker.convert(
-            MessageBatch.of([Message(**place, value=v) for v in values])
+        source = {"topic": "t", "partition": 0, "offset": 0, "timestamp": (1, 0)}
+        table, rejected = builder.convert(
+            MessageBatch.of([Message(**source, value=v) for v in values])
         )
         table.validate(full=True)
         assert not rejected
@@ -53,13 +53,13 @@ def rests(table):
     return [text and json.loads(text) for text in table["_rest"].to_pylist()]
 
 
-@pytest.mark.parametrize("spelling", SPELLINGS, ids=["escaped", "compact", "indented"])
-def test_an_items_text_does_not_depend_on_the_producers_spaces_and_escapes(convert, spelling):
+@pytest.mark.parametrize("style", JSON_STYLES, ids=["escaped", "compact", "indented"])
+def test_an_items_text_does_not_depend_on_the_producers_spaces_and_escapes(convert, style):
     random = Random(0)
     arrays = [[random_value(random) for _ in range(random.randrange(5))] for _ in range(500)]
-    texts = (json.dumps({"list": array}, **spelling).replace("/", "\\/") for array in arrays)
+    texts = (json.dumps({"list": array}, **style).replace("/", "\\/") for array in arrays)
     assert convert(*map(str.encode, texts))["list"].to_pylist() == [
-        [json.dumps(item, **SPELLINGS[1]) for item in array] for array in arrays
+        [json.dumps(item, **JSON_STYLES[1]) for item in array] for array in arrays
     ]
 
 
@@ -97,7 +97,7 @@ def test_large_numbers_keep_every_digit(convert, start):
 def test_known_fields_that_fit_no_column_need_no_event_to_be_parsed(convert, monkeypatch):
     convert({"bytes": 1, "name": "a"})
     convert({"_time": 5, "NAME": "b"})
-    monkeypatch.delattr(exact_values.ExactEvents, "flat")
+    monkeypatch.delattr(exact_values.ExactEvents, "flattened")
     events = [{"bytes": '"-"\n', "name": False}, {"_time": 1.25, "NAME": [1], "name": 2**70}]
     assert rests(convert(*events)) == events
 

@@ -15,17 +15,17 @@ from tests.support.deployment import RULECAST, above
 ARCHIVES = {"A quiet day": (1440, 20, HOUR_MS // 60), "A busy hour": (120, 30_000, 0)}
 
 
-def write(folder: Path, source: Path, files: int, rows: int, apart_ms: int) -> None:
+def write_archive(folder: Path, source: Path, files: int, rows: int, interval_ms: int) -> None:
     from tests.support.archive import Archive
 
     events, archive = gzip.decompress(source.read_bytes()).splitlines(), Archive(folder)
     for number in range(files):
         first = number * rows
         chosen = [events[each % len(events)] for each in range(first, first + rows)]
-        archive.write(chosen, first, later_ms=number * apart_ms - first)
+        archive.write(chosen, first, later_ms=number * interval_ms - first)
 
 
-def stored(folder: Path) -> str:
+def describe_files(folder: Path) -> str:
     sizes = [file.stat().st_size for file in folder.rglob("*.parquet")]
     return f"{len(sizes):,} files, {sum(sizes) / 1e6:.1f} MB"
 
@@ -36,16 +36,16 @@ def main() -> None:
     source = parser.parse_args().data / "events" / "wikipedia_edits.jsonl.gz"
     print("| Archive | Events | Before | After | `tidy` | `backtest` before and after |")
     print("|---|---|---|---|---|---|")
-    for name, (files, rows, apart_ms) in ARCHIVES.items():
+    for name, (files, rows, interval_ms) in ARCHIVES.items():
         with tempfile.TemporaryDirectory() as path:
             folder = Path(path)
-            with ProcessPoolExecutor(1) as apart:  # A child's peak memory includes its parent's.
-                apart.submit(write, folder, source, files, rows, apart_ms).result()
+            with ProcessPoolExecutor(1) as pool:  # A child's peak memory includes its parent's.
+                pool.submit(write_archive, folder, source, files, rows, interval_ms).result()
             (folder / "rules.json").write_text(json.dumps(above("added", 50_000)))
             backtest = [*RULECAST, "backtest", "rules.json", "rulecast-archive"]
-            before, slow = stored(folder), measure(backtest, folder, runs=2)
+            before, slow = describe_files(folder), measure(backtest, folder, runs=2)
             tidy = measure([*RULECAST, "archive", "tidy"], folder)
-            after, quick = stored(folder), measure(backtest, folder, runs=2)
+            after, quick = describe_files(folder), measure(backtest, folder, runs=2)
         print(
             f"| {name} | {files * rows:,} | {before} | {after} "
             f"| {tidy.cpu_seconds:.1f} s, {tidy.peak_mib:.0f} MiB "

@@ -11,5 +11,5 @@ def archive(request, tmp_path):
 
 
 @pytest.fixture
-def local(tmp_path):
+def local_archive(tmp_path):
     return Archive(tmp_path)

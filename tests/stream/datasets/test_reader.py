@@ -1,3 +1,5 @@
+"""Reading the archive as DATA."""
+
 import shutil
 
 import pyarrow.parquet as pq
