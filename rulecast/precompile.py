@@ -18,20 +18,20 @@ from rulecast_stream.jit.cache import portable_processors
 _EVENTS = 1500
 
 
-def rehearse() -> None:
-    """Do a little of every job. Numba compiles a kernel for the types that its callers pass."""
+def run_every_kernel() -> None:
+    """Run a small job of each kind, so that each kernel is compiled for its real argument types."""
     from rulecast.demo.traffic import Shop
 
     shop = Shop(seed=0)
     events = [orjson.dumps(shop.request()) for _ in range(_EVENTS)]
-    _score_and_tally(events)
+    _score_and_aggregate(events)
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "events.jsonl"
         file.write_bytes(b"\n".join(events))
         _train(file)
 
 
-def _score_and_tally(events: list[bytes]) -> None:
+def _score_and_aggregate(events: list[bytes]) -> None:
     from rulecast_stream.archive.writer.typed_columns import load_kernels as load_archive_kernels
     from rulecast_stream.columns.scanner import Scanner
     from rulecast_stream.config.series import SeriesSettings
@@ -40,10 +40,10 @@ def _score_and_tally(events: list[bytes]) -> None:
 
     load_kernels()
     load_archive_kernels()
-    tally = WindowAggregator(SeriesSettings(measure="sum", field="latency_ms", key="status"))
-    columns = Scanner(tally.fields).scan(events).columns
-    tally.add(columns, np.arange(len(events)))
-    tally.absorb(tally.drain())
+    aggregator = WindowAggregator(SeriesSettings(measure="sum", field="latency_ms", key="status"))
+    columns = Scanner(aggregator.fields).scan(events).columns
+    aggregator.add(columns, np.arange(len(events)))
+    aggregator.absorb(aggregator.drain())
     columns.as_lengths("status")
 
 
@@ -66,11 +66,11 @@ def main() -> None:
     if not os.access(installation, os.W_OK):
         sys.exit(f"rulecast: cannot write to {installation}; run this as the user who installed it")
     family = portable_processors()[0]
-    # Numba reads these as it is imported, so they take a new process.
+    # Numba reads these as it is imported, so compiling needs a new process.
     for variable in [name for name in os.environ if name.startswith("NUMBA_")]:
         del os.environ[variable]
     os.environ.update(NUMBA_CPU_NAME=family, NUMBA_CPU_FEATURES="")
-    compiler = multiprocessing.get_context("spawn").Process(target=rehearse)
+    compiler = multiprocessing.get_context("spawn").Process(target=run_every_kernel)
     compiler.start()
     compiler.join()
     if compiler.exitcode:

@@ -76,32 +76,30 @@ class Writer:
     """Events of one writer mostly share their keys and spacing, as those of one topic do."""
 
     def __init__(self, seed):
-        self.chance = chance = random.Random(seed)
-        self.spacing = chance.choice([0, 0, 0.1, 0.6])
-        self.escaping = chance.choice([0, 0, 0.05, 1])
-        self.usual_keys = chance.sample(KEYS, chance.randint(1, 6))
+        self.rng = rng = random.Random(seed)
+        self.spacing = rng.choice([0, 0, 0.1, 0.6])
+        self.escaping = rng.choice([0, 0, 0.05, 1])
+        self.usual_keys = rng.sample(KEYS, rng.randint(1, 6))
 
     def message(self):
-        chance = self.chance
-        text = self.object(0) if chance.random() < 0.97 else self.value(0)
+        rng = self.rng
+        text = self.object(0) if rng.random() < 0.97 else self.value(0)
         raw = bytearray((self.space() + text + self.space()).encode())
-        while chance.random() < 0.25:
-            at = chance.randint(0, len(raw))
-            end = chance.choice([at, at + 1, at + 1, len(raw)])
-            raw[at:end] = chance.choice([b"", chance.choice(NOISE)])
+        while rng.random() < 0.25:
+            at = rng.randint(0, len(raw))
+            end = rng.choice([at, at + 1, at + 1, len(raw)])
+            raw[at:end] = rng.choice([b"", rng.choice(NOISE)])
         return bytes(raw)
 
     def space(self):
-        chance = self.chance
-        return (
-            chance.choice([" ", "\t", "\r\n", " " * 40]) if chance.random() < self.spacing else ""
-        )
+        rng = self.rng
+        return rng.choice([" ", "\t", "\r\n", " " * 40]) if rng.random() < self.spacing else ""
 
     def object(self, depth):
-        chance = self.chance
+        rng = self.rng
         keys = self.usual_keys[: 6 - 2 * depth]
-        if chance.random() < 0.3:
-            keys = chance.choices(KEYS, k=chance.randint(0, 4))
+        if rng.random() < 0.3:
+            keys = rng.choices(KEYS, k=rng.randint(0, 4))
         members = (f"{self.string(key)}{self.space()}:{self.spaced(depth + 1)}" for key in keys)
         return "{" + self.space() + f",{self.space()}".join(members) + "}"
 
@@ -109,51 +107,49 @@ class Writer:
         return self.space() + self.value(depth) + self.space()
 
     def value(self, depth):
-        chance = self.chance
-        kind = chance.randrange(11 if depth < 4 else 8)
+        rng = self.rng
+        kind = rng.randrange(11 if depth < 4 else 8)
         if kind < 3:
             return self.number()
         if kind == 3:
-            return self.string(chance.choice([self.number(), chance.choice(NEAR_NUMBERS)]))
+            return self.string(rng.choice([self.number(), rng.choice(NEAR_NUMBERS)]))
         if kind < 6:
             return self.string(self.text())
         if kind < 8:
-            return chance.choice(["true", "false", "null"])
+            return rng.choice(["true", "false", "null"])
         if kind == 8:
-            return f"[{','.join(self.spaced(depth + 1) for _ in range(chance.randint(0, 3)))}]"
-        if chance.random() < 0.01:
-            levels = chance.choice([64, 1021, 1022, 1023, 1024])
+            return f"[{','.join(self.spaced(depth + 1) for _ in range(rng.randint(0, 3)))}]"
+        if rng.random() < 0.01:
+            levels = rng.choice([64, 1021, 1022, 1023, 1024])
             return "[" * levels + "]" * levels
         return self.object(depth)
 
     def text(self):
         """Sized to put characters across the ends of blocks, and of the list of commas."""
-        chance = self.chance
-        if chance.random() < 0.1:
-            return "".join(chance.choices(WIDE_CHARACTERS, k=chance.randint(5, 40)))
-        letters = "".join(chance.choices(CHARACTERS, k=chance.randint(0, 4)))
-        if chance.random() < 0.002:
-            return chance.choice("x,") * chance.randint(3950, 4200) + letters
-        return "x" * chance.choice([0, 0, 29, 31, 62]) + letters
+        rng = self.rng
+        if rng.random() < 0.1:
+            return "".join(rng.choices(WIDE_CHARACTERS, k=rng.randint(5, 40)))
+        letters = "".join(rng.choices(CHARACTERS, k=rng.randint(0, 4)))
+        if rng.random() < 0.002:
+            return rng.choice("x,") * rng.randint(3950, 4200) + letters
+        return "x" * rng.choice([0, 0, 29, 31, 62]) + letters
 
     def number(self):
-        chance = self.chance
-        if chance.random() < 0.4:
-            return chance.choice(NUMBERS)
-        whole = chance.choice(["", "-"]) + str(chance.randrange(10 ** chance.randint(1, 17)))
-        decimals = "".join(
-            chance.choices("0123456789", k=chance.choice([0, chance.randint(1, 17)]))
-        )
+        rng = self.rng
+        if rng.random() < 0.4:
+            return rng.choice(NUMBERS)
+        whole = rng.choice(["", "-"]) + str(rng.randrange(10 ** rng.randint(1, 17)))
+        decimals = "".join(rng.choices("0123456789", k=rng.choice([0, rng.randint(1, 17)])))
         return f"{whole}.{decimals}" if decimals else whole
 
     def string(self, text):
         return '"' + "".join(map(self.character, text)) + '"'
 
     def character(self, character):
-        if self.chance.random() >= self.escaping:
+        if self.rng.random() >= self.escaping:
             return orjson.dumps(character).decode()[1:-1]
         units = character.encode("utf-16-be").hex()
-        units = self.chance.choice([units, units.upper()])
+        units = self.rng.choice([units, units.upper()])
         escaped = "".join(f"\\u{units[at : at + 4]}" for at in range(0, len(units), 4))
         return "\\/" if character == "/" else escaped
 
@@ -174,7 +170,7 @@ def check_batch(seed, size=40):
 
     writer = Writer(seed)
     messages = [writer.message() for _ in range(size)]
-    fields = writer.chance.sample(FIELDS, writer.chance.randint(0, 8))
+    fields = writer.rng.sample(FIELDS, writer.rng.randint(0, 8))
     scan = Scanner(fields).scan(messages)
     columns = scan.columns
     read = {

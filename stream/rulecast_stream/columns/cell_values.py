@@ -11,7 +11,7 @@ _CONSTANTS = {MISSING: None, TRUE: True, FALSE: False}
 
 
 class CellValues:
-    """`event_at` gives a row whole. It is asked only for what the columns do not hold."""
+    """`event_at` decodes a row's whole event. It is called only for what the columns lack."""
 
     def __init__(self, columns: Columns, event_at: Callable[[int], Event]) -> None:
         self._slots, self._rows, self._text = columns.slots, columns.rows, columns.text

@@ -11,18 +11,18 @@ from numpy.typing import NDArray
 from rulecast_stream.columns.kernels.cells import (
     ARRAY,
     FALSE,
+    MAX_FORMATTED_BYTES,
     MISSING,
     NUMBER,
     OTHER,
-    SPELLING_BYTES,
     STRING,
     TRUE,
     Cells,
     convert_strings,
-    gather,
+    format_cells,
+    gather_spans,
     new_scratch,
     read_lengths,
-    spell,
 )
 from rulecast_stream.columns.values import Event, as_number, lookup
 from rulecast_stream.core.errors import InvalidData
@@ -64,9 +64,9 @@ class Columns:
         whole = cls(list(fields), sum(part.rows for part in parts))
         first = 0
         for part in parts:
-            place = [whole.slots[field] for field in part.fields], slice(first, first + part.rows)
-            whole.kinds[place], whole.numbers[place] = part.kinds, part.numbers
-            whole.spans[place] = part.spans + np.uint32(whole.add_text(part.text))
+            target = [whole.slots[field] for field in part.fields], slice(first, first + part.rows)
+            whole.kinds[target], whole.numbers[target] = part.kinds, part.numbers
+            whole.spans[target] = part.spans + np.uint32(whole.add_text(part.text))
             first += part.rows
         return whole
 
@@ -80,7 +80,7 @@ class Columns:
             strings = np.flatnonzero(taken.kinds[slot] == STRING)
             if len(strings):
                 spans = self.spans[source].take(rows[strings], axis=0)
-                taken.put_strings(slot, strings, *gather(self.cells.text, spans))
+                taken.put_strings(slot, strings, *gather_spans(self.cells.text, spans))
         return taken
 
     @property
@@ -89,7 +89,7 @@ class Columns:
         return Cells(self.kinds, self.numbers, self.spans, np.frombuffer(self.text, np.uint8))
 
     def add_text(self, text: Bytes | bytes | bytearray) -> int:
-        """Append text, and give the place where it starts."""
+        """Append text, and return its start."""
         start = len(self.text)
         self.text += text.data if isinstance(text, np.ndarray) else text
         self.text += PADDING
@@ -103,34 +103,34 @@ class Columns:
         self.spans[slot, rows, 0], self.spans[slot, rows, 1] = offsets[:-1], offsets[1:]
 
     def put_events(self, rows: Iterable[int], events: Iterable[Event]) -> None:
-        """No event is kept, so a lazy `events` needs memory for only one."""
+        """Fill rows from events. A lazy `events` needs memory for only one."""
         cells = {
-            slot * self.rows + row: _describe(value)
+            slot * self.rows + row: _to_cell(value)
             for row, event in zip(rows, events, strict=True)
             if event
             for slot, field in enumerate(self.fields)
             if (value := lookup(event, field)) is not None
         }
-        places, described = list(cells), cells.values()
-        if not described:
+        indexes, values = list(cells), cells.values()
+        if not values:
             return
-        kinds, numbers, texts = zip(*described, strict=True)
+        kinds, numbers, texts = zip(*values, strict=True)
         sizes = np.fromiter(map(len, texts), np.int64, len(texts))
         ends = sizes.cumsum() + self.add_text(b"".join(texts))
-        self.kinds.reshape(-1)[places] = kinds
-        self.numbers.reshape(-1)[places] = numbers
-        self.spans.reshape(-1, 2)[places] = np.column_stack([ends - sizes, ends])
+        self.kinds.reshape(-1)[indexes] = kinds
+        self.numbers.reshape(-1)[indexes] = numbers
+        self.spans.reshape(-1, 2)[indexes] = np.column_stack([ends - sizes, ends])
 
     def span_texts(self, cells: Indexes) -> pa.LargeStringArray:
         """The text that each of these cells spans."""
-        text, offsets = gather(self.cells.text, self.spans.reshape(-1, 2).take(cells, axis=0))
+        text, offsets = gather_spans(self.cells.text, self.spans.reshape(-1, 2).take(cells, axis=0))
         return _string_array(text, offsets)
 
     def strings(self, slot: int) -> pa.LargeStringArray:
         """A slot's strings; null where a cell holds anything else."""
         is_string = self.kinds[slot] == STRING
         spans = self.spans[slot] * is_string[:, None]
-        return _string_array(*gather(self.cells.text, spans), is_string)
+        return _string_array(*gather_spans(self.cells.text, spans), is_string)
 
     def convert_long_numbers(self, cells: Indexes) -> None:
         """Have Arrow convert the valid JSON numbers that the kernels cannot round exactly."""
@@ -145,7 +145,7 @@ class Columns:
             self.convert_long_numbers(slots[index] * self.rows + rows)
 
     def as_numbers(self, field: str) -> NDArray[np.float64]:
-        """The field as comparisons read it; NaN where it is no number."""
+        """The field as comparisons read it; NaN where it is not a number."""
         slot = self.slots[field]
         self.convert_strings(np.array([slot], np.int64))
         readable = (self.kinds[slot] == NUMBER) | (self.kinds[slot] == STRING)
@@ -158,21 +158,21 @@ class Columns:
         return lengths
 
     def as_texts(self, field: str) -> pa.LargeStringArray:
-        """The field as `in` reads it; null where it is no text."""
+        """The field as `in` reads it; null where it has no text."""
         slot = self.slots[field]
         readable = self.kinds[slot] == STRING
         spans = np.where(readable[:, None], self.spans[slot], np.uint32(0))
         others = np.flatnonzero(np.isin(self.kinds[slot], (NUMBER, TRUE, FALSE)))
-        text, offsets = gather(self.cells.text, spans)
+        text, offsets = gather_spans(self.cells.text, spans)
         if len(others):
-            spelt = np.empty(len(others) * SPELLING_BYTES, np.uint8)
+            buffer = np.empty(len(others) * MAX_FORMATTED_BYTES, np.uint8)
             sizes = np.empty(len(others), np.uint8)
-            spelt = spelt[: spell(self.cells, slot, others, new_scratch(), spelt, sizes)]
+            buffer = buffer[: format_cells(self.cells, slot, others, new_scratch(), buffer, sizes)]
             readable[others] = sizes > 0
             ends = len(text) + sizes.cumsum(dtype=np.int64)
             spans[:, 0], spans[:, 1] = offsets[:-1], offsets[1:]
             spans[others, 0], spans[others, 1] = ends - sizes, ends
-            text, offsets = gather(np.concatenate([text, spelt]), spans)
+            text, offsets = gather_spans(np.concatenate([text, buffer]), spans)
         return _string_array(text, offsets, readable)
 
     def present(self, field: str) -> Mask:
@@ -184,7 +184,7 @@ class Columns:
             raise InvalidData("one batch of events holds more than 4 GiB of text")
 
 
-def _describe(value: Any) -> tuple[int, float, bytes]:
+def _to_cell(value: Any) -> tuple[int, float, bytes]:
     if isinstance(value, str):
         return STRING, 0.0, value.encode(errors="surrogatepass")
     if isinstance(value, bool):

@@ -1,4 +1,4 @@
-"""JSON messages whose fields are not known in advance."""
+"""Finding which fields a batch of JSON messages has."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -20,9 +20,9 @@ def scanner_for(fields: tuple[str, ...]) -> Scanner:
 
 
 def find_fields(messages: Sequence[bytes]) -> list[str]:
-    """The fields of valid messages, as they first occur.
+    """The fields of valid messages, in order of first occurrence.
 
-    A few messages are parsed, and the scanner picks out those that hold anything else.
+    A few messages are parsed, and the scanner picks out those that have other fields.
     """
     found: dict[str, object] = {}
     for count in (*_PARSED_PER_ROUND, len(messages)):
@@ -30,11 +30,11 @@ def find_fields(messages: Sequence[bytes]) -> list[str]:
             found.update(flatten(parse_event(message)))
         messages = messages[count:]
         if 0 < len(found) * len(messages) <= MAX_BATCH_CELLS:
-            scan = scanner_for(tuple(filter(_can_be_named, found))).scan(messages)
+            scan = scanner_for(tuple(filter(_is_valid_name, found))).scan(messages)
             unsure = ~scan.complete | (scan.columns.kinds == OTHER).any(axis=0)
             messages = [messages[row] for row in np.flatnonzero(unsure).tolist()]
-    return list(filter(_can_be_named, found))
+    return list(filter(_is_valid_name, found))
 
 
-def _can_be_named(field: str) -> bool:
+def _is_valid_name(field: str) -> bool:
     return 0 < len(field) <= MAX_FIELD_CHARS

@@ -1,4 +1,4 @@
-"""How large an event may be. Decoded, JSON can take forty times its size, so this comes first."""
+"""Limits on an event's size, checked before decoding, which can take forty times the memory."""
 
 from collections.abc import Iterator
 
@@ -10,14 +10,14 @@ MAX_EVENT_VALUES = 2_000_000  # Fields and array items. An empty object or array
 MAX_EVENT_DEPTH = 1024  # This one is orjson's.
 
 TOO_LARGE = "too_large"
-# No valid event of this size passes a limit: a field takes five bytes or more.
+# No valid event of this size exceeds a limit: a field takes five bytes or more.
 SURELY_SMALL_BYTES = 5 * MAX_EVENT_FIELDS
 
 _CHUNK_BYTES = 1 << 18
 
 
 def check_limits(raw: bytes | bytearray | memoryview | str) -> None:
-    """Raise `InvalidEvent` for an event that is past a limit, without decoding it."""
+    """Raise `InvalidEvent` for an event that exceeds a limit, without decoding it."""
     text = raw.encode(errors="surrogatepass") if isinstance(raw, str) else raw
     if len(text) > MAX_EVENT_BYTES:
         detail = f"{len(text):,} bytes, where an event may take {MAX_EVENT_BYTES >> 20} MiB"

@@ -54,9 +54,9 @@ class Secrets:
         """Serialize the value of `field`, leaving out secret keys at any depth, arrays too."""
         # orjson refuses deep nesting and integers past 64 bits, and events can hold both.
         with suppress(orjson.JSONEncodeError):
-            written = orjson.dumps(value)
-            if b"{" not in written or not self.may_be_in(written.decode()):
-                return written
+            encoded = orjson.dumps(value)
+            if b"{" not in encoded or not self.may_be_in(encoded.decode()):
+                return encoded
         pieces: list[bytes] = []
         pending: list[tuple[Any, str]] = [(value, field)]
         while pending:
@@ -64,14 +64,14 @@ class Secrets:
             if isinstance(item, _Punctuation):
                 pieces.append(item)
             elif isinstance(item, dict | list | tuple):
-                pending.extend(reversed(self._parts(item, path)))
+                pending.extend(reversed(self._expand(item, path)))
             elif type(item) is int:
                 pieces.append(str(item).encode())
             else:
                 pieces.append(orjson.dumps(item, default=str))
         return b"".join(pieces)
 
-    def _parts(self, container: Any, path: str) -> list[tuple[Any, str]]:
+    def _expand(self, container: Any, path: str) -> list[tuple[Any, str]]:
         if isinstance(container, dict):
             brackets = b"{}"
             members = [
@@ -89,8 +89,8 @@ class Secrets:
 
 
 def _any_of(names: Iterable[str]) -> str:
-    spellings = ("[-_]?".join(map(re.escape, re.split("[-_]", name))) for name in names)
-    return "|".join(spellings) or "(?!)"
+    patterns = ("[-_]?".join(map(re.escape, re.split("[-_]", name))) for name in names)
+    return "|".join(patterns) or "(?!)"
 
 
 # A secret's name is short, so the end of a path is all that a deeper match can need.
@@ -98,7 +98,7 @@ _PATH_TAIL_CHARS = 200
 
 
 class _Punctuation(bytes):
-    """JSON text that is ready, as opposed to a value still to serialize."""
+    """JSON text that is already serialized, as opposed to a value still to serialize."""
 
 
 DEFAULT_SECRETS = Secrets()

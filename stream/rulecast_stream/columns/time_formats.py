@@ -7,7 +7,7 @@ from functools import lru_cache
 from rulecast_stream.columns.values import as_number
 from rulecast_stream.core.time import LATEST_MS, to_ms
 
-# Seconds to nanoseconds: the size that a count stays under, and its steps per second.
+# Seconds to nanoseconds: the upper bound of a count in that unit, and its ticks per second.
 EPOCH_UNITS = ((1e11, 1), (1e14, 1e3), (1e17, 1e6), (1e20, 1e9))
 # Anything less is a spreadsheet's day number, a count from some other start, or a placeholder.
 SMALLEST_EPOCH = 1e8
@@ -17,7 +17,7 @@ MAX_TIME_CHARS = 80
 _HAS_YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)|^\d\d?(?:/\d\d?/|-[a-zA-Z]{3}-)\d\d\b|\d:\d\d")
 _NUMERIC_DATE = re.compile(r"(?<![\d:/.-])(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)(?!\d)")
 # What dateutil refuses or misreads: an access log's brackets and colon, a zone's name after its
-# offset, and "GMT+2", whose sign it would turn.
+# offset, and "GMT+2", whose sign it would invert.
 _NOISE = re.compile(
     r"^\[|\]$|(?<=/\d{4}):|(?<=[+-]\d{4}) (?:\(.*\)|[A-Z]{3,5})$|(?:GMT|UTC)(?=[+-])"
 )
@@ -26,8 +26,8 @@ _NOISE = re.compile(
 def read_time(value: object, *, day_first: bool | None = None) -> int | None:
     """Read a written date, or a count since 1970 in s, ms, µs or ns.
 
-    The unit is told by size, which is unambiguous for the years 1973 to 5138. 03/04/2027 is no
-    time unless `day_first` says which it is.
+    The magnitude decides the unit, which is unambiguous for the years 1973 to 5138. An ambiguous
+    date such as 03/04/2027 gives None unless `day_first` is set.
     """
     if (number := as_number(value)) is not None:
         return _read_number(number)
@@ -36,7 +36,7 @@ def read_time(value: object, *, day_first: bool | None = None) -> int | None:
     try:
         return _in_range(datetime.fromisoformat(value))
     except ValueError:
-        return _read_spelling(value.strip(), day_first)
+        return _parse_date_text(value.strip(), day_first)
 
 
 def _read_number(number: float) -> int | None:
@@ -50,7 +50,7 @@ def _read_number(number: float) -> int | None:
 
 
 @lru_cache(maxsize=4096)
-def _read_spelling(text: str, day_first: bool | None) -> int | None:
+def _parse_date_text(text: str, day_first: bool | None) -> int | None:
     if not _HAS_YEAR.search(text):
         return None
     if date := _NUMERIC_DATE.search(text):

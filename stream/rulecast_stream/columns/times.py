@@ -1,4 +1,4 @@
-"""Reading a field as each event's time: `stream.clock.read_time`, a column at a time."""
+"""Reading a field as each event's time: the vectorized form of `read_time`."""
 
 import numpy as np
 import pyarrow as pa
@@ -38,10 +38,10 @@ def read_times(columns: Columns, field: str, *, day_first: bool | None = None) -
         if len(rows := np.flatnonzero((numbers >= low) & (numbers < high))):
             times_ms[rows] = _read_distinct(pa.array(numbers[rows]), None)
     slot = columns.slots[field]
-    written = np.flatnonzero((columns.kinds[slot] == STRING) & np.isnan(numbers))
-    if len(written):
-        texts = columns.span_texts(slot * columns.rows + written)
-        times_ms[written] = _read_texts(texts, day_first)
+    text_rows = np.flatnonzero((columns.kinds[slot] == STRING) & np.isnan(numbers))
+    if len(text_rows):
+        texts = columns.span_texts(slot * columns.rows + text_rows)
+        times_ms[text_rows] = _read_texts(texts, day_first)
     return times_ms
 
 
@@ -59,7 +59,7 @@ def timestamp_times(timestamps: pa.Array) -> Indexes:
 
 
 def _read_texts(texts: pa.Array, day_first: bool | None) -> Indexes:
-    """Arrow reads a column of uniform ISO 8601. Other spellings are read once for each hour."""
+    """Arrow reads a column of uniform ISO 8601. Other formats are parsed once per distinct hour."""
     for kind in (pa.timestamp("ns", "UTC"), pa.timestamp("ns")):
         try:
             texts[:1].cast(kind)  # A cast that fails still visits every value, slowly.

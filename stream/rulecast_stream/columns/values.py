@@ -40,7 +40,7 @@ def parse_event(raw: bytes | bytearray | memoryview | str) -> Event:
             return event
         found = _JSON_TYPES.get(type(event), "a number")
         raise InvalidEvent("not_an_object", f"expected a JSON object, got {found}")
-    # Out here it has no context, whose traceback would keep the caller's whole batch alive.
+    # Raised outside `except`: a chained traceback would keep the caller's whole batch alive.
     raise InvalidEvent("invalid_json", detail)
 
 
@@ -79,6 +79,14 @@ def names_any(names: Iterable[str], fields: Collection[str]) -> bool:
     """Whether a name is one of the fields, or lies under one."""
     starts = tuple(f"{field}." for field in fields)
     return any(f"{name}.".startswith(starts) for name in names)
+
+
+def ancestors(path: str) -> Iterator[str]:
+    """The paths above this one that are short enough to be fields, the shortest first."""
+    dot = path.find(".", 0, MAX_FIELD_CHARS + 1)
+    while dot >= 0:
+        yield path[:dot]
+        dot = path.find(".", dot + 1, MAX_FIELD_CHARS + 1)
 
 
 def lookup(event: Event, field: str) -> Any:

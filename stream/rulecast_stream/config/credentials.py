@@ -1,4 +1,4 @@
-"""Client properties whose values are kept out of the settings file."""
+"""Resolving client properties that refer to a variable or a file, as credentials do."""
 
 import os
 import re
@@ -14,17 +14,17 @@ def resolve(properties: Mapping[str, str], table: str) -> dict[str, str]:
     """Replace each `${env:NAME}` and `${file:PATH}` with what it names."""
 
     def read(name: str, reference: re.Match[str]) -> str:
-        source, place = reference.groups()
+        source, target = reference.groups()
         try:
             if source == "env":
-                return os.environ[place]
-            return Path(place).expanduser().read_text(encoding="utf-8-sig").rstrip("\r\n")
+                return os.environ[target]
+            return Path(target).expanduser().read_text(encoding="utf-8-sig").rstrip("\r\n")
         except KeyError:
-            cause = f"the variable {place} is not set"
+            cause = f"the variable {target} is not set"
         except OSError as error:
-            cause = f"cannot read {place}: {error.strerror}"
+            cause = f"cannot read {target}: {error.strerror}"
         except UnicodeDecodeError:
-            cause = f"{place} is not UTF-8 text"
+            cause = f"{target} is not UTF-8 text"
         raise InvalidSettings(f"{table}.{name}: {cause}")
 
     return {

@@ -22,7 +22,7 @@ _QUOTED = re.compile(r"""(?:(["'])[^"']*\1(?:, *|$))+""")  # One item, or severa
 # tomllib's time and memory grow with the square of a dotted key's parts.
 _DEEP_KEY = re.compile(r"""(?<![\w."'-])(?:[\w"'-]++\.){256}""")
 # What Kubernetes sets in every pod for a Service whose name starts with "rulecast".
-_LINK = re.compile(r"(?!.*__)\w+_(SERVICE_(HOST|PORT\w*)|PORT_\d+_\w+)")
+_SERVICE_LINK = re.compile(r"(?!.*__)\w+_(SERVICE_(HOST|PORT\w*)|PORT_\d+_\w+)")
 _UNDERSCORED_PROPERTIES = {"log_level"}  # Every other librdkafka property is dotted.
 
 
@@ -30,26 +30,26 @@ def load_settings(file: Path | None = None, environ: Mapping[str, str] = os.envi
     """Raises `InvalidSettings`. Only the default file may be absent."""
     if file is None and DEFAULT_FILE.exists():
         file = DEFAULT_FILE
-    written = _read(file) if file else {}
+    raw = _read(file) if file else {}
     variables = sorted(set(environ) - {CONFIG_VARIABLE})
     sources = [str(file)] if file else []
     for variable in variables:
         if (
             variable.startswith(_PREFIX)
-            and _bare(environ[variable])
-            and not _is_link(variable, environ)
+            and _strip_quotes(environ[variable])
+            and not _is_service_link(variable, environ)
         ):
-            _override(written, variable, environ[variable])
+            _apply_variable(raw, variable, environ[variable])
             sources.append(variable)
     try:
-        return Settings.checked(written)
+        return Settings.checked(raw)
     except InvalidSettings as problem:
         raise InvalidSettings(f"{problem} (settings from {', '.join(sources)})") from None
 
 
-def _is_link(variable: str, environ: Mapping[str, str]) -> bool:
+def _is_service_link(variable: str, environ: Mapping[str, str]) -> bool:
     is_address = variable.endswith("_PORT") and f"{variable[:-5]}_SERVICE_HOST" in environ
-    return is_address or _LINK.fullmatch(variable) is not None
+    return is_address or _SERVICE_LINK.fullmatch(variable) is not None
 
 
 def _read(file: Path) -> dict[str, Any]:
@@ -67,43 +67,44 @@ def _read(file: Path) -> dict[str, Any]:
     except RecursionError:
         raise InvalidSettings(f"{file}: nested too deeply") from None
     except ValueError as error:
-        raise InvalidSettings(f"{file}: not valid TOML: {error}{_odd(text, error)}") from None
+        hint = _non_ascii_hint(text, error)
+        raise InvalidSettings(f"{file}: not valid TOML: {error}{hint}") from None
 
 
-def _odd(text: str, error: ValueError) -> str:
-    """Name a curly quote or a no-break space. The line itself could hold a password."""
-    place = re.search(r"at line (\d+), column (\d+)", str(error))
-    found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1] if place else ""
+def _non_ascii_hint(text: str, error: ValueError) -> str:
+    """Name a curly quote or a no-break space, without quoting a line that may hold a password."""
+    position = re.search(r"at line (\d+), column (\d+)", str(error))
+    found = text.split("\n")[int(position[1]) - 1][int(position[2]) - 1 :][:1] if position else ""
     return "" if found.isascii() else f"; there is a {unicodedata.name(found, 'symbol').lower()}"
 
 
-def _override(written: dict[str, Any], variable: str, value: str) -> None:
+def _apply_variable(raw: dict[str, Any], variable: str, value: str) -> None:
     *tables, key = variable.removeprefix(_PREFIX).lower().split("__")
     if is_property := tables in (["kafka"], ["schema_registry"], ["spark"]):
         key = key if key in _UNDERSCORED_PROPERTIES else key.replace("_", ".")
     elif tables[:1] not in (["models"], ["series"]) and variable.upper() not in (
-        known := [*_variables(Settings)]
+        known := [*_variable_names(Settings)]
     ):
         raise InvalidSettings(f"unknown setting {variable}{suggestion(variable, known)}")
     for table in tables:
         # A variable's name can hold neither lower case nor a dash, and a model's name can.
-        spelt = next((name for name in written if name.lower().replace("-", "_") == table), table)
-        written = written.setdefault(spelt, {})
-        if not isinstance(written, dict):
-            raise InvalidSettings(f"{variable}: {spelt!r} is not a table of settings")
-    written.pop(key, None)
-    written[key] = value.rstrip("\r\n") if is_property else _bare(value)
+        table_name = next((name for name in raw if name.lower().replace("-", "_") == table), table)
+        raw = raw.setdefault(table_name, {})
+        if not isinstance(raw, dict):
+            raise InvalidSettings(f"{variable}: {table_name!r} is not a table of settings")
+    raw.pop(key, None)
+    raw[key] = value.rstrip("\r\n") if is_property else _strip_quotes(value)
 
 
-def _bare(value: str) -> str:
-    """An env file that no shell has read leaves quotes, spaces and a Windows line end."""
+def _strip_quotes(value: str) -> str:
+    """Values from an env file that no shell has parsed keep their quotes, spaces and CR."""
     value = value.strip()
     return re.sub("[\"']", "", value) if _QUOTED.fullmatch(value) else value
 
 
-def _variables(section: type[Section], prefix: str = _PREFIX) -> Iterator[str]:
+def _variable_names(section: type[Section], prefix: str = _PREFIX) -> Iterator[str]:
     for name, field in section.model_fields.items():
         if isinstance(field.default, Section):
-            yield from _variables(type(field.default), f"{prefix}{name.upper()}__")
+            yield from _variable_names(type(field.default), f"{prefix}{name.upper()}__")
         else:
             yield prefix + name.upper()

@@ -28,7 +28,7 @@ K = Annotated[float, Field(gt=0, le=1000)]
 _DAY = timedelta(days=1)
 
 
-def _time_zone(name: str) -> str:
+def _check_time_zone(name: str) -> str:
     try:
         ZoneInfo(name)
     except (KeyError, ValueError, OSError):
@@ -38,7 +38,7 @@ def _time_zone(name: str) -> str:
 
 
 class SeriesSettings(Section):
-    """A duration that is None follows the interval; the `*_ms` properties give what is in force."""
+    """A duration of None defaults from the interval; the `*_ms` properties give the result."""
 
     measure: Measure = "count"
     matching: tuple[Condition, ...] = ()  # For a share: the events that meet all of these.
@@ -50,7 +50,7 @@ class SeriesSettings(Section):
     interval: Duration = timedelta(minutes=5)
     grace: Duration = timedelta(seconds=30)
 
-    time_zone: Annotated[str, AfterValidator(_time_zone)] = "UTC"
+    time_zone: Annotated[str, AfterValidator(_check_time_zone)] = "UTC"
     holidays: Annotated[tuple[date, ...], CommaSeparated] = ()
     history: Duration | None = None
     memory: Duration | None = None
@@ -66,7 +66,7 @@ class SeriesSettings(Section):
     silence: bool | None = None
 
     @model_validator(mode="after")
-    def _suits_the_measure(self) -> Self:
+    def _check_measure(self) -> Self:
         for name, measures in (("matching", ("share",)), ("field", ("sum", "mean"))):
             if self.measure in measures and not getattr(self, name):
                 raise ValueError(f"a {self.measure} needs {name!r}")
@@ -76,7 +76,7 @@ class SeriesSettings(Section):
         return self
 
     @model_validator(mode="after")
-    def _durations_agree(self) -> Self:
+    def _check_durations(self) -> Self:
         if not SHORTEST_INTERVAL <= self.interval <= LONGEST_INTERVAL:
             raise ValueError("'interval' should be from 100ms to 31d")
         if self.history_ms < FEWEST_WINDOWS * self.interval_ms:
@@ -103,9 +103,9 @@ class SeriesSettings(Section):
 
     @property
     def history_ms(self) -> int:
-        """What the forecast and its deviation are learned from."""
-        usual = min(max(10 * _DAY, 120 * self.interval), MAX_WINDOWS // 3 * self.interval)
-        return (self.history or usual) // MILLISECOND
+        """The length of history that the forecast and its deviation are fitted to."""
+        default = min(max(10 * _DAY, 120 * self.interval), MAX_WINDOWS // 3 * self.interval)
+        return (self.history or default) // MILLISECOND
 
     @property
     def memory_ms(self) -> int:
@@ -122,12 +122,12 @@ class SeriesSettings(Section):
     def retrain_ms(self) -> int:
         if self.retrain:
             return self.retrain // MILLISECOND
-        usual = _DAY if self.interval >= timedelta(minutes=10) else _DAY / 2
-        return min(max(usual, self.interval) // MILLISECOND, self.horizon_ms // 2)
+        default = _DAY if self.interval >= timedelta(minutes=10) else _DAY / 2
+        return min(max(default, self.interval) // MILLISECOND, self.horizon_ms // 2)
 
     @property
     def alerts_on_silence(self) -> bool:
-        """A count or sum that is watched only for rises, such as of errors, may well be nothing."""
+        """By default, not for a count or sum watched only for rises: no errors is normal."""
         if self.silence is not None:
             return self.silence
         return self.direction != "up" or self.measure in ("share", "mean")

@@ -22,8 +22,8 @@ from rulecast_stream.config.types import (
     Section,
     Topic,
     Topics,
-    _with_unit,
     flat_properties,
+    hours_or_days,
 )
 from rulecast_stream.rules.document import DEFAULT_MODEL, FieldName, Name
 from rulecast_stream.storage.locations import Location, s3_address, to_location
@@ -37,7 +37,7 @@ from rulecast_stream.storage.s3.server import (
 MAX_SERIES = 1000
 
 # A value for any of these would lose events or anomalies, so Rulecast sets them itself.
-_OWN_PROPERTIES = {
+_RESERVED_PROPERTIES = {
     "group.id": "set 'name' instead",
     "auto.offset.reset": "use --from",
     "enable.auto.commit": "offsets move only after their outputs are durable",
@@ -49,24 +49,24 @@ _OWN_PROPERTIES = {
 }
 
 
-def _folder(written: object) -> object:
-    if isinstance(written, str | os.PathLike):
-        s3_address(written := os.fspath(written))
-    return written
+def _check_storage(raw: object) -> object:
+    if isinstance(raw, str | os.PathLike):
+        s3_address(raw := os.fspath(raw))
+    return raw
 
 
-def _kafka_properties(written: object) -> dict[str, str]:
-    properties = flat_properties(written)
-    for name in properties.keys() & _OWN_PROPERTIES.keys():
-        raise ValueError(f"Rulecast sets {name!r} itself: {_OWN_PROPERTIES[name]}")
+def _kafka_properties(raw: object) -> dict[str, str]:
+    properties = flat_properties(raw)
+    for name in properties.keys() & _RESERVED_PROPERTIES.keys():
+        raise ValueError(f"Rulecast sets {name!r} itself: {_RESERVED_PROPERTIES[name]}")
     for name in ("acks", "request.required.acks"):
         if properties.get(name) == "0":
             raise ValueError(f"with {name} = 0 nothing tells whether an anomaly was delivered")
     return properties
 
 
-def _spark_properties(written: dict[str, str]) -> dict[str, str]:
-    properties = {f"spark.{key.removeprefix('spark.')}": value for key, value in written.items()}
+def _spark_properties(raw: dict[str, str]) -> dict[str, str]:
+    properties = {f"spark.{key.removeprefix('spark.')}": value for key, value in raw.items()}
     if properties.get("spark.master", "").startswith("sc://"):
         raise ValueError("master needs a master's address; Spark Connect (sc://) is not supported")
     return properties
@@ -81,7 +81,7 @@ class ArchiveSettings(Section):
     max_file_mb: float = Field(128, gt=0, le=1024)  # Of events as JSON, before compression.
     max_file_age: Duration = timedelta(minutes=1)
     max_columns: int = Field(1000, ge=0, le=10_000)
-    keep: Annotated[Duration, BeforeValidator(_with_unit)] | None = None  # None: for ever.
+    keep: Annotated[Duration, BeforeValidator(hours_or_days)] | None = None  # None: for ever.
 
 
 class S3Settings(Section):
@@ -111,7 +111,7 @@ class Settings(Section):
     startup_timeout: Duration = timedelta(minutes=1)
     topics: Topics = ("requests",)
     anomalies_topic: Topic = "anomalies"
-    storage: Annotated[str, BeforeValidator(_folder)] = "."
+    storage: Annotated[str, BeforeValidator(_check_storage)] = "."
     time_field: FieldName | None = None
     secret_fields: FieldNames = DEFAULT_SECRET_FIELDS
     include_fields: FieldNames = ()
@@ -133,25 +133,25 @@ class Settings(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _no_model_without_a_topic(cls, written: object) -> object:
+    def _drop_unused_default_model(cls, raw: object) -> object:
         """Where only series name topics, the default model would have none to learn from."""
-        if not isinstance(written, dict) or written.keys() & {"models", "topics"}:
-            return written
-        series = written.get("series")
+        if not isinstance(raw, dict) or raw.keys() & {"models", "topics"}:
+            return raw
+        series = raw.get("series")
         tables = list(series.values()) if isinstance(series, dict) else []
         if tables and all(isinstance(table, dict) and "topics" in table for table in tables):
-            return written | {"models": {}}
-        return written
+            return raw | {"models": {}}
+        return raw
 
     @model_validator(mode="after")
-    def _outputs_are_not_inputs(self) -> Self:
+    def _check_outputs_are_not_inputs(self) -> Self:
         for topic in self.output_topics:
             if topic in self.event_topics:
                 raise ValueError(f"Rulecast writes to {topic!r}, so it cannot be an events topic")
         return self
 
     @model_validator(mode="after")
-    def _no_secret_is_quoted(self) -> Self:
+    def _check_no_secret_is_quoted(self) -> Self:
         for field in (self.group_by, *(model.group_by for model in self.models.values())):
             if field and field in self.secrets:
                 raise ValueError(f"group_by: {field!r} is a secret field, which is never quoted")
@@ -163,14 +163,14 @@ class Settings(Section):
         return self
 
     @model_validator(mode="after")
-    def _has_work(self) -> Self:
+    def _check_has_models_or_series(self) -> Self:
         if not self.models and not self.series:
             raise ValueError("'models' may be empty only if there are series")
         return self
 
     @property
     def needs_models(self) -> bool:
-        """Someone who names only series has not asked for the default model."""
+        """False if the settings name series and no models: the default model is then optional."""
         return "models" in self.model_fields_set or not self.series
 
     def group_field(self, model: str) -> str | None:
@@ -193,7 +193,7 @@ class Settings(Section):
 
     @property
     def event_topics(self) -> tuple[str, ...]:
-        """Those that are archived."""
+        """Every input topic. All of them are archived."""
         return tuple(dict.fromkeys(self._named_topics + self.scored_topics + self.watched_topics))
 
     @property

@@ -16,7 +16,7 @@ DEFAULT_ALERT_RATE = 0.001
 TEACHERS = ("forest", "lof", "knn")
 
 
-def _teacher(name: str) -> str:
+def _check_teacher(name: str) -> str:
     if name not in TEACHERS and not name.lower().endswith(".onnx"):
         raise ValueError(
             f"should be forest, lof, knn or a file that ends in .onnx, got {shorten(name)}"
@@ -25,55 +25,55 @@ def _teacher(name: str) -> str:
     return name
 
 
-def _share(written: object) -> object:
-    if isinstance(written, str) and (percent := as_number(written.rstrip("% "))) is not None:
-        return percent / 100 if "%" in written else percent
-    return written
+def _parse_rate(raw: object) -> object:
+    if isinstance(raw, str) and (percent := as_number(raw.rstrip("% "))) is not None:
+        return percent / 100 if "%" in raw else percent
+    return raw
 
 
-def _moment_ms(written: object) -> int:
-    if isinstance(written, date):
-        moment = written if isinstance(written, datetime) else datetime.combine(written, time())
+def _parse_time_ms(raw: object) -> int:
+    if isinstance(raw, date):
+        moment = raw if isinstance(raw, datetime) else datetime.combine(raw, time())
         return to_ms(moment)
-    if (time_ms := read_time(written.strip() if isinstance(written, str) else written)) is None:
-        raise ValueError(f"needs a time such as '2027-01-31T12:00:00Z', got {shorten(written)}")
+    if (time_ms := read_time(raw.strip() if isinstance(raw, str) else raw)) is None:
+        raise ValueError(f"needs a time such as '2027-01-31T12:00:00Z', got {shorten(raw)}")
     return time_ms
 
 
-def _period(written: object) -> tuple[int, int]:
-    ends = written.split("/") if isinstance(written, str) else written
+def _parse_period(raw: object) -> tuple[int, int]:
+    ends = raw.split("/") if isinstance(raw, str) else raw
     if not isinstance(ends, list | tuple) or len(ends) != 2:
         raise ValueError(
-            f"needs a period such as '2027-01-31T12:00Z/2027-01-31T14:30Z', got {shorten(written)}"
+            f"needs a period such as '2027-01-31T12:00Z/2027-01-31T14:30Z', got {shorten(raw)}"
         )
-    start_ms, end_ms = map(_moment_ms, ends)
+    start_ms, end_ms = map(_parse_time_ms, ends)
     if end_ms <= start_ms:
-        raise ValueError(f"a period must end after it starts, got {shorten(written)}")
+        raise ValueError(f"a period must end after it starts, got {shorten(raw)}")
     return start_ms, end_ms
 
 
 # From its start up to, but not including, its end.
-IncidentPeriod = Annotated[tuple[int, int], BeforeValidator(_period)]
+IncidentPeriod = Annotated[tuple[int, int], BeforeValidator(_parse_period)]
 
 
 class TrainingOptions(Section):
     """Shared by `rulecast.train`, `rulecast train` and each `[models.NAME]` table."""
 
     where: Annotated[tuple[Condition, ...], CommaSeparated] = ()
-    fields: FieldNames = ()  # Learn from these alone; none stands for all.
+    fields: FieldNames = ()  # Learn from these alone; empty means all.
     include: FieldNames = ()  # Learn from these even if they look like ids, times or counters.
     exclude: FieldNames = ()
-    alert_rate: Annotated[float, Field(gt=0, lt=0.5), BeforeValidator(_share)] | None = None
+    alert_rate: Annotated[float, Field(gt=0, lt=0.5), BeforeValidator(_parse_rate)] | None = None
     alerts_per_day: float | None = Field(None, gt=0, allow_inf_nan=False)
     incidents: Annotated[tuple[IncidentPeriod, ...], CommaSeparated] = ()
     form: Literal["auto", "dnf", "scorecard"] = "auto"
-    teacher: Annotated[str, AfterValidator(_teacher)] = "forest"
+    teacher: Annotated[str, AfterValidator(_check_teacher)] = "forest"
     guards: bool = True
     max_rows: int = Field(200_000, ge=1000, le=5_000_000)
     seed: int = Field(0, ge=0, lt=2**32)
 
     @model_validator(mode="after")
-    def _one_budget(self) -> Self:
+    def _check_one_budget(self) -> Self:
         if self.alert_rate is not None and self.alerts_per_day is not None:
             raise ValueError("give alert_rate or alerts_per_day, not both")
         return self
@@ -81,7 +81,7 @@ class TrainingOptions(Section):
 
 class GateSettings(Section):
     min_fidelity: float = Field(0.5, ge=0, le=1)
-    rate_factor: float = Field(3, gt=1)  # How many times above or below its budget is too far.
+    rate_factor: float = Field(3, gt=1)  # The alert rate may miss its budget by this factor.
     max_data_age: Duration = timedelta(days=1)
     recent: Duration = timedelta(hours=1)  # At least this much of the latest data is replayed.
 

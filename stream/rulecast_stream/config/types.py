@@ -24,42 +24,42 @@ _SECONDS_PER_UNIT = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(ms|s|m|h|d|)")
 
 
-def _duration(written: object) -> object:
-    if isinstance(written, timedelta):
-        return written
-    if not (found := _DURATION.fullmatch(str(written))) or not float(found[1]):
-        raise ValueError(f"needs a duration such as '30s', '10m' or '7d', got {shorten(written)}")
+def _parse_duration(raw: object) -> object:
+    if isinstance(raw, timedelta):
+        return raw
+    if not (found := _DURATION.fullmatch(str(raw))) or not float(found[1]):
+        raise ValueError(f"needs a duration such as '30s', '10m' or '7d', got {shorten(raw)}")
     return timedelta(seconds=float(found[1]) * _SECONDS_PER_UNIT[found[2]])
 
 
-def _with_unit(written: object) -> object:
-    """Where a mistake deletes data, 30 is not taken for 30 seconds."""
-    if not isinstance(written, timedelta) and not str(written).endswith(("h", "d")):
-        raise ValueError(f"needs hours or days, such as '36h' or '90d', got {shorten(written)}")
-    return written
+def hours_or_days(raw: object) -> object:
+    """For a retention period, where reading a bare 30 as seconds would delete data."""
+    if not isinstance(raw, timedelta) and not str(raw).endswith(("h", "d")):
+        raise ValueError(f"needs hours or days, such as '36h' or '90d', got {shorten(raw)}")
+    return raw
 
 
-def _items(written: object) -> object:
+def _parse_list(raw: object) -> object:
     """A variable holds a list as JSON or with commas between its items."""
-    if not isinstance(written, str):
-        return written
-    if written.lstrip().startswith("["):
-        return orjson.loads(written)
-    return [item.strip() for item in written.split(",") if item.strip()]
+    if not isinstance(raw, str):
+        return raw
+    if raw.lstrip().startswith("["):
+        return orjson.loads(raw)
+    return [item.strip() for item in raw.split(",") if item.strip()]
 
 
-def _topic(name: str) -> str:
+def _check_topic(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9._-]{1,200}", name) or not name.strip("."):
         raise ValueError(f"may hold only letters, digits, '.', '_' and '-', got {shorten(name)}")
     return name
 
 
-def flat_properties(written: object, prefix: str = "") -> dict[str, str]:
-    """TOML reads an unquoted `sasl.username` as a table, which is put back together here."""
-    if not isinstance(written, Mapping):
+def flat_properties(raw: object, prefix: str = "") -> dict[str, str]:
+    """TOML reads an unquoted `sasl.username` as a table, so flatten tables to dotted names."""
+    if not isinstance(raw, Mapping):
         raise ValueError("should be a table of client properties")
     properties: dict[str, str] = {}
-    for key, value in written.items():
+    for key, value in raw.items():
         if isinstance(value, Mapping):
             properties |= flat_properties(value, f"{prefix}{key}.")
         else:
@@ -67,9 +67,9 @@ def flat_properties(written: object, prefix: str = "") -> dict[str, str]:
     return properties
 
 
-CommaSeparated = BeforeValidator(_items)
-Duration = Annotated[timedelta, BeforeValidator(_duration)]
-Topic = Annotated[str, AfterValidator(_topic)]
+CommaSeparated = BeforeValidator(_parse_list)
+Duration = Annotated[timedelta, BeforeValidator(_parse_duration)]
+Topic = Annotated[str, AfterValidator(_check_topic)]
 Topics = Annotated[tuple[Topic, ...], Field(min_length=1), CommaSeparated]
 FieldNames = Annotated[tuple[FieldName, ...], CommaSeparated]
 
@@ -80,9 +80,9 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     @classmethod
-    def checked(cls, written: Mapping[str, Any]) -> Self:
+    def checked(cls, raw: Mapping[str, Any]) -> Self:
         """Raises `InvalidSettings`."""
         try:
-            return cls.model_validate(written)
+            return cls.model_validate(raw)
         except ValidationError as error:
             raise InvalidSettings(describe_error(error, cls)) from None

@@ -10,7 +10,7 @@ class InvalidDocument(RulecastError, ValueError):
 
 
 class InvalidEvent(RulecastError, ValueError):
-    """An event is not a JSON object; it is set aside and the rest go on."""
+    """An event is not a valid JSON object; it is rejected and the rest go on."""
 
     def __init__(self, cause: str, detail: str) -> None:
         super().__init__(cause, detail)
@@ -38,8 +38,8 @@ class BrokerError(RulecastError):
 
 
 class StorageError(RulecastError):
-    """S3 cannot be reached or refuses a request. No file is at fault, so none may be skipped."""
+    """S3 cannot be reached or refuses a request. No file is at fault, so none is skipped."""
 
 
 class StorageOutage(StorageError):
-    """The kind of `StorageError` that may pass by itself, so a starting process waits."""
+    """A `StorageError` that may be temporary, so a starting process retries."""

@@ -6,31 +6,31 @@ from collections.abc import Iterable, Sequence
 
 NOT_UTF8 = "not UTF-8 text; save it as UTF-8"
 MAX_NAMES_SHOWN = 5
-_brief = reprlib.Repr()
-_brief.maxstring = _brief.maxother = 60
-_brief.maxlevel = 2
+_short_repr = reprlib.Repr()
+_short_repr.maxstring = _short_repr.maxother = 60
+_short_repr.maxlevel = 2
 
 
 def shorten(value: object) -> str:
     """Show a value in an error message, on one line and at a bounded length."""
-    return _brief.repr(value)
+    return _short_repr.repr(value)
 
 
 def pluralize(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def format_names(names: Sequence[str], most: int = MAX_NAMES_SHOWN) -> str:
+def format_names(names: Sequence[str], limit: int = MAX_NAMES_SHOWN) -> str:
     """Show the first few names."""
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(shorten, names[:most])) + more
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(map(shorten, names[:limit])) + more
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     """Give "; did you mean ...?" where a known name is close, and nothing otherwise."""
-    spelt = {each.casefold(): each for each in known}
-    close = difflib.get_close_matches(name.casefold(), spelt, n=1)
-    return f"; did you mean {spelt[close[0]]!r}?" if close else ""
+    by_folded = {each.casefold(): each for each in known}
+    close = difflib.get_close_matches(name.casefold(), by_folded, n=1)
+    return f"; did you mean {by_folded[close[0]]!r}?" if close else ""
 
 
 def one_line(text: str) -> str:

@@ -16,11 +16,11 @@ _PLAIN_MESSAGES = {
     "string_too_short": "should not be empty",
 }
 # Other languages' operators, where the nearest spelling would be the wrong advice.
-_MEANT = {"=": "in", "==": "in", "!=": "not in", "<>": "not in", "=>": ">=", "=<": "<="}
+_OPERATOR_ALIASES = {"=": "in", "==": "in", "!=": "not in", "<>": "not in", "=>": ">=", "=<": "<="}
 
 
-def describe_error(error: ValidationError, root: type[BaseModel], written: Any = None) -> str:
-    """Name the place, the expectation and the value of the most telling problem."""
+def describe_error(error: ValidationError, root: type[BaseModel], raw: Any = None) -> str:
+    """Give the location, expectation and value of one problem. `raw` input supplies rule ids."""
     problems = error.errors(include_url=False)
     # A misspelt key also shows as a missing one, and the spelling is the cause.
     problem = next((each for each in problems if each["type"] == "extra_forbidden"), problems[0])
@@ -29,7 +29,7 @@ def describe_error(error: ValidationError, root: type[BaseModel], written: Any =
         key, location = str(location[-1]), location[:-1]
         known = _keys_at(root, location)
         misplaced = "; it belongs at the top level" * (key in _keys_at(root, ()))
-        hint = misplaced or suggestion(key, known) or _choice(known)
+        hint = misplaced or suggestion(key, known) or _list_keys(known)
         message = f"unknown key {shorten(key)}{hint}"
     elif problem["type"] == "missing":
         message, location = f"{location[-1]!r} is required", location[:-1]
@@ -38,27 +38,27 @@ def describe_error(error: ValidationError, root: type[BaseModel], written: Any =
     else:
         expected = _PLAIN_MESSAGES.get(problem["type"]) or problem["msg"].removeprefix("Input ")
         message = f"{expected[0].lower()}{expected[1:]}, got {shorten(problem['input'])}"
-        if problem["type"] == "literal_error" and isinstance(word := problem["input"], str):
+        if problem["type"] == "literal_error" and isinstance(given := problem["input"], str):
             choices = re.findall("'([^']*)'", problem["ctx"]["expected"])
-            message += suggestion(_MEANT.get(word, word), choices)
-    return f"{_place(location, written)}: {message}" if location else message
+            message += suggestion(_OPERATOR_ALIASES.get(given, given), choices)
+    return f"{_format_location(location, raw)}: {message}" if location else message
 
 
-def _choice(keys: Sequence[str]) -> str:
+def _list_keys(keys: Sequence[str]) -> str:
     return f"; the keys here are {format_names(keys)}" if 0 < len(keys) <= MAX_NAMES_SHOWN else ""
 
 
-def _place(location: Sequence[int | str], written: Any) -> str:
-    place = rule = ""
+def _format_location(location: Sequence[int | str], raw: Any) -> str:
+    path = rule = ""
     for part in location:
-        place += f"[{part}]" if isinstance(part, int) else f".{part}"
+        path += f"[{part}]" if isinstance(part, int) else f".{part}"
         try:
-            written = written[part]
+            raw = raw[part]
         except (LookupError, TypeError):
-            written = None
-        if isinstance(written, dict) and isinstance(written.get("id"), str):
-            rule = f" (rule {shorten(written['id'])})"
-    return place.removeprefix(".") + rule
+            raw = None
+        if isinstance(raw, dict) and isinstance(raw.get("id"), str):
+            rule = f" (rule {shorten(raw['id'])})"
+    return path.removeprefix(".") + rule
 
 
 def _keys_at(model: type[BaseModel], location: Sequence[int | str]) -> list[str]:

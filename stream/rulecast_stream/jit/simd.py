@@ -46,9 +46,8 @@ def splat(builder: Any, vector: Any, value: Any) -> Any:
 
 def _load_intrinsic(loaded: Any, finish: Callable[[Any, Any], Any]) -> _Intrinsic:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = address_of(
-            context, builder, signature.args[0], arguments[0], arguments[1], loaded
-        )
+        text, at = arguments
+        address = address_of(context, builder, signature.args[0], text, at, loaded)
         return finish(builder, builder.load(address, align=1))
 
     def read(typing_context: Any, text: Any, at: Any) -> Any:

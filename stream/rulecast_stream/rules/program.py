@@ -12,26 +12,26 @@ from rulecast_stream.core.time import to_ms
 from rulecast_stream.jit.simd import PADDING
 from rulecast_stream.rules.document import COMPARISONS, MEMBERSHIPS, PRESENCES, Condition, Document
 from rulecast_stream.rules.kernels.predicates import (
+    READ_CONTAINS,
+    READ_IN,
     READ_LENGTH,
     READ_NUMBER,
+    READ_PREFIX,
     READ_PRESENCE,
-    READ_START,
     READ_TIME,
-    READ_WITHIN,
-    READ_WORD,
     Program,
     Table,
 )
 
 
 class _Test(NamedTuple):
-    way: int
+    mode: int
     field: str
-    operand: Any  # A limit to be above, a set of words, or a text to look for.
+    operand: Any  # A limit to be above, a set of strings, or a text to look for.
 
 
 class CompiledDocument:
-    """One document as tests. It is kept, so that swapping a model does not redo the others."""
+    """One document as tests. It is reused, so swapping one model does not recompile the others."""
 
     def __init__(self, document: Document) -> None:
         rules = document.rules
@@ -39,9 +39,9 @@ class CompiledDocument:
         rows = []
         for index, group in enumerate([*(rule.conditions for rule in rules), document.where]):
             for condition in group:
-                test, is_opposite = _test_of(condition)
+                test, is_negated = _compile_condition(condition)
                 number = tests.setdefault(test, len(tests))
-                rows.append((index, 0, number, -is_opposite, -condition.or_missing))
+                rows.append((index, 0, number, -is_negated, -condition.or_missing))
         for index, rule in enumerate(rules):
             if rule.expires:
                 expired = _Test(READ_TIME, "", float(to_ms(rule.expires) - 1))
@@ -61,36 +61,36 @@ class CompiledDocument:
 
 
 def link(plans: Sequence[CompiledDocument], fields: Sequence[str]) -> Program:
-    """Documents share their readings and tests, so a field is read once for all of them."""
+    """Merge documents into one program, in which they share their readings and tests."""
     by_reading: dict[tuple[int, str], dict[_Test, None]] = defaultdict(dict)
     for plan in plans:
         for test in plan.tests:
             by_reading[test[:2]][test] = None
     numbers = {field: number for number, field in enumerate(fields)}
     operands, readings = _Operands(), []
-    lines: dict[_Test, tuple[int, int]] = {}
-    for reading, ((way, field), found) in enumerate(by_reading.items()):
-        tests = sorted(found) if way < READ_WORD else list(found)
-        readings.append((way, numbers.get(field, 0), len(lines), len(lines) + len(tests)))
+    bitsets: dict[_Test, tuple[int, int]] = {}
+    for reading, ((mode, field), found) in enumerate(by_reading.items()):
+        tests = sorted(found) if mode < READ_IN else list(found)
+        readings.append((mode, numbers.get(field, 0), len(bitsets), len(bitsets) + len(tests)))
         for test in tests:
-            lines[test] = reading, len(by_reading) + len(lines)
-        operands.add(way, numbers.get(field, 0), [test.operand for test in tests])
+            bitsets[test] = reading, len(by_reading) + len(bitsets)
+        operands.add(mode, numbers.get(field, 0), [test.operand for test in tests])
 
     conditions, documents, first_rule = [_table([], 5)], [], 0
     for plan in plans:
-        own = plan.conditions.copy()
-        own[:, 0] += first_rule
-        own[:, 1:3] = _table([lines[test] for test in plan.tests], 2)[own[:, 2]]
-        conditions.append(own)
+        linked = plan.conditions.copy()
+        linked[:, 0] += first_rule
+        linked[:, 1:3] = _table([bitsets[test] for test in plan.tests], 2)[linked[:, 2]]
+        conditions.append(linked)
         documents.append((*(first_rule + start for start in plan.starts), *plan.adder))
         first_rule += plan.rules + 1
     return Program(
         readings=_table(readings, 4),
         limits=np.array(operands.limits, np.float64),
         operands=_table(operands.spans, 2),
-        words=build_string_table(operands.words),
+        strings=build_string_table(operands.strings),
         classes=operands.classes,
-        listed=np.array(operands.listed, np.int64),
+        list_classes=np.array(operands.list_classes, np.int64),
         needles=np.frombuffer(operands.needles + PADDING, np.uint8),
         conditions=np.concatenate(conditions),
         documents=_table(documents, 6),
@@ -98,62 +98,62 @@ def link(plans: Sequence[CompiledDocument], fields: Sequence[str]) -> Program:
     )
 
 
-def _test_of(condition: Condition) -> tuple[_Test, bool]:
-    """Give the test, and whether the condition is its opposite."""
+def _compile_condition(condition: Condition) -> tuple[_Test, bool]:
+    """Return the test, and whether the condition negates it."""
     field, operator = condition.field, condition.operator
     if operator in COMPARISONS:
         limit = float(condition.value)
         if operator in ("<", ">="):
             limit = math.nextafter(limit, -math.inf)
-        way = READ_LENGTH if condition.of else READ_NUMBER
-        return _Test(way, field, limit), operator in ("<", "<=")
+        mode = READ_LENGTH if condition.of else READ_NUMBER
+        return _Test(mode, field, limit), operator in ("<", "<=")
     if operator in PRESENCES:
         return _Test(READ_PRESENCE, field, 0.0), operator == "missing"
     if operator in MEMBERSHIPS:
-        return _Test(READ_WORD, field, frozenset(condition.texts)), operator == "not in"
-    way = READ_WITHIN if operator == "contains" else READ_START
-    return _Test(way, field, condition.texts[0].encode()), False
+        return _Test(READ_IN, field, frozenset(condition.texts)), operator == "not in"
+    mode = READ_CONTAINS if operator == "contains" else READ_PREFIX
+    return _Test(mode, field, condition.texts[0].encode()), False
 
 
 class _Operands:
     def __init__(self) -> None:
         self.limits: list[float] = []
         self.spans: list[tuple[int, int]] = []
-        self.words: dict[tuple[int, str], int] = {}
+        self.strings: dict[tuple[int, str], int] = {}
         self.classes = 0
-        self.listed: list[int] = []
+        self.list_classes: list[int] = []
         self.needles = bytearray()
 
-    def add(self, way: int, field: int, operands: list[Any]) -> None:
-        if way < READ_WORD:
+    def add(self, mode: int, field: int, operands: list[Any]) -> None:
+        if mode < READ_IN:
             self.limits += operands
             self.spans += [(0, 0)] * len(operands)
             return
         pool: Any = self.needles
-        if way == READ_WORD:
-            pool, operands = self.listed, self._classify(field, operands)
+        if mode == READ_IN:
+            pool, operands = self.list_classes, self._classify(field, operands)
         for operand in operands:
             self.limits.append(0)
             self.spans.append((len(pool), len(pool) + len(operand)))
             pool.extend(operand)
 
     def _classify(self, field: int, lists: list[frozenset[str]]) -> list[list[int]]:
-        """Give each list's classes. However long a list is, it has only a few."""
-        lists_of: dict[str, list[int]] = defaultdict(list)
-        for index, words in enumerate(lists):
-            for word in words:
-                lists_of[word].append(index)
+        """Return each list's classes. However long a list is, it has only a few."""
+        lists_by_string: dict[str, list[int]] = defaultdict(list)
+        for index, strings in enumerate(lists):
+            for string in strings:
+                lists_by_string[string].append(index)
         classes: dict[tuple[int, ...], int] = {}
-        for word, indexes in lists_of.items():
-            self.words[field, word] = classes.setdefault(
+        for string, indexes in lists_by_string.items():
+            self.strings[field, string] = classes.setdefault(
                 tuple(indexes), self.classes + len(classes)
             )
         self.classes += len(classes)
-        of_lists: list[list[int]] = [[] for _ in lists]
+        classes_by_list: list[list[int]] = [[] for _ in lists]
         for members, number in classes.items():
             for index in members:
-                of_lists[index].append(number)
-        return of_lists
+                classes_by_list[index].append(number)
+        return classes_by_list
 
 
 def _table(rows: Sequence[tuple[int, ...]], width: int) -> Table:

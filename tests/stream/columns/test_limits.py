@@ -13,35 +13,35 @@ from rulecast_stream.columns.values import parse_event
 from rulecast_stream.core.errors import InvalidEvent
 
 
-def of_size(size):
+def event_of_size(size):
     return b'{"n":1,"a":"%s"}' % (b"x" * (size - 14))
 
 
-def of_fields(count):
+def event_with_fields(count):
     return b'{"n":1,"a":{%s}}' % b",".join([b'"":0'] * (count - 2))
 
 
-def of_values(count):
+def event_with_values(count):
     return b'{"n":1,"a":[%s0]}' % (b"0," * (count - 3))
 
 
-def of_depth(levels):
+def event_of_depth(levels):
     return b'{"n":1,"a":%s%s}' % (b"[" * (levels - 1), b"]" * (levels - 1))
 
 
 @pytest.mark.parametrize(
-    ("make", "limit", "cause", "words"),
+    ("make", "limit", "cause", "message"),
     [
-        (of_size, MAX_EVENT_BYTES, "too_large", "64 MiB"),
-        (of_fields, MAX_EVENT_FIELDS, "too_large", "100,000 fields"),
-        (of_values, MAX_EVENT_VALUES, "too_large", "2,000,000 values"),
-        (of_depth, MAX_EVENT_DEPTH, "invalid_json", "1,024 levels"),
+        (event_of_size, MAX_EVENT_BYTES, "too_large", "64 MiB"),
+        (event_with_fields, MAX_EVENT_FIELDS, "too_large", "100,000 fields"),
+        (event_with_values, MAX_EVENT_VALUES, "too_large", "2,000,000 values"),
+        (event_of_depth, MAX_EVENT_DEPTH, "invalid_json", "1,024 levels"),
     ],
 )
-def test_the_scanner_and_one_check_draw_each_line_at_the_same_place(make, limit, cause, words):
+def test_the_scanner_and_parse_event_enforce_the_same_limits(make, limit, cause, message):
     within, past = make(limit), make(limit + 1)
     assert parse_event(within)["n"] == 1
-    with pytest.raises(InvalidEvent, match=words):
+    with pytest.raises(InvalidEvent, match=message):
         parse_event(past)
 
     scan = Scanner(["n"]).scan([within, past, b'{"n":2}'])

@@ -43,8 +43,8 @@ def test_every_cut_and_every_changed_byte_is_judged_as_orjson_judges_it():
 def test_utf_8_is_judged_as_python_judges_it_wherever_it_lies_in_a_block():
     edges = bytes.fromhex("41 80 8f 90 9f a0 bf")
     sequences = [
-        bytes([lead, second, *rest])
-        for lead in bytes.fromhex("80 bf c0 c1 c2 df e0 e1 ed ef f0 f1 f4 f5 ff")
+        bytes([first, second, *rest])
+        for first in bytes.fromhex("80 bf c0 c1 c2 df e0 e1 ed ef f0 f1 f4 f5 ff")
         for second in edges
         for rest in (b"", b"\x80", b"\xbf\x80", b"A\x80", b"\x80\x80\x80")
     ]
@@ -70,12 +70,12 @@ def test_commas_in_keys_and_strings_and_far_into_an_event_move_no_value():
 
 
 def test_long_numbers_are_rounded_exactly():
-    chance = random.Random(0)
-    written = [repr(chance.lognormvariate(0, 3)) for _ in range(5000)]
+    rng = random.Random(0)
+    written = [repr(rng.lognormvariate(0, 3)) for _ in range(5000)]
     for _ in range(5000):
         # Halfway between two floats, or a last digit away from it.
-        halfway = (2 * chance.randrange(2**52, 2**53) + 1) * 5 ** (decimals := chance.randint(0, 3))
-        digits = str(halfway + chance.randint(-1, 1))
+        halfway = (2 * rng.randrange(2**52, 2**53) + 1) * 5 ** (decimals := rng.randint(0, 3))
+        digits = str(halfway + rng.randint(-1, 1))
         written.append(f"{digits[:-decimals]}.{digits[-decimals:]}" if decimals else digits)
     written += ["0.0000000000000000", "-0.0000000000000000001", "9" * 19, "0." + "9" * 19]
     messages = [f'{{"a":{each},"b":"{each}","c":{each}}}'.encode() for each in written]
@@ -98,10 +98,10 @@ def test_a_cut_off_event_does_not_borrow_from_the_next():
     assert scan.columns.as_numbers("a")[4] == 2
 
 
-def test_more_distinct_keys_than_it_can_remember_are_still_read_right():
-    chance = random.Random(0)
+def test_more_distinct_keys_than_the_key_cache_holds_are_still_read_right():
+    rng = random.Random(0)
     events = [
-        {f"k{chance.randrange(6000)}": 0, "n": number, f"j{number}": {"n": -1}}
+        {f"k{rng.randrange(6000)}": 0, "n": number, f"j{number}": {"n": -1}}
         for number in range(5000)
     ]
     scan = Scanner(["n"]).scan(list(map(orjson.dumps, events)))
@@ -119,7 +119,7 @@ def test_what_common_encoders_write_needs_no_help_from_orjson(indent):
     assert scan.columns.as_numbers("n").tolist() == [1e-7] * 3
 
 
-def test_spelling_numbers_as_text_leaves_the_columns_sound():
+def test_formatting_numbers_as_text_leaves_the_columns_intact():
     columns = Columns.from_events([{"a": -12}, {"a": True}, {"a": 0.5}] * 500, ["a"])
     for _ in range(20):
         assert columns.as_texts("a").to_pylist() == ["-12", "true", None] * 500

@@ -15,7 +15,7 @@ from rulecast_stream.columns.columns import Indexes, Mask
 from rulecast_stream.columns.times import TICKS_PER_SECOND
 from rulecast_stream.columns.values import as_text
 
-_ARROW_FORMATS_SECONDS = 9 * 10**11  # Arrow writes no year past 32767.
+_MAX_FORMATTABLE_SECONDS = 9 * 10**11  # Arrow writes no year past 32767.
 
 
 def is_json(kind: pa.DataType) -> bool:
@@ -29,11 +29,11 @@ def is_list(kind: pa.DataType) -> bool:
 def valid(array: pa.Array) -> Mask:
     if not array.null_count:
         return np.ones(len(array), np.bool_)
-    return truths(array.is_valid())
+    return to_mask(array.is_valid())
 
 
-def truths(booleans: pa.BooleanArray) -> Mask:
-    """Far quicker than Arrow's own conversion. What lies under a null is undefined."""
+def to_mask(booleans: pa.BooleanArray) -> Mask:
+    """Far quicker than Arrow's own conversion. A null's entry is undefined."""
     first, skipped = divmod(booleans.offset, 8)
     bits = np.frombuffer(booleans.buffers()[1], np.uint8)[first:]
     unpacked = np.unpackbits(bits, count=skipped + len(booleans), bitorder="little")
@@ -73,13 +73,13 @@ def map_entries(array: pa.MapArray) -> tuple[Indexes, pa.Array, pa.Array]:
 def python_values(array: pa.Array, *, for_json: bool = False) -> list[Any]:
     """The values as an event holds them. Objects leave out their missing fields.
 
-    With `for_json`, what JSON cannot hold becomes an object, which is as present and unreadable.
+    With `for_json`, bytes and infinities become objects, which rules treat the same way.
     """
     array = simplify(unwrap(array))
     kind = array.type
     values: list[Any]
     if pa.types.is_struct(kind):
-        values = objects([field.name for field in kind], array.flatten(), len(array), for_json)
+        values = to_dicts([field.name for field in kind], array.flatten(), len(array), for_json)
     elif pa.types.is_map(kind):
         rows, keys, items = map_entries(array)
         values = [{} for _ in range(len(array))]
@@ -99,7 +99,7 @@ def python_values(array: pa.Array, *, for_json: bool = False) -> list[Any]:
     return values
 
 
-def objects(names: list[str], arrays: list[pa.Array], rows: int, for_json: bool) -> list[Any]:
+def to_dicts(names: list[str], arrays: list[pa.Array], rows: int, for_json: bool) -> list[Any]:
     """Turn columns into one dictionary for each row."""
     built: list[dict[str, Any]] = [{} for _ in range(rows)]
     for name, array in zip(names, arrays, strict=True):
@@ -153,7 +153,7 @@ def _timestamp_texts(array: pa.Array) -> pa.Array:
         exact = pending & (rest == 0)
         pending = pending & ~exact
         whole = whole[exact]
-        if (np.abs(whole // per_second) > _ARROW_FORMATS_SECONDS).any():
+        if (np.abs(whole // per_second) > _MAX_FORMATTABLE_SECONDS).any():
             written = pa.array(np.datetime_as_string(whole.view(f"M8[{unit}]")), pa.string())
         else:
             written = pa.array(whole, pa.timestamp(unit)).cast(pa.string())

@@ -1,4 +1,4 @@
-"""One Arrow array as the cells of one field. Whole-array steps do the work, without the GIL."""
+"""One Arrow array as the cells of one field. It is vectorized, and releases the GIL."""
 
 from typing import Any, NamedTuple
 
@@ -18,54 +18,54 @@ _DTYPES = {
 
 
 class ArrayCells(NamedTuple):
-    """What no cell uses is None. With `codes`, they index `numbers` and `spans` for each cell."""
+    """Unused arrays are None. A dictionary's `codes` index `numbers` and `spans` for each cell."""
 
     kinds: NDArray[np.uint8]
     numbers: NDArray[Any] | None = None
-    spans: NDArray[np.uint64] | None = None  # Both ends as one word, which moves quicker.
+    spans: NDArray[np.uint64] | None = None  # Start and end in one word, which copies faster.
     codes: Indexes | None = None
 
-    def only(self, chosen: Mask) -> "ArrayCells":
+    def filter(self, chosen: Mask) -> "ArrayCells":
         if self.codes is not None:
             return self._replace(kinds=self.kinds[chosen], codes=self.codes[chosen])
         numbers, spans = (part if part is None else part[chosen] for part in self[1:3])
         return ArrayCells(self.kinds[chosen], numbers, spans)
 
-    def put(self, columns: Columns, slot: int, rows: Indexes | None) -> None:
+    def write_to(self, columns: Columns, slot: int, rows: Indexes | None) -> None:
         """Set these rows' cells, or with None every row's."""
-        place = slice(None) if rows is None else rows
-        columns.kinds[slot, place] = self.kinds
+        target_rows = slice(None) if rows is None else rows
+        columns.kinds[slot, target_rows] = self.kinds
         targets = columns.numbers[slot], _as_words(columns.spans[slot])
         for part, target in zip((self.numbers, self.spans), targets, strict=True):
             if part is None:
                 continue
             if self.codes is None:
-                target[place] = part
+                target[target_rows] = part
             elif rows is None:  # A null's code is undefined, and so is clipped.
                 part.astype(target.dtype).take(self.codes, mode="clip", out=target)
             else:
                 target[rows] = part.take(self.codes, mode="clip")
 
 
-def describe(array: pa.Array, columns: Columns) -> ArrayCells:
+def to_cells(array: pa.Array, columns: Columns) -> ArrayCells:
     """Read an array of anything but objects. Its text is added to `columns`."""
     if array.type.id in _DTYPES:
-        return _describe_numbers(array)
+        return _number_cells(array)
     if isinstance(array, pa.DictionaryArray) and 0 < len(array.dictionary) <= len(array):
-        return _describe_codes(array.indices, describe(arrays.unwrap(array.dictionary), columns))
+        return _dictionary_cells(array.indices, to_cells(arrays.unwrap(array.dictionary), columns))
     array = arrays.simplify(arrays.unwrap(array))
     if array.type.id in _DTYPES:
-        return _describe_numbers(array)
+        return _number_cells(array)
     if pa.types.is_boolean(array.type):
-        return ArrayCells(_where_valid(array, np.uint8(FALSE) - arrays.truths(array)))
+        return ArrayCells(_where_valid(array, np.uint8(FALSE) - arrays.to_mask(array)))
     if pa.types.is_large_binary(array.type):
-        return _describe_text(array, columns)
+        return _text_cells(array, columns)
     if arrays.is_list(array.type):
         return ArrayCells(_all_of_kind(array, ARRAY), arrays.list_sizes(array))
     return ArrayCells(_all_of_kind(array, OTHER))
 
 
-def _describe_numbers(array: pa.Array) -> ArrayCells:
+def _number_cells(array: pa.Array) -> ArrayCells:
     numbers = _numbers(array)
     if numbers.dtype.kind != "f":
         return ArrayCells(_all_of_kind(array, NUMBER), numbers)
@@ -76,7 +76,7 @@ def _describe_numbers(array: pa.Array) -> ArrayCells:
     return ArrayCells(_where_valid(array, kinds), numbers)
 
 
-def _describe_codes(array: pa.Array, values: ArrayCells) -> ArrayCells:
+def _dictionary_cells(array: pa.Array, values: ArrayCells) -> ArrayCells:
     codes = _numbers(array).astype(np.int64)
     if (values.kinds == values.kinds[0]).all():
         kinds = _all_of_kind(array, values.kinds[0])
@@ -85,7 +85,7 @@ def _describe_codes(array: pa.Array, values: ArrayCells) -> ArrayCells:
     return ArrayCells(kinds, values.numbers, values.spans, codes)
 
 
-def _describe_text(array: pa.LargeBinaryArray, columns: Columns) -> ArrayCells:
+def _text_cells(array: pa.LargeBinaryArray, columns: Columns) -> ArrayCells:
     kinds = _all_of_kind(array, STRING)
     try:
         array.cast(pa.large_string())
@@ -111,7 +111,7 @@ def _where_valid(array: pa.Array, kinds: NDArray[np.uint8]) -> NDArray[np.uint8]
 
 
 def _numbers(array: pa.Array) -> NDArray[Any]:
-    """A view of the values. What lies under a null is undefined."""
+    """A view of the values. A null's entry is undefined."""
     dtype = _DTYPES[array.type.id]
     return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
 

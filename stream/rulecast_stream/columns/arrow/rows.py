@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulecast_stream.columns.arrow import arrays
-from rulecast_stream.columns.arrow.cells import ArrayCells, describe
+from rulecast_stream.columns.arrow.cells import ArrayCells, to_cells
 from rulecast_stream.columns.columns import Columns, Indexes
 from rulecast_stream.columns.field_discovery import scanner_for
 from rulecast_stream.columns.kernels.cells import MISSING, OTHER
 from rulecast_stream.columns.secrets import Secrets
-from rulecast_stream.columns.values import MAX_FIELD_CHARS, Event, flatten
+from rulecast_stream.columns.values import MAX_FIELD_CHARS, Event, ancestors, flatten
 
 _NO_SECRETS = Secrets(())
 
@@ -23,14 +23,14 @@ _Node = tuple[str, Indexes | None, pa.Array | None]
 
 
 class PathFilter:
-    """Holds the paths that bear on some fields: theirs, and those above and below them."""
+    """Contains the given fields, their ancestors and their descendants."""
 
     def __init__(self, fields: Iterable[str]) -> None:
         self._fields = set(fields)
-        self._on_the_way = self._fields.union(*map(_ancestors, self._fields))
+        self._fields_and_ancestors = self._fields.union(*map(ancestors, self._fields))
 
     def __contains__(self, path: str) -> bool:
-        return path in self._on_the_way or not self._fields.isdisjoint(_ancestors(path))
+        return path in self._fields_and_ancestors or not self._fields.isdisjoint(ancestors(path))
 
 
 class RecordRows:
@@ -65,11 +65,11 @@ class TableRows(RecordRows):
             return columns
         wanted = PathFilter(fields)
         members = self._members(wanted)
-        holders = [name for name, array in members if _holds_json(array.type)]
-        typed = [(name, array) for name, array in members if name not in holders]
+        json_columns = [name for name, array in members if _holds_json(array.type)]
+        typed = [(name, array) for name, array in members if name not in json_columns]
         _fill(columns, _walk(typed, None, wanted, by_precedence=True))
-        if holders:
-            self._fill_from_json(columns, holders)
+        if json_columns:
+            self._fill_from_json(columns, json_columns)
         return columns
 
     def events(self, fields: Sequence[str] | None = None) -> list[Event]:
@@ -79,13 +79,13 @@ class TableRows(RecordRows):
     def messages(self) -> list[bytes]:
         return [to_json(event) for event in self._events(None, for_json=True)]
 
-    def _fill_from_json(self, columns: Columns, holders: list[str]) -> None:
-        in_json = PathFilter(holders)
+    def _fill_from_json(self, columns: Columns, json_columns: list[str]) -> None:
+        in_json = PathFilter(json_columns)
         left = [field for field in columns.fields if field in in_json]
-        for name in holders:
-            (_, array), *rivals = self._members(PathFilter([name]))
+        for name in json_columns:
+            (_, array), *duplicates = self._members(PathFilter([name]))
             inner = [field for field in left if field.startswith(name + ".")]
-            if inner and arrays.is_json(array.type) and not rivals:
+            if inner and arrays.is_json(array.type) and not duplicates:
                 keys = tuple(field[len(name) + 1 :] for field in inner)
                 _copy_fields(_scan_objects(array, keys), columns, inner)
                 left = [field for field in left if not field.startswith(name + ".")]
@@ -95,7 +95,7 @@ class TableRows(RecordRows):
     def _events(self, wanted: PathFilter | None, *, for_json: bool = False) -> list[Event]:
         members = self._members(wanted)
         names, values = [name for name, _ in members], [array for _, array in members]
-        return arrays.objects(names, values, len(self), for_json)
+        return arrays.to_dicts(names, values, len(self), for_json)
 
     def _members(self, wanted: PathFilter | None) -> list[tuple[str, pa.Array]]:
         return [
@@ -108,7 +108,7 @@ class TableRows(RecordRows):
 def _scan_objects(array: pa.ExtensionArray, fields: tuple[str, ...]) -> Columns:
     texts = arrays.unwrap(array.storage).cast(pa.large_binary()).fill_null(b"{}")
     scan = scanner_for(fields).scan(texts.to_numpy(zero_copy_only=False).tolist())
-    # Most of these are no objects, but a data frame's may also hold an infinity.
+    # Most rejected values are not objects, but a data frame's objects may hold an infinity.
     rejected = list(scan.rejected)
     values = arrays.python_values(_take(array, pa.array(rejected, pa.int64())))
     scan.columns.put_events(rejected, (each if isinstance(each, dict) else {} for each in values))
@@ -145,13 +145,6 @@ def _take(array: pa.Array, indexes: pa.Array) -> pa.Array:
         return pa.concat_arrays([array.slice(0, 0), *(array.slice(i, 1) for i in indexes.tolist())])
 
 
-def _ancestors(path: str) -> Iterator[str]:
-    dot = path.find(".", 0, MAX_FIELD_CHARS + 1)
-    while dot >= 0:
-        yield path[:dot]
-        dot = path.find(".", dot + 1, MAX_FIELD_CHARS + 1)
-
-
 def _holds_json(kind: pa.DataType) -> bool:
     """A list is read only for its length, so what is in it does not count."""
     if pa.types.is_struct(kind):
@@ -177,15 +170,15 @@ def _walk(
         if not isinstance(array, pa.StructArray | pa.MapArray):
             yield path, rows, array
             continue
-        yield path, _among(rows, np.flatnonzero(arrays.valid(array))), None
+        yield path, _select_rows(rows, np.flatnonzero(arrays.valid(array))), None
         if pa.types.is_struct(array.type):
             names = [f"{path}.{field.name}" for field in array.type]
             inner = list(zip(names, array.flatten(), strict=True))
             yield from _walk(inner, rows, wanted, by_precedence=by_precedence)
         else:
-            for key, holders, items in _map_members(path, array, wanted, by_precedence):
-                holders = _among(rows, holders)
-                yield from _walk([(key, items)], holders, wanted, by_precedence=by_precedence)
+            for key, key_rows, items in _map_members(path, array, wanted, by_precedence):
+                key_rows = _select_rows(rows, key_rows)
+                yield from _walk([(key, items)], key_rows, wanted, by_precedence=by_precedence)
 
 
 def _map_members(
@@ -207,7 +200,7 @@ def _map_members(
             yield inner, rows[entries], _take(items, pa.array(entries))
 
 
-def _among(rows: Indexes | None, chosen: Indexes) -> Indexes:
+def _select_rows(rows: Indexes | None, chosen: Indexes) -> Indexes:
     return chosen if rows is None else rows[chosen]
 
 
@@ -217,11 +210,11 @@ def _fill(columns: Columns, nodes: Iterable[_Node]) -> None:
     for node in nodes:
         spellings.setdefault(node[0], []).append(node)
     holds_fields: dict[int, np.ndarray] = {}
-    for path, spelt in spellings.items():
-        above = [columns.slots[each] for each in _ancestors(path) if each in columns.slots]
-        for rows, cells in _deciding_cells(columns, spelt):
+    for path, path_nodes in spellings.items():
+        above = [columns.slots[each] for each in ancestors(path) if each in columns.slots]
+        for rows, cells in _winning_cells(columns, path_nodes):
             if (slot := columns.slots.get(path)) is not None:
-                cells.put(columns, slot, rows)
+                cells.write_to(columns, slot, rows)
             for outer in above:
                 holds = holds_fields.setdefault(outer, np.zeros(columns.rows, np.bool_))
                 holds[slice(None) if rows is None else rows] |= cells.kinds != MISSING
@@ -229,20 +222,20 @@ def _fill(columns: Columns, nodes: Iterable[_Node]) -> None:
         columns.kinds[outer, holds & (columns.kinds[outer] == MISSING)] = OTHER
 
 
-def _deciding_cells(
+def _winning_cells(
     columns: Columns, spellings: list[_Node]
 ) -> Iterator[tuple[Indexes | None, ArrayCells]]:
     if len(spellings) == 1:
         _, rows, array = spellings[0]
         if array is not None:
-            yield rows, describe(array, columns)
+            yield rows, to_cells(array, columns)
         return
     undecided = np.ones(columns.rows, np.bool_)
     for _, rows, array in spellings:
         rows = np.arange(columns.rows) if rows is None else rows
         if array is not None:
-            cells = describe(array, columns)
+            cells = to_cells(array, columns)
             decides = undecided[rows] & (cells.kinds != MISSING)
             rows = rows[decides]
-            yield rows, cells.only(decides)
+            yield rows, cells.filter(decides)
         undecided[rows] = False

@@ -1,4 +1,4 @@
-"""The arrays behind `Columns`, and the ways of reading one of their cells."""
+"""The arrays behind `Columns`, and the kernels that read their cells."""
 
 from typing import NamedTuple
 
@@ -18,14 +18,14 @@ MISSING, NUMBER, STRING, TRUE, FALSE, ARRAY, OTHER = range(7)
 EVERY_ROW = -1
 _ROWS_AHEAD = 16
 
-# Room for the text of a value that is no string: "-9007199254740991" is the longest.
-SPELLING_BYTES = 24
-_SCRATCH_BYTES = SPELLING_BYTES + len(PADDING)
+# Room for a number or boolean as text: "-9007199254740991" is the longest.
+MAX_FORMATTED_BYTES = 24
+_SCRATCH_BYTES = MAX_FORMATTED_BYTES + len(PADDING)
 _TRUE_TEXT, _FALSE_TEXT = (np.array(list(word), np.uint8) for word in (b"true", b"false"))
 
 
 class Cells(NamedTuple):
-    """Each array is indexed by field, then row. What a cell's kind does not use is undefined."""
+    """Each array is indexed by field, then row. Entries that a kind does not use are undefined."""
 
     kinds: NDArray[np.uint8]
     numbers: NDArray[np.float64]  # A NUMBER's value, or an ARRAY's count of items.
@@ -35,13 +35,13 @@ class Cells(NamedTuple):
 
 @inline
 def span_of(cells: Cells, slot: int, row: int) -> tuple[int, int]:
-    """As signed numbers, since Numba makes a float of a signed and an unsigned one."""
+    """As signed numbers, since Numba turns mixed signed and unsigned arithmetic into floats."""
     return int(np.int64(cells.spans[slot, row, 0])), int(np.int64(cells.spans[slot, row, 1]))
 
 
 @inline
-def look_ahead(cells: Cells, slot: int, row: int) -> None:
-    """A field's strings lie an event apart, which is too far for the processor to foresee."""
+def prefetch_string(cells: Cells, slot: int, row: int) -> None:
+    """A field's strings are an event apart, too far for the hardware prefetcher."""
     later = min(row + _ROWS_AHEAD, cells.kinds.shape[1] - 1)
     prefetch(cells.text, np.int64(cells.spans[np.uint64(slot), np.uint64(later), 0]))
 
@@ -53,7 +53,7 @@ def length_of(cells: Cells, slot: int, row: int) -> float:
         return float(cells.numbers[slot, row])
     if kind != STRING:
         return np.nan
-    look_ahead(cells, slot, row)
+    prefetch_string(cells, slot, row)
     start, end = span_of(cells, slot, row)
     code_points = end - start
     for at in range(start, end, BLOCK):
@@ -64,7 +64,7 @@ def length_of(cells: Cells, slot: int, row: int) -> float:
 
 @inline
 def text_of(cells: Cells, slot: int, row: int, scratch: Bytes) -> tuple[Bytes, int, int]:
-    """Give the buffer, start and size of a cell's text. A negative size means no text."""
+    """Return the buffer, start and size of a cell's text. A negative size means no text."""
     kind = cells.kinds[slot, row]
     if kind == STRING:
         start, end = span_of(cells, slot, row)
@@ -78,15 +78,15 @@ def text_of(cells: Cells, slot: int, row: int, scratch: Bytes) -> tuple[Bytes, i
     if kind != NUMBER or abs(number) > MAX_WHOLE_NUMBER or number != np.floor(number):
         return scratch, 0, -1
     whole = int(abs(number))
-    at = SPELLING_BYTES
-    while whole or at == SPELLING_BYTES:
+    at = MAX_FORMATTED_BYTES
+    while whole or at == MAX_FORMATTED_BYTES:
         at -= 1
         scratch[at] = ZERO + whole % 10
         whole //= 10
     if number < 0:
         at -= 1
         scratch[at] = MINUS
-    return scratch, at, SPELLING_BYTES - at
+    return scratch, at, MAX_FORMATTED_BYTES - at
 
 
 def new_scratch() -> Bytes:
@@ -99,12 +99,12 @@ def convert_strings(cells: Cells, slots: NDArray[np.int64]) -> int:
     kinds, numbers, _, text = cells
     long_numbers = 0
     for slot in slots:
-        has_strings, of_slot = False, kinds[slot]
-        for row in range(len(of_slot)):  # With no branch in it, this loop takes many cells at once.
-            has_strings |= of_slot[row] == STRING
-        for row in range(len(of_slot) * has_strings):
-            if of_slot[row] == STRING:
-                look_ahead(cells, slot, row)
+        has_strings, slot_kinds = False, kinds[slot]
+        for row in range(len(slot_kinds)):  # Branch-free, so that it is vectorized.
+            has_strings |= slot_kinds[row] == STRING
+        for row in range(len(slot_kinds) * has_strings):
+            if slot_kinds[row] == STRING:
+                prefetch_string(cells, slot, row)
                 start, end = span_of(cells, slot, row)
                 decimals = plain_decimals(text, start, end)
                 if decimals != UNSURE:
@@ -123,22 +123,22 @@ def read_lengths(cells: Cells, slot: int, lengths: NDArray[np.float64]) -> None:
 
 
 @noalloc_kernel
-def spell(
-    cells: Cells, slot: int, rows: NDArray[np.int64], scratch: Bytes, spelt: Bytes, sizes: Bytes
+def format_cells(
+    cells: Cells, slot: int, rows: NDArray[np.int64], scratch: Bytes, formatted: Bytes, sizes: Bytes
 ) -> int:
-    """Write the texts of cells that are no strings, back to back, and their sizes (0 for none)."""
+    """Write numbers and booleans as text, back to back, and their sizes (0 for no text)."""
     filled = 0
     for index in range(len(rows)):
         text, start, size = text_of(cells, slot, rows[index], scratch)
         sizes[index] = max(size, 0)
         for at in range(start, start + size):
-            spelt[filled] = text[at]
+            formatted[filled] = text[at]
             filled += 1
     return filled
 
 
-def gather(text: Bytes, spans: NDArray[np.uint32]) -> tuple[Bytes, NDArray[np.int64]]:
-    """Copy spans of text back to back, and give the offsets between them."""
+def gather_spans(text: Bytes, spans: NDArray[np.uint32]) -> tuple[Bytes, NDArray[np.int64]]:
+    """Copy spans of text back to back, and return the offsets between them."""
     offsets = np.zeros(len(spans) + 1, np.int64)
     np.cumsum(spans[:, 1] - spans[:, 0], dtype=np.int64, out=offsets[1:])
     gathered = np.empty(offsets[-1], np.uint8)
@@ -159,21 +159,21 @@ def _copy_spans(
 @noalloc_kernel
 def count_missing(
     kinds: NDArray[np.uint8],
-    judged: NDArray[np.bool_],
+    scored: NDArray[np.bool_],
     watched: NDArray[np.int64],
     counts: NDArray[np.int64],
 ) -> None:
-    """For each document and slot that is watched, add up the judged rows that lack the field.
+    """For each (document, slot) in `watched`, count its scored rows that lack the field.
 
-    The slot `EVERY_ROW` counts all the judged rows.
+    The slot `EVERY_ROW` counts all the scored rows.
     """
     for index in range(len(watched)):
-        rows, slot, count = judged[watched[index, 0]], watched[index, 1], np.uint32(0)
+        rows, slot, count = scored[watched[index, 0]], watched[index, 1], np.uint32(0)
         if slot == EVERY_ROW:
             for row in range(len(rows)):
                 count = np.uint32(count + rows[row])
         else:
-            of_slot = kinds[slot]
+            slot_kinds = kinds[slot]
             for row in range(len(rows)):
-                count = np.uint32(count + (rows[row] & (of_slot[row] == MISSING)))
+                count = np.uint32(count + (rows[row] & (slot_kinds[row] == MISSING)))
         counts[index] += count

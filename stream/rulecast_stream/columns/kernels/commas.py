@@ -1,4 +1,4 @@
-"""Listing the commas ahead of the scanner, since most values end at the next one."""
+"""An index of the commas ahead of the scanner, since most values end at the next one."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,49 +8,49 @@ from rulecast_stream.jit.decorators import inline
 from rulecast_stream.jit.hints import likely
 from rulecast_stream.jit.simd import BLOCK, Bytes, bits_equal, count_ones, trailing_zeros
 
-Commas = NDArray[np.int64]  # Where the listed text ends, the places of its commas, and `_NO_MORE`.
+Commas = NDArray[np.int64]  # The end of the indexed text, its commas' positions, and `_SENTINEL`.
 
-LISTED_BYTES = 4096
-_AT_ONCE = 4  # Spare places are written rather than branched around.
-_NO_MORE = 2**62
+INDEXED_BYTES = 4096
+_UNROLL = 4  # Writing a few unused positions is cheaper than a branch.
+_SENTINEL = 2**62
 _FIRST = 1
 
 
 def new_commas() -> Commas:
-    return np.zeros(_FIRST + LISTED_BYTES + _AT_ONCE, np.int64)
+    return np.zeros(_FIRST + INDEXED_BYTES + _UNROLL, np.int64)
 
 
 @inline
-def _list_commas(commas: Commas, text: Bytes, start: int, end: int) -> None:
+def _index_commas(commas: Commas, text: Bytes, start: int, end: int) -> None:
     filled = _FIRST
-    commas[0] = end = min(end, start + LISTED_BYTES)
+    commas[0] = end = min(end, start + INDEXED_BYTES)
     while start < end:
         bits = bits_equal(text, start, COMMA) | bits_equal(text, start + BLOCK, COMMA) << BLOCK
         index = filled
         filled += count_ones(bits)
         while True:
-            for spare in range(_AT_ONCE):
-                commas[np.uint64(index + spare)] = start + trailing_zeros(bits)
+            for step in range(_UNROLL):
+                commas[np.uint64(index + step)] = start + trailing_zeros(bits)
                 bits &= bits - 1
-            index += _AT_ONCE
+            index += _UNROLL
             if likely(bits == 0):
                 break
         start += 2 * BLOCK
-    commas[np.uint64(filled)] = _NO_MORE
+    commas[np.uint64(filled)] = _SENTINEL
 
 
 @inline
-def forget_commas(commas: Commas) -> int:
-    """Start on an event, and give the index to go on from."""
+def reset_commas(commas: Commas) -> int:
+    """Empty the index for a new event, and return the first `index` for `comma_after`."""
     commas[0] = 0
     return _FIRST
 
 
 @inline
 def comma_after(commas: Commas, index: int, text: Bytes, at: int, end: int) -> int:
-    """Move on to the first comma past `at`. Where none is listed, its place is past any text."""
+    """Advance `index` to the first comma after `at`, or to the sentinel if none is indexed."""
     if at >= commas[0]:
-        _list_commas(commas, text, at, end)
+        _index_commas(commas, text, at, end)
         index = _FIRST
     while commas[np.uint64(index)] <= at:
         index += 1

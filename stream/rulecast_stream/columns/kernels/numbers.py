@@ -24,7 +24,7 @@ _POWERS_OF_TEN = np.array([float(10**power) for power in range(_EXACT_DIGITS + 1
 _SURELY_FINITE_BYTES = 200
 
 _WORD_DIGITS = 19
-# For each count of decimals: the leading 64 bits of its power of a tenth, and their unit.
+# By count of decimals n: the top 64 bits of 10^-n, and the power of two that scales them.
 _SHIFTS = [63 + (10**power - 1).bit_length() for power in range(_WORD_DIGITS + 1)]
 _TENTHS = np.array([2**shift // 10**power for power, shift in enumerate(_SHIFTS)], np.uint64)
 _UNITS = np.array([2.0 ** (64 - shift) for shift in _SHIFTS])
@@ -72,8 +72,8 @@ def plain_decimals(text: Bytes, start: int, end: int) -> int:
     if not likely(first != MINUS):
         start += 1
         first = byte_at(text, start)
-    size, others = end - start, ~digit_bits(text, start)
-    whole = min(trailing_zeros(others), size)
+    size, non_digits = end - start, ~digit_bits(text, start)
+    whole = min(trailing_zeros(non_digits), size)
     if not likely(whole > 0) or not likely((first != ZERO) | (whole == 1)):
         return UNSURE
     if whole == size:
@@ -81,12 +81,12 @@ def plain_decimals(text: Bytes, start: int, end: int) -> int:
     decimals = size - whole - 1
     if not likely(byte_at(text, start + whole) == DOT) or not likely(decimals > 0):
         return UNSURE
-    return decimals if trailing_zeros(others >> whole + 1) >= decimals else UNSURE
+    return decimals if trailing_zeros(non_digits >> whole + 1) >= decimals else UNSURE
 
 
 @inline
 def _eight_digits(text: Bytes, at: int, count: int) -> int:
-    """The value of one to eight digits, by adding up neighbours in one word."""
+    """The value of one to eight digits, combined pairwise within one word (SWAR)."""
     word = (word_at(text, at) & 0x0F0F0F0F0F0F0F0F) << (64 - 8 * count)
     word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF
     word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFF
@@ -94,7 +94,7 @@ def _eight_digits(text: Bytes, at: int, count: int) -> int:
 
 
 @inline
-def _digits(text: Bytes, at: int, count: int) -> int:
+def _parse_digits(text: Bytes, at: int, count: int) -> int:
     if count <= 8:
         return _eight_digits(text, at, count)
     leading = count - 8
@@ -112,9 +112,9 @@ def _append_digits(number: int, text: Bytes, at: int, end: int) -> int:
 
 @subroutine
 def _long_value(text: Bytes, start: int, end: int, whole: int, decimals: int) -> float:
-    """Multiply by a cut-off power of a tenth. If both ends of its error round alike, that is exact.
+    """Eisel-Lemire conversion: multiply the digits by a truncated power of ten.
 
-    The idea is Eisel and Lemire's.
+    Returns infinity unless both bounds of the truncation error round to the same float.
     """
     never_inline()
     if whole * (byte_at(text, start) != ZERO) + decimals > _WORD_DIGITS:
@@ -124,10 +124,10 @@ def _long_value(text: Bytes, start: int, end: int, whole: int, decimals: int) ->
     if digits == 0:
         return 0.0
     shift = leading_zeros(digits)
-    least = high_product(np.uint64(digits << shift), _TENTHS[decimals])
-    if float(least) != float(least + np.uint64(2)):
+    lower_bound = high_product(np.uint64(digits << shift), _TENTHS[decimals])
+    if float(lower_bound) != float(lower_bound + np.uint64(2)):
         return np.inf
-    return float(least) * float(_UNITS[decimals]) / float(np.uint64(1 << shift))
+    return float(lower_bound) * float(_UNITS[decimals]) / float(np.uint64(1 << shift))
 
 
 @inline
@@ -137,10 +137,10 @@ def plain_value(text: Bytes, start: int, end: int, decimals: int) -> float:
     start += negative
     whole = end - start - decimals - (decimals > 0)
     if likely(whole + decimals <= _EXACT_DIGITS):
-        number = float(_digits(text, start, whole))
+        number = float(_parse_digits(text, start, whole))
         if decimals:
             scale = _POWERS_OF_TEN[np.uint64(decimals)]
-            number = (number * scale + _digits(text, end - decimals, decimals)) / scale
+            number = (number * scale + _parse_digits(text, end - decimals, decimals)) / scale
     else:
         number = _long_value(text, start, end, whole, decimals)
         if number == np.inf:

@@ -1,4 +1,4 @@
-"""Reading one value that is no object or array into its cell."""
+"""Reading one JSON string, number, boolean or null into its cell."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from rulecast_stream.columns.kernels.tokens import COLON, QUOTE, UNSURE, closing
 from rulecast_stream.jit.decorators import inline
 from rulecast_stream.jit.simd import Bytes, byte_at, word_at
 
-# Cells that are finished later: a long number, an object, and a string with escapes.
+# Temporary kinds, which the scanner resolves after the kernel. ESCAPED is a string with escapes.
 LONG_NUMBER, OBJECT, ESCAPED = range(OTHER + 1, OTHER + 4)
 
 _TRUE_WORD, _FALSE_WORD, _NULL_WORD = (
@@ -21,7 +21,7 @@ _FOUR_BYTES, _FIVE_BYTES = 2**32 - 1, 2**40 - 1
 
 
 class FlatCells(NamedTuple):
-    """The arrays of `Cells` with one index, `slot * rows + row`, which is quicker to work out."""
+    """The arrays of `Cells` with one index, `slot * rows + row`, which is quicker to compute."""
 
     kinds: NDArray[np.uint8]
     numbers: NDArray[np.float64]
@@ -56,18 +56,18 @@ def store_scalar(
 
 
 @inline
-def _read_word(text: Bytes, at: int) -> tuple[int, int]:
+def _read_literal(text: Bytes, at: int) -> tuple[int, int]:
     word = word_at(text, at)
     is_true, is_false = word & _FOUR_BYTES == _TRUE_WORD, word & _FIVE_BYTES == _FALSE_WORD
     is_null = word & _FOUR_BYTES == _NULL_WORD
-    # No branch tells them apart, since it could not be predicted.
+    # Branch-free, since the branch would be unpredictable.
     kind = TRUE * is_true + FALSE * is_false + MISSING * is_null
     return (kind if is_true + is_false + is_null else UNSURE), at + 4 + is_false
 
 
 @inline
 def read_scalar(text: Bytes, at: int) -> tuple[int, int]:
-    """Give the kind of the value that starts here, or `UNSURE`, and its end."""
+    """Return the kind of the value that starts here, or `UNSURE`, and its end."""
     first = byte_at(text, at)
     if first == QUOTE:
         quote, escaped = closing_quote(text, at + 1)
@@ -75,12 +75,12 @@ def read_scalar(text: Bytes, at: int) -> tuple[int, int]:
     if first < COLON:
         end, in_range = number_end(text, at, len(text))
         return (NUMBER if in_range & (end != UNSURE) else UNSURE), end
-    return _read_word(text, at)
+    return _read_literal(text, at)
 
 
 @inline
 def plain_scalar(text: Bytes, start: int, end: int) -> tuple[int, int]:
-    """Give the kind, and a number's decimals, of a span that is exactly one everyday value."""
+    """The kind and decimals of a span that is one scalar: ASCII, with no escape or exponent."""
     first = byte_at(text, start)
     if first == QUOTE:
         quote = plain_end(text, start + 1)
@@ -88,5 +88,5 @@ def plain_scalar(text: Bytes, start: int, end: int) -> tuple[int, int]:
     if first < COLON:
         decimals = plain_decimals(text, start, end)
         return (UNSURE if decimals == UNSURE else NUMBER), decimals
-    kind, word_end = _read_word(text, start)
-    return (kind if word_end == end else UNSURE), 0
+    kind, literal_end = _read_literal(text, start)
+    return (kind if literal_end == end else UNSURE), 0

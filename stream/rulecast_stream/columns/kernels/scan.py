@@ -12,20 +12,20 @@ from numpy.typing import NDArray
 
 from rulecast_stream.columns.kernels.cells import ARRAY, MISSING, NUMBER, STRING, Cells, span_of
 from rulecast_stream.columns.kernels.commas import (
-    LISTED_BYTES,
+    INDEXED_BYTES,
     Commas,
     comma_after,
-    forget_commas,
     new_commas,
+    reset_commas,
 )
 from rulecast_stream.columns.kernels.key_cache import (
-    NO_LEAD,
+    NO_ENTRY,
     KeyCache,
-    new_leads,
+    add_entry,
+    find_entry,
+    new_key_cache,
     node_of,
-    recognise,
-    remember,
-    size_of,
+    prefix_size,
 )
 from rulecast_stream.columns.kernels.numbers import plain_decimals
 from rulecast_stream.columns.kernels.scalars import (
@@ -60,32 +60,32 @@ from rulecast_stream.jit.decorators import inline, noalloc_kernel, subroutine
 from rulecast_stream.jit.hints import likely, never_inline, prefetch
 from rulecast_stream.jit.simd import PADDING, Bytes, byte_at
 
-# What became of an event. EXTRA_FIELDS: it is valid, and has fields besides the wanted ones.
+# An event's outcome. EXTRA_FIELDS: valid, with unwanted fields too. UNDECIDED: left to orjson.
 SCANNED, EXTRA_FIELDS, UNDECIDED = range(3)
 
 _MAX_KEY_BYTES = 4096
 
 _UNWANTED = NOT_FOUND
 _WITHIN_VALUE = -2  # Inside an array, or inside a wanted object.
-# A place is the node of the open object or array, above these two bits.
-_IS_FIRST, _IN_ARRAY, _PLACE_BITS = 1, 2, 2
+# A context is the node of the innermost open object or array, shifted above these two flags.
+_IS_FIRST, _IN_ARRAY, _CONTEXT_BITS = 1, 2, 2
 
 _OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_ARRAY, _CLOSE_ARRAY = b"{}[]"
 
 
 class Workspace(NamedTuple):
-    """What one scan works with, since a lean kernel allocates nothing."""
+    """The scratch arrays of one scan, since the kernel cannot allocate."""
 
-    leads: KeyCache
+    key_cache: KeyCache
     commas: Commas
-    holders: NDArray[np.int64]  # By node: where the latest object that had it starts.
+    owners: NDArray[np.int64]  # By node: the start of the last object that contained it.
     stack: NDArray[np.int64]  # The objects and arrays around the innermost open one.
     key: Bytes
 
 
 def new_workspace(paths: StringTable) -> Workspace:
     return Workspace(
-        new_leads(),
+        new_key_cache(),
         new_commas(),
         np.full(len(paths.entries) + 1, -1),
         np.empty((MAX_EVENT_DEPTH, 3), np.int64),
@@ -94,10 +94,10 @@ def new_workspace(paths: StringTable) -> Workspace:
 
 
 @subroutine
-def _read_lead(
-    text: Bytes, at: int, is_first: bool, node: int, paths: StringTable, wanted: int, key: Bytes
+def _read_key(
+    text: Bytes, at: int, is_first: bool, node: int, paths: StringTable, slots: int, key: Bytes
 ) -> tuple[int, int]:
-    """Give the start of a member's value, and its node. A dot in the key steps down a level."""
+    """Return the start of a member's value, and its node. Each dot in the key descends a level."""
     never_inline()
     if not is_first:
         if byte_at(text, at) != COMMA:
@@ -108,15 +108,15 @@ def _read_lead(
     quote, escaped = closing_quote(text, at + 1)
     if quote == UNSURE or quote - at > _MAX_KEY_BYTES:
         return UNSURE, node
-    spelt, start, end = text, at + 1, quote
+    key_text, start, end = text, at + 1, quote
     if escaped and node >= 0:
-        spelt, start, end = key, 0, unescape(text, start, end, key, 0)
+        key_text, start, end = key, 0, unescape(text, start, end, key, 0)
     while node >= 0 and start <= end:
-        dot = find_byte(spelt, start, end, DOT)
-        child = find(paths, node, spelt, start, dot - start)
-        node = _WITHIN_VALUE if (child == NOT_FOUND) & (node < wanted) else child
-        if dot < end and 0 <= node < wanted:
-            return UNSURE, node  # Part of a wanted object, spelt outside of it.
+        dot = find_byte(key_text, start, end, DOT)
+        child = find(paths, node, key_text, start, dot - start)
+        node = _WITHIN_VALUE if (child == NOT_FOUND) & (node < slots) else child
+        if dot < end and 0 <= node < slots:
+            return UNSURE, node  # A dotted key that reaches into a wanted object.
         start = dot + 1
     at = skip_space(text, quote + 1)
     return (skip_space(text, at + 1) if byte_at(text, at) == COLON else UNSURE), node
@@ -129,123 +129,125 @@ class _EventSpan(NamedTuple):
 
 
 @inline
-def _read_members(
+def _read_simple_members(
     cells: FlatCells,
     work: Workspace,
     event: _EventSpan,
-    opened: int,
-    place: int,
+    opened_at: int,
+    context: int,
     at: int,
     comma: int,
-    lead: int,
+    entry: int,
 ) -> tuple[int, int, int, int, bool]:
-    """Take members while each has a known lead and an everyday value that ends at the next comma.
+    """Read members while each has a cached key and a plain scalar that ends at the next comma.
 
-    No member then waits for the end of the last one, so the processor reads several at once.
-    Gives `at`, `comma` and `lead` anew, the lead that stands next, and whether a field was extra.
+    No member's start depends on parsing the previous one, so the CPU overlaps them. Returns the
+    new `at`, `comma` and `entry`, the next member's entry, and whether any field was unwanted.
     """
-    text, leads, extra_kinds = cells.text, work.leads, MISSING
+    text, key_cache, extra_kinds = cells.text, work.key_cache, MISSING
     while True:
-        prefetch(text, at + LISTED_BYTES)  # Or the next listing of commas would wait for memory.
-        known = recognise(leads, lead, place, text, at)
-        if not likely(known != NO_LEAD):
+        prefetch(text, at + INDEXED_BYTES)  # For the next round of comma indexing.
+        hit = find_entry(key_cache, entry, context, text, at)
+        if not likely(hit != NO_ENTRY):
             break
-        start, end = at + size_of(leads, known), work.commas[np.uint64(comma)]
+        start, end = at + prefix_size(key_cache, hit), work.commas[np.uint64(comma)]
         kind, decimals = plain_scalar(text, start, end)
         if not likely(kind != UNSURE):
             break
-        node = node_of(leads, known)
+        node = node_of(key_cache, hit)
         if node < 0:
             extra_kinds |= kind * (node == _UNWANTED)
-        elif likely(node < cells.slots) and likely(work.holders[np.uint64(node)] < event.start):
-            work.holders[np.uint64(node)] = opened
+        elif likely(node < cells.slots) and likely(work.owners[np.uint64(node)] < event.start):
+            work.owners[np.uint64(node)] = opened_at
             store_scalar(cells, node * cells.rows + event.row, kind, start, end, decimals)
         else:
             break
-        at, comma, lead, place = end, comma + 1, known, place & ~_IS_FIRST
-    return at, comma, lead, known, extra_kinds != MISSING
+        at, comma, entry, context = end, comma + 1, hit, context & ~_IS_FIRST
+    return at, comma, entry, hit, extra_kinds != MISSING
 
 
 @inline
-def _pass_items(text: Bytes, commas: Commas, at: int, comma: int) -> tuple[int, int]:
-    """The same for an array, from an item's start. Gives `at` and `comma` anew."""
+def _skip_scalars(text: Bytes, commas: Commas, at: int, comma: int) -> tuple[int, int]:
+    """From an item's start, skip plain scalars that end at a comma. Returns `at` and `comma`."""
     while plain_scalar(text, at, commas[np.uint64(comma)])[0] != UNSURE:
         at, comma = skip_space(text, commas[np.uint64(comma)] + 1), comma + 1
     return at, comma
 
 
 @inline
-def _claim(cells: FlatCells, work: Workspace, event: _EventSpan, opened: int, node: int) -> bool:
+def _claim_node(
+    cells: FlatCells, work: Workspace, event: _EventSpan, opened_at: int, node: int
+) -> bool:
     """Whether a member can be stored. A repeated key replaces a value that has no fields itself.
 
     Two spellings of one field, and repeated objects, are left to orjson.
     """
-    holder, work.holders[np.uint64(node)] = work.holders[np.uint64(node)], opened
-    if holder < event.start:
+    owner, work.owners[np.uint64(node)] = work.owners[np.uint64(node)], opened_at
+    if owner < event.start:
         return True
-    is_repeated = holder == opened and node < cells.slots
+    is_repeated = owner == opened_at and node < cells.slots
     return bool(is_repeated and cells.kinds[node * cells.rows + event.row] != OBJECT)
 
 
 @inline
 def _scan_event(cells: FlatCells, paths: StringTable, work: Workspace, event: _EventSpan) -> int:
-    text, wanted, (row, at, end) = cells.text, cells.slots, event
-    leads, commas, _, stack, key = work
+    text, slots, (row, at, end) = cells.text, cells.slots, event
+    key_cache, commas, _, stack, key = work
     at = skip_space(text, at)
     if byte_at(text, at) != _OPEN_OBJECT or end - event.start > MAX_EVENT_BYTES:
         return UNDECIDED
-    has_extra_fields, lead, comma, fields, values = False, NO_LEAD, forget_commas(commas), 0, 0
-    depth, place, opened, items = 0, wanted << _PLACE_BITS | _IS_FIRST, at, 0
+    has_extra_fields, entry, comma, fields, values = False, NO_ENTRY, reset_commas(commas), 0, 0
+    depth, context, opened_at, items = 0, slots << _CONTEXT_BITS | _IS_FIRST, at, 0
     at += 1
     while True:
-        at, parent, in_array = skip_space(text, at), place >> _PLACE_BITS, place & _IN_ARRAY
+        at, parent, in_array = skip_space(text, at), context >> _CONTEXT_BITS, context & _IN_ARRAY
         if byte_at(text, at) == (_CLOSE_ARRAY if in_array else _CLOSE_OBJECT):
             at += 1
             fields, values = fields + (0 if in_array else items), values + max(items, 1)
             if depth == 0:
                 break
-            if 0 <= parent < wanted:
+            if 0 <= parent < slots:
                 kind = ARRAY if in_array else OBJECT
-                store(cells, parent * cells.rows + row, kind, opened, at, items)
+                store(cells, parent * cells.rows + row, kind, opened_at, at, items)
             elif in_array and parent != _WITHIN_VALUE:
                 has_extra_fields = True
             depth -= 1
-            place, opened, items = stack[depth, 0], stack[depth, 1], stack[depth, 2]
+            context, opened_at, items = stack[depth, 0], stack[depth, 1], stack[depth, 2]
             continue
         first_comma = comma_after(commas, comma, text, at, end)
         if in_array:
             if items and byte_at(text, at) != COMMA:
                 return UNDECIDED
-            at, comma = _pass_items(text, commas, skip_space(text, at + (items > 0)), first_comma)
+            at, comma = _skip_scalars(text, commas, skip_space(text, at + (items > 0)), first_comma)
             node, items = _WITHIN_VALUE, items + comma - first_comma
         else:
-            at, comma, lead, known, is_extra = _read_members(
-                cells, work, event, opened, place, at, first_comma, lead
+            at, comma, entry, hit, is_extra = _read_simple_members(
+                cells, work, event, opened_at, context, at, first_comma, entry
             )
             has_extra_fields, items = has_extra_fields | is_extra, items + comma - first_comma
-            if known != NO_LEAD:
-                lead, node, at = known, node_of(leads, known), at + size_of(leads, known)
+            if hit != NO_ENTRY:
+                entry, node, at = (hit, node_of(key_cache, hit), at + prefix_size(key_cache, hit))
             else:
-                value, node = _read_lead(text, at, items == 0, parent, paths, wanted, key)
+                value, node = _read_key(text, at, items == 0, parent, paths, slots, key)
                 if value == UNSURE:
                     return UNDECIDED
-                place &= ~(_IS_FIRST * (items > 0))
-                lead, at = remember(leads, lead, place, text, at, value - at, node), value
-            if node >= 0 and not _claim(cells, work, event, opened, node):
+                context &= ~(_IS_FIRST * (items > 0))
+                entry, at = add_entry(key_cache, entry, context, text, at, value - at, node), value
+            if node >= 0 and not _claim_node(cells, work, event, opened_at, node):
                 return UNDECIDED
-        place, items, start = place & ~_IS_FIRST, items + 1, skip_space(text, at)
+        context, items, start = context & ~_IS_FIRST, items + 1, skip_space(text, at)
         first = byte_at(text, start)
-        if first | TO_LOWER == _OPEN_OBJECT:  # "[" is the capital of "{".
+        if first | TO_LOWER == _OPEN_OBJECT:  # Also true of "[".
             if depth + 1 == MAX_EVENT_DEPTH:
                 return UNDECIDED
-            stack[depth, 0], stack[depth, 1], stack[depth, 2] = place, opened, items
-            place = node << _PLACE_BITS | _IN_ARRAY * (first == _OPEN_ARRAY) | _IS_FIRST
-            depth, opened, items, at = depth + 1, start, 0, start + 1
+            stack[depth, 0], stack[depth, 1], stack[depth, 2] = context, opened_at, items
+            context = node << _CONTEXT_BITS | _IN_ARRAY * (first == _OPEN_ARRAY) | _IS_FIRST
+            depth, opened_at, items, at = depth + 1, start, 0, start + 1
             continue
         kind, at = read_scalar(text, start)
         if kind == UNSURE:
             return UNDECIDED
-        if 0 <= node < wanted:
+        if 0 <= node < slots:
             decimals = plain_decimals(text, start, at) if kind == NUMBER else 0
             store_scalar(cells, node * cells.rows + row, kind, start, at, decimals)
         else:
@@ -259,7 +261,7 @@ def _scan_event(cells: FlatCells, paths: StringTable, work: Workspace, event: _E
 def scan_events(
     cells: FlatCells, sizes: NDArray[np.int64], paths: StringTable, work: Workspace, outcomes: Bytes
 ) -> None:
-    """Fill the cells from the events in their text, and note each event's outcome.
+    """Fill the cells from the events in their text, and record each event's outcome.
 
     Numbers and arrays get the span of their JSON too. An UNDECIDED event's cells stay missing.
     """
@@ -275,7 +277,7 @@ def scan_events(
 
 @noalloc_kernel
 def unescape_cells(cells: Cells) -> None:
-    """Decode escaped strings where they lie, which spoils the JSON around them."""
+    """Decode escaped strings in place, after which the text is no longer valid JSON."""
     for slot in range(cells.kinds.shape[0]):
         for row in range(cells.kinds.shape[1]):
             if cells.kinds[slot, row] == ESCAPED:

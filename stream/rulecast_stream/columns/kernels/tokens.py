@@ -1,4 +1,4 @@
-"""Finding the end of one JSON token. `UNSURE` leaves the decision to orjson."""
+"""Validating and unescaping JSON strings. `UNSURE` leaves the decision to orjson."""
 
 import numpy as np
 
@@ -42,7 +42,7 @@ def skip_space(text: Bytes, at: int) -> int:
 
 @inline
 def find_byte(text: Bytes, at: int, end: int, byte: int) -> int:
-    """The first place of a byte, or else `end`."""
+    """The position of the first such byte, or `end` if there is none."""
     while at < end:
         found = bits_equal(text, at, byte)
         if found:
@@ -53,7 +53,7 @@ def find_byte(text: Bytes, at: int, end: int, byte: int) -> int:
 
 @inline
 def _hex_quad(text: Bytes, at: int) -> int:
-    """The number that four hexadecimal digits make; negative if they are none."""
+    """The value of four hexadecimal digits; negative if any is invalid."""
     code = 0
     for index in range(4):
         code = code << 4 | _HEX_DIGITS[byte_at(text, at + index)]
@@ -75,19 +75,19 @@ def _escape_end(text: Bytes, at: int) -> int:
 
 
 @inline
-def _characters_end(text: Bytes, at: int) -> int:
-    """Pass up to a block of well-formed UTF-8 (Unicode standard, table 3-7) with no escape."""
-    leads = bits_at_least(text, at, 0xC0)
-    followers = bits_at_least(text, at, 0x80) & ~leads
-    due = leads << 1 | bits_at_least(text, at, 0xE0) << 2 | bits_at_least(text, at, 0xF0) << 3
-    wrong = followers ^ due | leads & ~bits_at_least(text, at, 0xC2) | bits_at_least(text, at, 0xF5)
+def _utf8_end(text: Bytes, at: int) -> int:
+    """Skip up to a block of well-formed UTF-8 (Unicode standard, table 3-7) with no escape."""
+    starts = bits_at_least(text, at, 0xC0)
+    tails = bits_at_least(text, at, 0x80) & ~starts
+    expected = starts << 1 | bits_at_least(text, at, 0xE0) << 2 | bits_at_least(text, at, 0xF0) << 3
+    bad = tails ^ expected | starts & ~bits_at_least(text, at, 0xC2) | bits_at_least(text, at, 0xF5)
     from_90, from_a0 = bits_at_least(text, at, 0x90), bits_at_least(text, at, 0xA0)
-    wrong |= bits_equal(text, at, 0xE0) << 1 & ~from_a0 | bits_equal(text, at, 0xED) << 1 & from_a0
-    wrong |= bits_equal(text, at, 0xF0) << 1 & ~from_90 | bits_equal(text, at, 0xF4) << 1 & from_90
+    bad |= bits_equal(text, at, 0xE0) << 1 & ~from_a0 | bits_equal(text, at, 0xED) << 1 & from_a0
+    bad |= bits_equal(text, at, 0xF0) << 1 & ~from_90 | bits_equal(text, at, 0xF4) << 1 & from_90
     stops = bits_equal(text, at, QUOTE) | bits_equal(text, at, BACKSLASH)
-    last_starts = ~followers & -1 << BLOCK - 4  # Of characters that the block may cut.
+    last_starts = ~tails & -1 << BLOCK - 4  # Of characters that the block may cut.
     size = trailing_zeros(stops | ~bits_at_least(text, at, SPACE) | last_starts)
-    return UNSURE if wrong & (2 << size) - 1 else at + size
+    return UNSURE if bad & (2 << size) - 1 else at + size
 
 
 @inline
@@ -100,7 +100,7 @@ def plain_end(text: Bytes, at: int) -> int:
 
 
 @subroutine
-def _odd_closing_quote(text: Bytes, at: int) -> tuple[int, bool]:
+def _closing_quote_slow(text: Bytes, at: int) -> tuple[int, bool]:
     never_inline()
     escaped = False
     while True:
@@ -111,7 +111,7 @@ def _odd_closing_quote(text: Bytes, at: int) -> tuple[int, bool]:
             if byte == BACKSLASH:
                 at, escaped = _escape_end(text, at), True
             elif byte >= 0x80:
-                at = _characters_end(text, at)
+                at = _utf8_end(text, at)
             else:
                 return (at if byte == QUOTE else UNSURE), escaped
             if at == UNSURE:
@@ -122,16 +122,16 @@ def _odd_closing_quote(text: Bytes, at: int) -> tuple[int, bool]:
 
 @inline
 def closing_quote(text: Bytes, at: int) -> tuple[int, bool]:
-    """From inside a string, find its closing quote, and say whether an escape was passed."""
+    """From inside a string, find its closing quote, and say whether it had an escape."""
     at = plain_end(text, at)
     if likely(byte_at(text, at) == QUOTE):
         return at, False
-    return _odd_closing_quote(text, at)
+    return _closing_quote_slow(text, at)
 
 
 @inline
-def _encode(code: int, target: Bytes, at: int) -> int:
-    """Write a code point as UTF-8, and give its end."""
+def _write_utf8(code: int, target: Bytes, at: int) -> int:
+    """Write a code point as UTF-8, and return its end."""
     if code < 0x80:
         target[np.uint64(at)] = code
         return at + 1
@@ -152,7 +152,7 @@ def _encode(code: int, target: Bytes, at: int) -> int:
 
 @inline
 def _decode(text: Bytes, at: int, target: Bytes, filled: int) -> tuple[int, int]:
-    """Write what one escape stands for. Give its end, and the end of what was written."""
+    """Write what one escape stands for. Return the new `at` and `filled`."""
     if byte_at(text, at + 1) != _LOWER_U:
         target[np.uint64(filled)] = _SHORT_ESCAPES[byte_at(text, at + 1)]
         return at + 2, filled + 1
@@ -160,12 +160,12 @@ def _decode(text: Bytes, at: int, target: Bytes, filled: int) -> tuple[int, int]
     if 0xD800 <= code <= 0xDBFF:
         at += 6
         code = 0x10000 + ((code - 0xD800) << 10) + _hex_quad(text, at + 2) - 0xDC00
-    return at + 6, _encode(code, target, filled)
+    return at + 6, _write_utf8(code, target, filled)
 
 
 @inline
 def _copy(text: Bytes, at: int, end: int, target: Bytes, filled: int) -> int:
-    """Copy up to a block. A whole one is quicker, where it overwrites nothing unread."""
+    """Copy up to a block; as one vector where that overwrites no unread byte."""
     if end - at == BLOCK or at - filled >= BLOCK:
         copy_block(text, at, target, filled)
     else:
@@ -177,9 +177,9 @@ def _copy(text: Bytes, at: int, end: int, target: Bytes, filled: int) -> int:
 
 @subroutine
 def unescape(text: Bytes, at: int, end: int, target: Bytes, filled: int) -> int:
-    """Copy a valid string with its escapes decoded, which never makes it longer. Give its end.
+    """Copy a valid string with its escapes decoded, which never lengthens it. Return its end.
 
-    The target may be the string's own place. Any other needs `PADDING`.
+    It can decode in place. A separate target needs `PADDING`.
     """
     while at < end:
         block, block_end = at, min(at + BLOCK, end)

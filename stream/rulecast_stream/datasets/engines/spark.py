@@ -1,4 +1,4 @@
-"""The Spark engine. Executors run the very tasks that the local engine gives its threads."""
+"""The Spark engine. Executors run the same tasks as the local engine's threads."""
 
 import os
 import pickle
@@ -26,12 +26,12 @@ _our_contexts: WeakSet[Any] = WeakSet()
 
 _DEFAULTS = {
     "spark.app.name": "Rulecast",
-    "spark.log.level": "FATAL",  # A failure is told in one line.
+    "spark.log.level": "FATAL",  # We report a failure ourselves, in one line.
     "spark.ui.enabled": "false",  # It would listen on every interface, with no password.
     "spark.ui.showConsoleProgress": "false",
 }
-_FETCHED_AT_ONCE_BYTES = 128 << 20
-_LOOK_SECONDS = 0.25
+_MAX_FETCH_BYTES = 128 << 20
+_POLL_SECONDS = 0.25
 _CAUSE = re.compile(r"^(?:Caused by: |: )?(?:[\w$]+\.)*(\w+): (\S.*)$", re.MULTILINE)
 
 
@@ -62,14 +62,14 @@ class SparkEngine:
         if self._context is None:
             yield from self._start()
         context = self._context
-        # Its teachers and rules reach each executor once, however many parts it reads.
+        # A task's teachers and rules reach each executor once, however many parts it reads.
         shared = context.broadcast(self._pyspark.cloudpickle.dumps(task))
-        results = context.parallelize(items, len(items)).flatMap(partial(_on_executor, shared))
+        results = context.parallelize(items, len(items)).flatMap(partial(_run_on_executor, shared))
         try:
-            # All run at once, and wait on the executors until the driver has room for them.
+            # All tasks run at once. Results stay on the executors until the driver has room.
             results.persist(self._pyspark.StorageLevel.DISK_ONLY)
             sizes = yield from self._await(results.mapPartitions(_total_size).collect)
-            for tasks in pack_by_size(range(len(items)), sizes.__getitem__, _FETCHED_AT_ONCE_BYTES):
+            for tasks in pack_by_size(range(len(items)), sizes.__getitem__, _MAX_FETCH_BYTES):
                 fetched = yield from self._await(partial(context.runJob, results, iter, tasks))
                 yield from map(pickle.loads, fetched)
         finally:
@@ -85,7 +85,7 @@ class SparkEngine:
 
     def _start(self) -> Iterator[None]:
         self._context = yield from self._await(self._connect)
-        # A lambda travels as code, so it runs where Rulecast is missing.
+        # A lambda is pickled by value, so it runs even where Rulecast is missing.
         installed = self._context.parallelize([0], 1).flatMap(
             lambda _: [each.version for each in metadata.distributions(name="rulecast")]
         )
@@ -101,17 +101,17 @@ class SparkEngine:
             return running
         settings = self._pyspark.SparkConf().setAll(list(self._properties.items()))
         _our_contexts.add(context := self._pyspark.SparkContext(conf=settings))
-        usual = os.environ.get("PYSPARK_PYTHON", sys.executable)
-        context.pythonExec = context.getConf().get("spark.pyspark.python", usual)
+        default = os.environ.get("PYSPARK_PYTHON", sys.executable)
+        context.pythonExec = context.getConf().get("spark.pyspark.python", default)
         return context
 
     def _await(self, call: Callable[[], _Result]) -> Generator[None, None, _Result]:
-        """Spark blocks, and would wait for ever for a cluster that has no room."""
+        """Run a blocking call in a thread. Raises if the cluster runs no task for too long."""
         outcome: Future[_Result] = Future()
         # Off the main thread, Spark also leaves the signal handlers alone.
         Thread(target=self._call, args=(call, outcome), daemon=True).start()
         busy_at = time.monotonic()
-        while not wait([outcome], _LOOK_SECONDS).done:
+        while not wait([outcome], _POLL_SECONDS).done:
             if self._is_busy():
                 busy_at = time.monotonic()
             elif time.monotonic() - busy_at > self._wait_seconds:
@@ -121,7 +121,7 @@ class SparkEngine:
                 )
             yield None
         if error := outcome.exception():
-            raise SparkFailed(f"{self._name} failed: {_cause(error)}")
+            raise SparkFailed(f"{self._name} failed: {_root_cause(error)}")
         return outcome.result()
 
     def _call(self, call: Callable[[], _Result], outcome: "Future[_Result]") -> None:
@@ -146,7 +146,7 @@ class SparkEngine:
         return any(stage and stage.numActiveTasks for stage in stages)
 
 
-def _on_executor(shared: Any, item: Any) -> Iterator[bytes]:
+def _run_on_executor(shared: Any, item: Any) -> Iterator[bytes]:
     task = pickle.loads(shared.value)
     return (pickle.dumps(result) for result in task(item) if result is not None)
 
@@ -155,7 +155,7 @@ def _total_size(results: Iterator[bytes]) -> list[int]:
     return [sum(map(len, results))]
 
 
-def _cause(error: BaseException) -> str:
+def _root_cause(error: BaseException) -> str:
     """The innermost of the errors that Spark nests, without their stack traces."""
     causes = _CAUSE.findall(text := str(error))
     return ": ".join(causes[-1]) if causes else text.strip().partition("\n")[0]

@@ -1,6 +1,6 @@
 """Matching the rules of any number of documents against columns, a block of rows at a time.
 
-A condition is a test or its opposite, so a rule costs a few operations on lines of bits.
+A condition is a test or its negation, so a rule costs a few bitset operations.
 """
 
 import numpy as np
@@ -9,33 +9,33 @@ from numpy.typing import NDArray
 from rulecast_stream.columns.kernels.cells import Cells
 from rulecast_stream.jit.bitsets import BLOCK_ROWS, Bitset, fill_bitset, load_bitset, store_bitset
 from rulecast_stream.jit.decorators import inline, noalloc_kernel
-from rulecast_stream.rules.kernels.predicates import Buffers, Program, Table, fill_lines
+from rulecast_stream.rules.kernels.predicates import Buffers, Program, Table, evaluate_tests
 
 MAX_PLANES = 64
 
 
 @inline
-def _match_rules(conditions: Table, lines: Table, rules: Table) -> None:
+def _match_rules(conditions: Table, bitsets: Table, rules: Table) -> None:
     for rule in range(len(rules)):
         store_bitset(rules, rule, fill_bitset(-1))
     for index in range(len(conditions)):
         each = conditions[index]
-        readable, test = load_bitset(lines, each[1]), load_bitset(lines, each[2])
+        readable, test = load_bitset(bitsets, each[1]), load_bitset(bitsets, each[2])
         holds = (test ^ fill_bitset(each[3])) & readable | fill_bitset(each[4]) & ~readable
         store_bitset(rules, each[0], load_bitset(rules, each[0]) & holds)
 
 
 @inline
 def _add_points(planes: Table, top: int, rule: Bitset, points: int) -> None:
-    """Long addition on all rows at once: each plane holds one binary digit of their sums.
+    """Bit-sliced addition for all rows at once: plane n holds bit n of every row's sum.
 
     Negative points are added, as positive ones, to the rows that do not match.
     """
     rows, carry = rule ^ fill_bitset(-(points < 0)), fill_bitset(0)
     for digit in range(top + 1):
-        held, added = load_bitset(planes, digit), rows & fill_bitset(-(abs(points) >> digit & 1))
-        store_bitset(planes, digit, held ^ added ^ carry)
-        carry = held & added | carry & (held ^ added)
+        sums, added = load_bitset(planes, digit), rows & fill_bitset(-(abs(points) >> digit & 1))
+        store_bitset(planes, digit, sums ^ added ^ carry)
+        carry = sums & added | carry & (sums ^ added)
 
 
 @inline
@@ -64,17 +64,17 @@ def match_documents(
     slots: Table,
     times: NDArray[np.float64],
     program: Program,
-    lines: Table,
+    bitsets: Table,
     planes: Table,
     buffers: Buffers,
     matches: Table,
     verdicts: Table,
 ) -> None:
-    """Fill `matches[block, rule]`, and `verdicts` with each document's flags, then scopes."""
+    """Fill `matches[block, rule]`, and `verdicts`: each document's flagged and in-scope rows."""
     for block in range(len(matches)):
         rules = matches[block]
-        fill_lines(cells, slots, times, block * BLOCK_ROWS, program, lines, buffers)
-        _match_rules(program.conditions, lines, rules)
+        evaluate_tests(cells, slots, times, block * BLOCK_ROWS, program, bitsets, buffers)
+        _match_rules(program.conditions, bitsets, rules)
         for document in range(len(program.documents)):
             layout = program.documents[document]
             store_bitset(verdicts[0, document], block, _flagged(program, layout, rules, planes))
@@ -83,14 +83,14 @@ def match_documents(
 
 @noalloc_kernel
 def list_matches(
-    matches: Table, first_rule: int, rules: int, rows: Table, ends: Table, listed: Table
+    matches: Table, first_rule: int, rules: int, rows: Table, ends: Table, matched: Table
 ) -> None:
-    """Write the rules that each row matched back to back, and where each row's end."""
+    """Write the rules that each row matched back to back, and where each row's list ends."""
     filled = 0
     for index in range(len(rows)):
         block, row = divmod(rows[index], BLOCK_ROWS)
         words = matches[block, first_rule:, row >> 6]
         for rule in range(rules):
-            listed[np.uint64(filled)] = rule
+            matched[np.uint64(filled)] = rule
             filled += words[rule] >> (row & 63) & 1
         ends[index] = filled

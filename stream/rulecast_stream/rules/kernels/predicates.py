@@ -1,7 +1,7 @@
-"""Testing a block of rows. Every set of rows is a line of bits.
+"""Evaluating predicates on a block of rows, into bitsets.
 
-A *reading* is one way of reading one field; its line holds the rows that can be read that way. A
-*test* asks one thing of a reading.
+A *reading* is one field read in one mode, such as its length; its bitset holds the rows that can
+be read so. A *test* is one predicate on a reading; its bitset holds the rows that pass.
 """
 
 from typing import NamedTuple
@@ -17,8 +17,8 @@ from rulecast_stream.columns.kernels.cells import (
     TRUE,
     Cells,
     length_of,
-    look_ahead,
     new_scratch,
+    prefetch_string,
     text_of,
 )
 from rulecast_stream.columns.kernels.string_table import (
@@ -43,26 +43,26 @@ from rulecast_stream.jit.simd import (
 
 Table = NDArray[np.int64]
 
-# The ways of reading. The first four give a number, which a test compares with a limit.
-READ_NUMBER, READ_LENGTH, READ_PRESENCE, READ_TIME, READ_WORD, READ_START, READ_WITHIN = range(7)
+# The modes. The first four give a number, which a test compares with a limit.
+READ_NUMBER, READ_LENGTH, READ_PRESENCE, READ_TIME, READ_IN, READ_PREFIX, READ_CONTAINS = range(7)
 
 _MEMO_SIZE = 1024
 _FEW_LIMITS = 32  # For more, a search for each row is quicker than a pass for each limit.
 
 
 class Program(NamedTuple):
-    readings: Table  # Its way, its field, and the start and end of its tests.
-    limits: NDArray[np.float64]  # Per test of a number; rising, within a reading.
-    operands: Table  # Per test of a text: its start and end in `listed` or in `needles`.
-    words: StringTable  # Words that are on the same lists share a class, which this gives.
+    readings: Table  # Each row: the mode, the field, and the start and end of its tests.
+    limits: NDArray[np.float64]  # Per test of a number; ascending, within a reading.
+    operands: Table  # Per test of a text: its start and end in `list_classes` or in `needles`.
+    strings: StringTable  # To each string's class. Strings on the same `in` lists share a class.
     classes: int
-    listed: Table  # Classes.
+    list_classes: Table  # The classes of each `in` list, back to back.
     needles: Bytes
-    # Its rule, its reading's line, its test's line, and two masks: whether it is the test's
-    # opposite, and whether it holds where the field cannot be read.
+    # Each row: the rule, the reading's bitset, the test's bitset, and two masks: whether the test
+    # is negated, and whether it holds where the field cannot be read.
     conditions: Table
-    # Where its `or`, scorecard and `unless` rules start, and its `where`, which counts as a rule.
-    # Then its sum's highest plane, and what to add so that this plane tells the threshold reached.
+    # Each row: the first `or`, scorecard and `unless` rule, and `where`, which counts as a rule.
+    # Then the sum's top bit, and the initial sum that makes this bit mean "threshold reached".
     documents: Table
     points: Table  # Per rule.
 
@@ -78,9 +78,9 @@ class _BlockReading(NamedTuple):
 
 class Buffers(NamedTuple):
     values: NDArray[np.float64]
-    spelling: Bytes
+    scratch: Bytes
     memo: Table
-    ladder: NDArray[np.float64]
+    search_tree: NDArray[np.float64]
 
 
 def new_buffers(tests: int) -> Buffers:
@@ -93,20 +93,20 @@ def new_buffers(tests: int) -> Buffers:
 
 
 @inline
-def _set(line: Table, row: int, is_in: bool) -> None:
-    line[np.uint64(row >> 6)] |= np.int64(is_in) << (row & 63)
+def _set_bit(bitset: Table, row: int, value: bool) -> None:
+    bitset[np.uint64(row >> 6)] |= np.int64(value) << (row & 63)
 
 
 @inline
 def _read_numbers(
-    cells: Cells, way: int, slot: int, first: int, rows: int, values: NDArray[np.float64]
+    cells: Cells, mode: int, slot: int, first: int, rows: int, values: NDArray[np.float64]
 ) -> None:
     kinds, numbers = cells.kinds[slot, first:], cells.numbers[slot, first:]
-    if way == READ_NUMBER:
+    if mode == READ_NUMBER:
         for row in range(rows):
             number = numbers[row]
             values[row] = number if (kinds[row] == NUMBER) | (kinds[row] == STRING) else np.nan
-    elif way == READ_PRESENCE:
+    elif mode == READ_PRESENCE:
         for row in range(rows):
             values[row] = kinds[row] != MISSING
     else:
@@ -115,9 +115,9 @@ def _read_numbers(
 
 
 @inline
-def _test_number(values: NDArray[np.float64], rows: int, limit: float, line: Table) -> None:
+def _test_number(values: NDArray[np.float64], rows: int, limit: float, bitset: Table) -> None:
     for word in range((rows + 63) >> 6):
-        line[word] = bits_above(values, word << 6, limit)
+        bitset[word] = bits_above(values, word << 6, limit)
 
 
 @inline
@@ -125,147 +125,147 @@ def _test_limits(
     values: NDArray[np.float64],
     rows: int,
     limits: NDArray[np.float64],
-    lines: Table,
-    ladder: NDArray[np.float64],
+    bitsets: Table,
+    search_tree: NDArray[np.float64],
 ) -> None:
     if len(limits) <= _FEW_LIMITS:
         for test in range(len(limits)):
-            _test_number(values, rows, limits[test], lines[test])
+            _test_number(values, rows, limits[test], bitsets[test])
         return
-    # Each row is put on the line of the highest limit that it passes, and then on all lower ones.
-    # The ladder holds the limits in whole groups, and then the first of each group.
+    # Set each row's bit for the highest limit that it passes, then copy it to all lower limits.
+    # The two-level tree holds the limits in whole groups, and then the first of each group.
     groups = -(-len(limits) // GROUP)
     firsts = groups * GROUP
     for at in range(firsts + groups + GROUP):
         test = at if at < firsts else (at - firsts) * GROUP
-        ladder[at] = limits[test] if test < len(limits) else np.inf
+        search_tree[at] = limits[test] if test < len(limits) else np.inf
     for row in range(rows):
         value, passed = values[row], 0
         for at in range(firsts, firsts + groups, GROUP):
-            passed += count_ones(group_bits_below(ladder, at, value))
+            passed += count_ones(group_bits_below(search_tree, at, value))
         group = max(passed - 1, 0) * GROUP
-        passed = group + count_ones(group_bits_below(ladder, group, value))
-        _set(lines[np.uint64(max(passed - 1, 0))], row, passed > 0)
+        passed = group + count_ones(group_bits_below(search_tree, group, value))
+        _set_bit(bitsets[np.uint64(max(passed - 1, 0))], row, passed > 0)
     above = fill_bitset(0)
     for test in range(len(limits) - 1, -1, -1):
-        above = above | load_bitset(lines, test)
-        store_bitset(lines, test, above)
+        above = above | load_bitset(bitsets, test)
+        store_bitset(bitsets, test, above)
 
 
 @inline
-def _has_needle(text: Bytes, start: int, size: int, program: Program, way: int, test: int) -> bool:
+def _has_needle(text: Bytes, start: int, size: int, program: Program, mode: int, test: int) -> bool:
     needle = program.operands[test, 0]
     needle_size = program.operands[test, 1] - needle
-    places = size - needle_size + 1
-    if way == READ_START or needle_size == 0:
-        return places > 0 and same_bytes(text, start, program.needles, needle, needle_size)
+    positions = size - needle_size + 1
+    if mode == READ_PREFIX or needle_size == 0:
+        return positions > 0 and same_bytes(text, start, program.needles, needle, needle_size)
     last = needle_size - 1
     first_byte, last_byte = (
         byte_at(program.needles, needle),
         byte_at(program.needles, needle + last),
     )
-    for at in range(start, start + places, BLOCK):
-        likely = bits_equal(text, at, first_byte) & bits_equal(text, at + last, last_byte)
-        likely &= (1 << min(start + places - at, BLOCK)) - 1
-        while likely:
-            if same_bytes(text, at + trailing_zeros(likely), program.needles, needle, needle_size):
+    for at in range(start, start + positions, BLOCK):
+        hits = bits_equal(text, at, first_byte) & bits_equal(text, at + last, last_byte)
+        hits &= (1 << min(start + positions - at, BLOCK)) - 1
+        while hits:
+            if same_bytes(text, at + trailing_zeros(hits), program.needles, needle, needle_size):
                 return True
-            likely &= likely - 1
+            hits &= hits - 1
     return False
 
 
 @inline
 def _search_texts(
-    cells: Cells, part: _BlockReading, program: Program, lines: Table, scratch: Bytes
+    cells: Cells, part: _BlockReading, program: Program, bitsets: Table, scratch: Bytes
 ) -> None:
     reading, slot, first, rows = part
-    way, tests = program.readings[reading, 0], lines[len(program.readings) :]
+    mode, tests = program.readings[reading, 0], bitsets[len(program.readings) :]
     for row in range(rows):
-        look_ahead(cells, slot, first + row)
+        prefetch_string(cells, slot, first + row)
         text, start, size = text_of(cells, slot, first + row, scratch)
         if size >= 0:
-            _set(lines[reading], row, True)
+            _set_bit(bitsets[reading], row, True)
             for test in range(program.readings[reading, 2], program.readings[reading, 3]):
-                _set(tests[test], row, _has_needle(text, start, size, program, way, test))
+                _set_bit(tests[test], row, _has_needle(text, start, size, program, mode, test))
 
 
 @inline
 def _class_of(
-    cells: Cells, slot: int, row: int, words: StringTable, field: int, scratch: Bytes
+    cells: Cells, slot: int, row: int, strings: StringTable, field: int, scratch: Bytes
 ) -> int:
-    """The line of a cell's class, where 0 is for words on no list; negative if it is no text."""
+    """A cell's class plus one: 0 for a string on no list, and negative if it has no text."""
     text, start, size = text_of(cells, slot, row, scratch)
-    return -1 if size < 0 else find(words, field, text, start, size) + 1
+    return -1 if size < 0 else find(strings, field, text, start, size) + 1
 
 
 @inline
-def _test_words(
-    cells: Cells, part: _BlockReading, program: Program, lines: Table, buffers: Buffers
+def _test_membership(
+    cells: Cells, part: _BlockReading, program: Program, bitsets: Table, buffers: Buffers
 ) -> None:
-    """Booleans repeat, and so do the very spans of a dictionary column: `memo` has their class."""
-    (reading, slot, first, rows), scratch, memo = part, buffers.spelling, buffers.memo
-    field, tests = program.readings[reading, 1], lines[len(program.readings) :]
+    """`memo` caches the class of booleans, and of the repeated spans of a dictionary column."""
+    (reading, slot, first, rows), scratch, memo = part, buffers.scratch, buffers.memo
+    field, tests = program.readings[reading, 1], bitsets[len(program.readings) :]
     kinds, spans = cells.kinds[slot, first:], cells.spans[slot, first:]
-    readable, classes, furthest = lines[reading], tests[len(program.limits) :], 0
+    readable, classes, furthest = bitsets[reading], tests[len(program.limits) :], 0
     for row in range(rows):
         kind = np.int64(kinds[row])
         start, end = int(np.int64(spans[row, 0])), int(np.int64(spans[row, 1]))
         if kind == STRING and end > furthest:
-            look_ahead(cells, slot, first + row)
-            line, furthest = find(program.words, field, cells.text, start, end - start) + 1, end
+            prefetch_string(cells, slot, first + row)
+            bitset, furthest = find(program.strings, field, cells.text, start, end - start) + 1, end
         elif kind == STRING or kind == TRUE or kind == FALSE:
             key = end << 32 | start if kind == STRING else -int(kind)
-            known = memo[np.uint64((key + reading) * HASH_MULTIPLIER >> 48 & _MEMO_SIZE - 1)]
-            if known[0] != key or known[1] != reading + 1:
-                known[0], known[1] = key, reading + 1
-                known[2] = _class_of(cells, slot, first + row, program.words, field, scratch)
-            line = known[2]
+            cached = memo[np.uint64((key + reading) * HASH_MULTIPLIER >> 48 & _MEMO_SIZE - 1)]
+            if cached[0] != key or cached[1] != reading + 1:
+                cached[0], cached[1] = key, reading + 1
+                cached[2] = _class_of(cells, slot, first + row, program.strings, field, scratch)
+            bitset = cached[2]
         else:
-            line = _class_of(cells, slot, first + row, program.words, field, scratch)
-            if line < 0:
+            bitset = _class_of(cells, slot, first + row, program.strings, field, scratch)
+            if bitset < 0:
                 continue
-        _set(readable, row, True)
-        _set(classes[np.uint64(line)], row, True)
+        _set_bit(readable, row, True)
+        _set_bit(classes[np.uint64(bitset)], row, True)
     for test in range(program.readings[reading, 2], program.readings[reading, 3]):
-        listed = fill_bitset(0)
+        members = fill_bitset(0)
         for index in range(program.operands[test, 0], program.operands[test, 1]):
-            listed = listed | load_bitset(classes, program.listed[index] + 1)
-        store_bitset(tests, test, listed)
+            members = members | load_bitset(classes, program.list_classes[index] + 1)
+        store_bitset(tests, test, members)
 
 
 @inline
-def fill_lines(
+def evaluate_tests(
     cells: Cells,
     slots: Table,
     times: NDArray[np.float64],
     first: int,
     program: Program,
-    lines: Table,
+    bitsets: Table,
     buffers: Buffers,
 ) -> None:
-    """For the block that starts at row `first`: each reading's line, and then each test's."""
-    values, scratch, _, ladder = buffers
-    rows, first_test_line = min(BLOCK_ROWS, cells.kinds.shape[1] - first), len(program.readings)
-    for line in range(len(lines)):
-        store_bitset(lines, line, fill_bitset(0))
+    """Fill the readings' bitsets, then the tests', for the block that starts at row `first`."""
+    values, scratch, _, search_tree = buffers
+    rows, first_test_bitset = min(BLOCK_ROWS, cells.kinds.shape[1] - first), len(program.readings)
+    for bitset in range(len(bitsets)):
+        store_bitset(bitsets, bitset, fill_bitset(0))
     for reading in range(len(program.readings)):
-        way, field = program.readings[reading, 0], program.readings[reading, 1]
-        if way == READ_WORD:
-            _test_words(
-                cells, _BlockReading(reading, slots[field], first, rows), program, lines, buffers
+        mode, field = program.readings[reading, 0], program.readings[reading, 1]
+        if mode == READ_IN:
+            _test_membership(
+                cells, _BlockReading(reading, slots[field], first, rows), program, bitsets, buffers
             )
             continue
-        if way > READ_WORD:
+        if mode > READ_IN:
             _search_texts(
-                cells, _BlockReading(reading, slots[field], first, rows), program, lines, scratch
+                cells, _BlockReading(reading, slots[field], first, rows), program, bitsets, scratch
             )
             continue
-        if way == READ_TIME:
+        if mode == READ_TIME:
             for row in range(rows):
                 values[row] = times[first + row]
         else:
-            _read_numbers(cells, way, slots[field], first, rows, values)
-        _test_number(values, rows, -np.inf, lines[reading])
+            _read_numbers(cells, mode, slots[field], first, rows, values)
+        _test_number(values, rows, -np.inf, bitsets[reading])
         first_test, end_test = program.readings[reading, 2], program.readings[reading, 3]
         limits = program.limits[first_test:end_test]
-        _test_limits(values, rows, limits, lines[first_test_line + first_test :], ladder)
+        _test_limits(values, rows, limits, bitsets[first_test_bitset + first_test :], search_tree)

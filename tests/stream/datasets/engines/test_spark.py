@@ -43,7 +43,7 @@ from rulecast_trainer.evaluation.file_scoring import FileScoring
 
 data, version, properties = sys.argv[1], Path(sys.argv[2]), json.loads(sys.argv[3])
 rules, teacher = load(version / "rules.json").document, (version / "teacher.npz").read_bytes()
-spark._FETCHED_AT_ONCE_BYTES = 1
+spark._MAX_FETCH_BYTES = 1
 for name in ("local", "spark"):
     with open_engine(Settings(engine=name, spark=properties, startup_timeout="120s")) as engine:
         scoring = FileScoring(rules, open_data(data, engine=engine))
