@@ -3,13 +3,42 @@
 `python -m tests.support.json_cases SECONDS` fuzzes with bounds checking on.
 """
 
+import json
 import math
 import os
 import random
 import sys
+import tempfile
 import time
+from pathlib import Path
+from unittest.mock import patch
 
+if __name__ == "__main__":  # Numba reads these as it is imported.
+    os.environ |= {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": ".cache/checked-kernels"}
+
+import numpy as np
 import orjson
+import pyarrow as pa
+from confluent_kafka import Message
+
+from rulecast_stream.archive.schema import ArchiveSchema
+from rulecast_stream.archive.writer.rows import RowBuilder
+from rulecast_stream.columns.cell_values import CellValues
+from rulecast_stream.columns.columns import Columns
+from rulecast_stream.columns.kernels.cells import STRING
+from rulecast_stream.columns.scanner import Scanner
+from rulecast_stream.columns.secrets import Secrets
+from rulecast_stream.columns.values import (
+    as_length,
+    as_number,
+    as_text,
+    flatten,
+    lookup,
+    parse_event,
+)
+from rulecast_stream.core.errors import InvalidEvent
+from rulecast_stream.kafka.batch import MessageBatch
+from rulecast_stream.storage.atomic_folder import AtomicFolder
 
 KEYS = [
     "a",
@@ -154,20 +183,12 @@ class Writer:
         return "\\/" if character == "/" else escaped
 
 
-def check_batch(seed, size=40):
-    """Gives how many messages were valid, and how many of those the kernel decided alone."""
-    from rulecast_stream.columns.cell_values import CellValues
-    from rulecast_stream.columns.scanner import Scanner
-    from rulecast_stream.columns.values import (
-        as_length,
-        as_number,
-        as_text,
-        flatten,
-        lookup,
-        parse_event,
-    )
-    from rulecast_stream.core.errors import InvalidEvent
+def using_parser(name):
+    return patch.dict(os.environ, RULECAST_JSON_PARSER=name)
 
+
+def check_batch(seed, size=40):
+    """Returns how many messages were valid, and how many of those the kernel decided alone."""
     writer = Writer(seed)
     messages = [writer.message() for _ in range(size)]
     fields = writer.rng.sample(FIELDS, writer.rng.randint(0, 8))
@@ -207,13 +228,37 @@ def check_batch(seed, size=40):
     return size - len(scan.rejected), size - scan.left_to_orjson
 
 
+def archive_rows(batches, secrets=(), max_columns=1000):
+    """For each batch: its column types, its rows with JSON texts parsed, and its errors."""
+
+    def parsed(column):
+        if column.type == pa.json_():
+            return [text and json.loads(text) for text in column.to_pylist()]
+        if pa.types.is_list(column.type):
+            return [items and list(map(json.loads, items)) for items in column.to_pylist()]
+        return column.to_pylist()
+
+    with tempfile.TemporaryDirectory() as folder:
+        schema = ArchiveSchema(AtomicFolder(Path(folder)), max_columns)
+        builder, converted = RowBuilder(schema, Secrets(secrets), None), []
+        for values in batches:
+            source = {"topic": "t", "partition": 0, "timestamp": (1, 1)}
+            messages = [Message(**source, offset=n, value=each) for n, each in enumerate(values)]
+            table, rejected = builder.convert(MessageBatch.of(messages))
+            table.validate(full=True)
+            columns = dict(zip(table.column_names, map(parsed, table.columns), strict=True))
+            errors = {row: error.args for row, error in rejected.items()}
+            converted.append((table.schema, columns, errors))
+    return converted
+
+
+def archivable_messages(writer, count):
+    """Without those that nest too deeply for Python to compare."""
+    return [each for each in (writer.message() for _ in range(count)) if each.count(b"[") < 200]
+
+
 def reads_are_checked():
     """Whether a wide read past the text's end raises, both in the scanner and in a cell."""
-    import numpy as np
-
-    from rulecast_stream.columns.columns import Columns
-    from rulecast_stream.columns.kernels.cells import STRING
-    from rulecast_stream.columns.scanner import Scanner
 
     def raises(read):
         try:
@@ -230,7 +275,6 @@ def reads_are_checked():
 
 
 if __name__ == "__main__":
-    os.environ |= {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": ".cache/checked-kernels"}
     if not reads_are_checked():
         sys.exit("bounds checking is off")
     first = seed = int(time.time()) * 10**6

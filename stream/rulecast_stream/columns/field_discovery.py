@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from rulecast_stream.columns.kernels.cells import OTHER
+from rulecast_stream.columns.parser_switch import is_orjson_only
 from rulecast_stream.columns.scanner import Scanner
 from rulecast_stream.columns.values import MAX_FIELD_CHARS, flatten, parse_event
 
@@ -25,7 +26,8 @@ def find_fields(messages: Sequence[bytes]) -> list[str]:
     A few messages are parsed, and the scanner picks out those that have other fields.
     """
     found: dict[str, object] = {}
-    for count in (*_PARSED_PER_ROUND, len(messages)):
+    rounds = () if is_orjson_only() else _PARSED_PER_ROUND  # Its scans would rule out no message.
+    for count in (*rounds, len(messages)):
         for message in messages[:count]:
             found.update(flatten(parse_event(message)))
         messages = messages[count:]

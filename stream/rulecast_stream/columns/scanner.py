@@ -1,4 +1,7 @@
-"""From JSON messages to columns: the kernel takes what it is sure of, and orjson the rest."""
+"""From JSON messages to columns: the kernel decodes what it is sure of, and orjson the rest.
+
+This is the only caller of the scan kernel. With `json_parser = "orjson"`, orjson decodes them all.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -11,7 +14,9 @@ from rulecast_stream.columns.kernels import scan
 from rulecast_stream.columns.kernels.cells import MISSING, NUMBER, OTHER
 from rulecast_stream.columns.kernels.scalars import LONG_NUMBER, OBJECT, flat_cells
 from rulecast_stream.columns.kernels.string_table import StringTable, build_string_table
-from rulecast_stream.columns.values import Event, flatten, parse_event
+from rulecast_stream.columns.orjson_parser import parse_rows
+from rulecast_stream.columns.parser_switch import is_orjson_only
+from rulecast_stream.columns.values import Event, flatten
 from rulecast_stream.core.errors import InvalidEvent
 from rulecast_stream.jit.simd import PADDING
 
@@ -21,8 +26,8 @@ class ScanResult:
     columns: Columns
     rejected: dict[int, InvalidEvent]  # By row. Every field of such a row is missing.
     readable: Mask  # Rows that were not rejected.
-    complete: Mask  # Rows that are sure to have no field besides the wanted ones.
-    left_to_orjson: int
+    complete: Mask  # Rows that the kernel decoded, and that have only wanted fields.
+    left_to_orjson: int  # How many rows. Their arrays and numbers have empty spans.
 
 
 class Scanner:
@@ -44,26 +49,21 @@ class Scanner:
     ) -> ScanResult:
         """Scan events that are each followed by a zero byte, and all by `PADDING`.
 
-        The columns take `text` over and change it, so `message` gives a row's own bytes.
+        The columns may keep and overwrite `text`, so `message` returns a row's original bytes.
         """
-        columns = Columns(self.fields, len(sizes), text)
-        outcomes = np.empty(len(sizes), np.uint8)
-        work = scan.new_workspace(self._paths)
-        scan.scan_events(flat_cells(columns.cells), sizes, self._paths, work, outcomes)
-        _finish_cells(columns)
+        if is_orjson_only():
+            columns = Columns(self.fields, len(sizes))
+            outcomes = np.full(len(sizes), scan.UNDECIDED, np.uint8)
+        else:
+            columns = Columns(self.fields, len(sizes), text)
+            outcomes = np.empty(len(sizes), np.uint8)
+            work = scan.new_workspace(self._paths)
+            scan.scan_events(flat_cells(columns.cells), sizes, self._paths, work, outcomes)
+            _finish_cells(columns)
         undecided = (outcomes == scan.UNDECIDED).nonzero()[0].tolist()
-        rejected: dict[int, InvalidEvent] = {}
-
-        def decode(row: int) -> Event:
-            try:
-                return parse_event(message(row))
-            except InvalidEvent as error:
-                rejected[row] = InvalidEvent(error.cause, error.detail)  # It holds no text.
-                return {}
-
+        rejected = parse_rows(columns, undecided, message)
         readable = np.ones(len(sizes), np.bool_)
-        if undecided:
-            columns.put_events(undecided, map(decode, undecided))
+        if rejected:
             readable[list(rejected)] = False
         return ScanResult(columns, rejected, readable, outcomes == scan.SCANNED, len(undecided))
 

@@ -4,10 +4,11 @@ import os
 import re
 import tomllib
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, MutableMapping
 from pathlib import Path
 from typing import Any
 
+from rulecast_stream.columns.parser_switch import set_orjson_only
 from rulecast_stream.config import CONFIG_VARIABLE
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.config.types import Section
@@ -26,8 +27,13 @@ _SERVICE_LINK = re.compile(r"(?!.*__)\w+_(SERVICE_(HOST|PORT\w*)|PORT_\d+_\w+)")
 _UNDERSCORED_PROPERTIES = {"log_level"}  # Every other librdkafka property is dotted.
 
 
-def load_settings(file: Path | None = None, environ: Mapping[str, str] = os.environ) -> Settings:
-    """Raises `InvalidSettings`. Only the default file may be absent."""
+def load_settings(
+    file: Path | None = None, environ: MutableMapping[str, str] = os.environ
+) -> Settings:
+    """Raises `InvalidSettings`. Only the default file may be absent.
+
+    `json_parser = "orjson"` is written to `environ`, where scanners and child processes read it.
+    """
     if file is None and DEFAULT_FILE.exists():
         file = DEFAULT_FILE
     raw = _read(file) if file else {}
@@ -42,9 +48,12 @@ def load_settings(file: Path | None = None, environ: Mapping[str, str] = os.envi
             _apply_variable(raw, variable, environ[variable])
             sources.append(variable)
     try:
-        return Settings.checked(raw)
+        settings = Settings.checked(raw)
     except InvalidSettings as problem:
         raise InvalidSettings(f"{problem} (settings from {', '.join(sources)})") from None
+    if settings.json_parser == "orjson":
+        set_orjson_only(environ)
+    return settings
 
 
 def _is_service_link(variable: str, environ: Mapping[str, str]) -> bool:

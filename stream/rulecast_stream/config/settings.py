@@ -116,6 +116,7 @@ class Settings(Section):
     secret_fields: FieldNames = DEFAULT_SECRET_FIELDS
     include_fields: FieldNames = ()
     group_by: FieldName | None = None
+    json_parser: Literal["fast", "orjson"] = "fast"  # `load_settings` puts it into effect.
     kafka: Annotated[dict[str, str], BeforeValidator(_kafka_properties)] = Field({}, repr=False)
     oauth_hook: str | None = None
     schema_registry: Annotated[dict[str, str], BeforeValidator(flat_properties)] = Field(

@@ -70,6 +70,7 @@ def test_a_file_saved_on_windows_with_unquoted_properties_reads_the_same(load):
         ('[kafka]\n"enable.auto.commit" = true', {}, "Rulecast sets 'enable.auto.commit' itself"),
         ("[kafka]\nacks = 0", {}, "nothing tells whether an anomaly was delivered"),
         ('storage = "gs://bucket/a"', {}, "storage: gs:// addresses are not supported"),
+        ("", {"RULECAST_JSON_PARSER": "orjsn"}, "json_parser: .*did you mean 'orjson'"),
         ("name = team", {}, "rulecast.toml: not valid TOML"),
     ],
 )
@@ -125,3 +126,18 @@ def test_a_mistake_in_the_file_is_named(load, text, cause):
 
 def test_an_empty_variable_in_quotes_leaves_the_secret_fields_as_they_are():
     assert "password" in load_settings(None, {"RULECAST_SECRET_FIELDS": '""'}).secrets
+
+
+@pytest.mark.parametrize(
+    ("text", "before", "after"),
+    [
+        ("", None, None),
+        ('json_parser = "orjson"', None, "orjson"),
+        ('json_parser = "orjson"', "fast", "fast"),
+    ],
+)
+def test_the_json_parser_is_handed_on_in_its_variable(tmp_path, text, before, after):
+    (file := tmp_path / "rulecast.toml").write_text(text)
+    environ = {"RULECAST_JSON_PARSER": before} if before else {}
+    assert load_settings(file, environ).json_parser == (after or "fast")
+    assert environ.get("RULECAST_JSON_PARSER") == after

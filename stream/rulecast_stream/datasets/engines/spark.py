@@ -15,6 +15,7 @@ from threading import Thread
 from typing import Any, TypeVar
 from weakref import WeakSet
 
+from rulecast_stream.columns.parser_switch import is_orjson_only, set_orjson_only
 from rulecast_stream.core.errors import InvalidSettings, RulecastError
 from rulecast_stream.datasets.packing import pack_by_size
 
@@ -64,7 +65,8 @@ class SparkEngine:
         context = self._context
         # A task's teachers and rules reach each executor once, however many parts it reads.
         shared = context.broadcast(self._pyspark.cloudpickle.dumps(task))
-        results = context.parallelize(items, len(items)).flatMap(partial(_run_on_executor, shared))
+        run_task = partial(_run_on_executor, shared, is_orjson_only())
+        results = context.parallelize(items, len(items)).flatMap(run_task)
         try:
             # All tasks run at once. Results stay on the executors until the driver has room.
             results.persist(self._pyspark.StorageLevel.DISK_ONLY)
@@ -146,7 +148,9 @@ class SparkEngine:
         return any(stage and stage.numActiveTasks for stage in stages)
 
 
-def _run_on_executor(shared: Any, item: Any) -> Iterator[bytes]:
+def _run_on_executor(shared: Any, orjson_only: bool, item: Any) -> Iterator[bytes]:
+    if orjson_only:  # Executors do not inherit the driver's environment.
+        set_orjson_only()
     task = pickle.loads(shared.value)
     return (pickle.dumps(result) for result in task(item) if result is not None)
 

@@ -144,3 +144,34 @@ def test_a_master_that_is_down_is_an_error_and_no_endless_wait(tmp_path, closed_
     assert done.returncode == 1
     assert f"Spark at spark://127.0.0.1:{closed_port} ran no task for 2 s" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+# The JVM starts before the settings are read, so its workers cannot inherit the switch.
+PARSER_ON_EXECUTORS = """
+import sys
+from pyspark import SparkContext
+from rulecast_stream.columns.scanner import Scanner
+from rulecast_stream.config.loading import load_settings
+from rulecast_stream.datasets.engines.engine import open_engine
+
+def count_left_to_orjson(message):
+    return [Scanner(["a"]).scan([message]).left_to_orjson]
+
+SparkContext("local[1]").pythonExec = sys.executable
+for parser in ("fast", "orjson"):
+    with open("rulecast.toml", "w") as file:
+        file.write(f'engine = "spark"\\nstartup_timeout = "2m"\\njson_parser = "{parser}"')
+    with open_engine(load_settings()) as engine:
+        print(*(n for n in engine.run(count_left_to_orjson, [b'{"a":1}']) if n is not None))
+"""
+
+
+def test_executors_use_the_drivers_json_parser(tmp_path):
+    done = subprocess.run(
+        [sys.executable, "-c", PARSER_ON_EXECUTORS],
+        cwd=tmp_path,
+        env=clean_environment() | QUICK,
+        capture_output=True,
+        text=True,
+    )
+    assert done.stdout.split() == ["0", "1"], done.stderr
