@@ -56,8 +56,8 @@ def forest_flags(forest: IsolationForest, table: pa.Table) -> Flags:
     return flags
 
 
-def f1(flagged: Flags, wanted: Flags) -> float:
-    return 2 * int((flagged & wanted).sum()) / max(int(flagged.sum() + wanted.sum()), 1)
+def f1(flagged: Flags, expected: Flags) -> float:
+    return 2 * int((flagged & expected).sum()) / max(int(flagged.sum() + expected.sum()), 1)
 
 
 def steady_traffic(rows: int, seed: int, *, first: int = 0) -> pa.Table:

@@ -52,14 +52,14 @@ def _run(split: Split, seed: int) -> tuple[float, float, float, float]:
     )
 
 
-def _far_values_flagged(rules: TrainedRuleSet, seen: pa.Table, normal: pa.Table) -> float:
+def _far_values_flagged(rules: TrainedRuleSet, training: pa.Table, normal: pa.Table) -> float:
     """Set each learned number in turn to 1,000 times its largest value, in unflagged rows."""
     shares = []
     for field, reading in rules.report["features"].items():
         if reading == "number":
-            far = pa.repeat(FAR_FACTOR * float(pc.max(seen[field]).as_py()), len(normal))
-            place = normal.column_names.index(field)
-            shares.append(rules.flags(normal.set_column(place, field, far)).mean())
+            far = pa.repeat(FAR_FACTOR * float(pc.max(training[field]).as_py()), len(normal))
+            index = normal.column_names.index(field)
+            shares.append(rules.flags(normal.set_column(index, field, far)).mean())
     return float(np.mean(shares))
 
 

@@ -51,17 +51,17 @@ def main() -> None:
 
 def _run(split: Split, seed: int) -> list[Result]:
     forest = datasets.default_forest(split, RATE, seed)
-    wanted = datasets.forest_flags(forest, split.test)
+    teacher_flags = datasets.forest_flags(forest, split.test)
     documents = [_papers_tree(split, forest, depth, seed) for depth in (5, None)]
     for form in ("dnf", "auto"):
         rules = rulecast.train(split.train, teacher=forest, alert_rate=RATE, form=form, seed=seed)
         documents.append(rules.document)
-    results = [_result(document, split, wanted) for document in documents]
+    results = [_result(document, split, teacher_flags) for document in documents]
 
     trained = train_model(open_data(split.train), TrainingOptions(seed=seed))
     teacher, test_rows = trained.teacher, TableRows(split.test.combine_chunks().to_batches()[0])
-    wanted = teacher.score(test_rows.columns(teacher.fields)) > teacher.cut
-    return [*results, _result(trained.document, split, wanted)]
+    teacher_flags = teacher.score(test_rows.columns(teacher.fields)) > teacher.cut
+    return [*results, _result(trained.document, split, teacher_flags)]
 
 
 def _papers_tree(split: Split, forest: IsolationForest, depth: int | None, seed: int) -> Document:
@@ -70,17 +70,21 @@ def _papers_tree(split: Split, forest: IsolationForest, depth: int | None, seed:
         split.train.column_names,
         FittedDetector(forest),
     )
-    lesson = TrainingSet(rows, teacher.score, teacher.score(rows), -forest.offset_)
+    training_set = TrainingSet(rows, teacher.score, teacher.score(rows), -forest.offset_)
     columns = TableRows(split.train.combine_chunks().to_batches()[0]).columns(names)
     features = given_features(columns, names, teacher.name).features
-    student = learn_tree(lesson, max_depth=depth, seed=seed)
+    student = learn_tree(training_set, max_depth=depth, seed=seed)
     return write_document(student, features, Document(), model="paper", topics=None, where=())
 
 
-def _result(document: Document, split: Split, wanted: Flags) -> Result:
-    """Of the whole document, its guards included."""
+def _result(document: Document, split: Split, teacher_flags: Flags) -> Result:
+    """Measures the whole document, guards included."""
     flagged = rulecast.RuleSet(document).flags(split.test)
-    return Result(datasets.f1(flagged, wanted), len(list(document.conditions)), int(wanted.sum()))
+    return Result(
+        datasets.f1(flagged, teacher_flags),
+        len(list(document.conditions)),
+        int(teacher_flags.sum()),
+    )
 
 
 def _cell(f1: float, conditions: float, anomalies: float) -> str:

@@ -20,7 +20,7 @@ from tests.support.deployment import RULECAST, Deployment
 from tests.support.kafka import any_broker
 from tests.support.lake import SERVICES, write_archive
 
-# Each reads the columns on both cores. The quickest counts.
+# Three ways to read the columns on both cores. The fastest is the baseline.
 ARROW_READS = [
     "import sys, glob, pyarrow.parquet as pq, pyarrow.dataset as ds\n"
     "from concurrent.futures import ThreadPoolExecutor\n"
@@ -61,14 +61,14 @@ def measure(command: list[object], folder: Path, runs: int = 1) -> Cost:
     return min(costs)
 
 
-def show(job: str, rows: int, cost: Cost, remark: str = "") -> None:
+def print_cost(job: str, rows: int, cost: Cost, remark: str = "") -> None:
     figures = f"{cost.seconds:.2f} | {cost.cpu_seconds:.2f} | {cost.peak_mib:.0f}"
     print(f"| {job} | {rows:,} | {figures} | {remark} |", flush=True)
 
 
-def five_models(rate: float, *, apart: bool) -> dict[str, object]:
+def five_models(rate: float, *, by_service: bool) -> dict[str, object]:
     def where(service: str) -> list[object]:
-        return [{"field": "service", "operator": "in", "value": [service]}] if apart else []
+        return [{"field": "service", "operator": "in", "value": [service]}] if by_service else []
 
     return {
         service: {"alert_rate": rate, "seed": seed, "where": where(service)}
@@ -76,7 +76,7 @@ def five_models(rate: float, *, apart: bool) -> dict[str, object]:
     }
 
 
-def train(
+def measure_training(
     brokers: str, archive: Path, rows: int, job: str, models: dict[str, object], **settings: object
 ) -> None:
     with tempfile.TemporaryDirectory() as folder, Deployment(brokers, folder) as site:
@@ -89,19 +89,21 @@ def train(
         f1s = [each["fidelity"]["f1"] for each in reports if each["fidelity"]]
         rates = [each["alert_rate"] / each["target_alert_rate"] for each in reports]
         fidelity = f"F1 {min(f1s):.2f} to {max(f1s):.2f}, " if f1s else ""
-        show(job, rows, cost, f"{fidelity}{min(rates):.2f} to {max(rates):.2f} of the budget")
+        print_cost(job, rows, cost, f"{fidelity}{min(rates):.2f} to {max(rates):.2f} of the budget")
 
 
-def apply(rules: Path, archive: Path, rows: int, what: str) -> None:
+def measure_scoring(rules: Path, archive: Path, rows: int, label: str) -> None:
     columns = [*rulecast.load(rules).document.fields, "_time"]
     reads = (
         [sys.executable, "-c", WITHOUT_PANDAS + read, archive, *columns] for read in ARROW_READS
     )
     peer = min(measure(command, rules.parent, runs=3) for command in reads)
-    show(f"pyarrow reads {len(columns)} columns", rows, peer)
+    print_cost(f"pyarrow reads {len(columns)} columns", rows, peer)
     for command in ("backtest", "score"):
         cost = measure([*RULECAST, command, rules, archive], rules.parent, runs=3)
-        show(f"`{command}`, {what}", rows, cost, f"{cost.seconds / peer.seconds:.2f} times pyarrow")
+        print_cost(
+            f"`{command}`, {label}", rows, cost, f"{cost.seconds / peer.seconds:.2f} times pyarrow"
+        )
 
 
 def main() -> None:
@@ -126,20 +128,22 @@ def main() -> None:
                 smallest = archives[min(archives)]
                 measure([*RULECAST, "train", smallest, "-o", rules, "--form", form], folder)
             for rows, archive in archives.items():
-                apply(rules, archive, rows, f"learned {form}")
-    usual, rare = five_models(1e-3, apart=True), five_models(1e-4, apart=False)
+                measure_scoring(rules, archive, rows, f"learned {form}")
+    usual, rare = five_models(1e-3, by_service=True), five_models(1e-4, by_service=False)
     with any_broker() as brokers:
         for rows, archive in archives.items():
             if "train" in jobs:
-                train(brokers, archive, rows, "five models, a service each, at 0.1%", usual)
+                measure_training(
+                    brokers, archive, rows, "five models, a service each, at 0.1%", usual
+                )
             if "rare" in jobs:
-                train(brokers, archive, rows, "five models of all rows at 0.01%", rare)
+                measure_training(brokers, archive, rows, "five models of all rows at 0.01%", rare)
         if "spark" in jobs:
             os.environ.update(spark.LOOPBACK)
             with tempfile.TemporaryDirectory() as scratch, spark.Cluster(scratch) as cluster:
                 settings = {"engine": "spark", "spark": cluster.properties}
                 job, rows = "five models, a service each, on Spark", max(archives)
-                train(brokers, archives[rows], rows, job, usual, **settings)
+                measure_training(brokers, archives[rows], rows, job, usual, **settings)
 
 
 if __name__ == "__main__":

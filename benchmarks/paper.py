@@ -1,4 +1,4 @@
-"""The paper's comparisons of rules with their forest in ONNX Runtime, and training at size.
+"""The paper's comparisons of rules with their forest in ONNX Runtime; and training a large table.
 
     python -m benchmarks.paper DATA_FOLDER
 
@@ -76,13 +76,13 @@ def _costs(
     events: Sequence[Any],
     training_s: float,
 ) -> Costs:
-    def ready() -> Callable[[Any], object]:
-        judge = load(file)
-        judge(events[0])
-        return judge
+    def load_and_predict() -> Callable[[Any], object]:
+        predict = load(file)
+        predict(events[0])
+        return predict
 
-    judge, load_s = min((_timed(ready) for _ in range(2)), key=lambda each: each[1])
-    pass_s = min(_timed(lambda: [judge(event) for event in events])[1] for _ in range(5))
+    predict, load_s = min((_timed(load_and_predict) for _ in range(2)), key=lambda each: each[1])
+    pass_s = min(_timed(lambda: [predict(event) for event in events])[1] for _ in range(5))
     return Costs(file.stat().st_size, load_s, pass_s / len(events), training_s)
 
 
@@ -98,7 +98,7 @@ def _print(name: str, model: str, costs: Costs, peer: Costs | None) -> None:
 
 
 def _train_at_size() -> None:
-    """Half the fields are heavy-tailed, and all share five hidden causes."""
+    """Half the fields are heavy-tailed, and all share five latent factors."""
     random = np.random.default_rng(0)
     values = random.normal(size=(FIELDS, 5)) @ random.normal(size=(5, ROWS)) / 3
     values += random.normal(size=(FIELDS, ROWS)) / 2
@@ -113,9 +113,9 @@ def _train_at_size() -> None:
     )
 
 
-def _timed(work: Callable[[], _Result]) -> tuple[_Result, float]:
+def _timed(function: Callable[[], _Result]) -> tuple[_Result, float]:
     started = time.process_time()
-    return work(), time.process_time() - started
+    return function(), time.process_time() - started
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""`rulecast.train`."""
+"""The public training function, `rulecast.train`."""
 
 import os
 import warnings
@@ -19,7 +19,7 @@ __all__ = ["TooLittleData", "TrainedRuleSet", "reading_problems", "train"]
 
 
 class TrainedRuleSet(RuleSet):
-    """Rules fresh from training, which can still say how it went."""
+    """A `RuleSet` together with the report of its training."""
 
     def __init__(self, trained: TrainedModel) -> None:
         super().__init__(trained.document)
@@ -65,8 +65,8 @@ def train(
     checked = TrainingOptions.checked(options)
     secrets = Secrets([secret_fields] if isinstance(secret_fields, str) else secret_fields)
     fitted = None if is_named else teacher
-    with open_engine(Settings.checked({"engine": engine, "spark": spark or {}})) as opened:
-        source = open_data(data, time_field=time_field, engine=opened)
+    with open_engine(Settings.checked({"engine": engine, "spark": spark or {}})) as scan_engine:
+        source = open_data(data, time_field=time_field, engine=scan_engine)
         try:
             trained = train_model(
                 source, checked, model=model, secrets=secrets, teacher=fitted, refuse_typos=True

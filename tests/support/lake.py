@@ -1,4 +1,4 @@
-"""Made-up archives of any size, in the files and encodings that the archiver writes."""
+"""Synthetic archives of any size, in the files and encodings that the archiver writes."""
 
 from string import ascii_lowercase
 
@@ -15,51 +15,51 @@ SERVICES = ["login", "search", "checkout", "media", "admin"]
 PARTITIONS = 12
 
 _CATEGORIES = {"status": 8, "method": 5, "country": 60, "device": 4, "route": 150}
-_HIDDEN_CAUSES = 6
+_LATENT_FACTORS = 6
 # Of several lengths, or they would be taken for identifiers.
 _WORDS = [a + b + "s" * (b > "m") for a in ascii_lowercase for b in ascii_lowercase]
 
 
 def write_archive(folder, rows, fields=50, hours=20, file_rows=125_000, seed=0):
-    """The events end with the last whole hour. Gives the time of the first."""
+    """The events end with the last whole hour. Returns the time of the first."""
     start_ms = (now_ms() // HOUR_MS - hours) * HOUR_MS
     for hour in range(hours):
         numbers = np.arange(rows * hour // hours, rows * (hour + 1) // hours)
         hour_ms = start_ms + hour * HOUR_MS
         times_ms = hour_ms + (numbers - numbers[0]) * HOUR_MS // len(numbers)
-        (place := folder / hour_folder(hour_ms)).mkdir(parents=True)
+        (directory := folder / hour_folder(hour_ms)).mkdir(parents=True)
         for first in range(0, len(numbers), file_rows):
-            some = slice(first, first + file_rows)
-            table = _rows(numbers[some], times_ms[some], fields, seed)
-            with (place / f"{first:09}.parquet").open("wb") as file:
+            rows_in_file = slice(first, first + file_rows)
+            table = _rows(numbers[rows_in_file], times_ms[rows_in_file], fields, seed)
+            with (directory / f"{first:09}.parquet").open("wb") as file:
                 write_parquet(table, file)
     return start_ms
 
 
 def events(rows, fields, random):
-    """A service, five categories, and numbers that a few hidden causes move together."""
+    """A service, five categories, and numbers that are correlated through a few latent factors."""
     columns = {"service": pa.array(SERVICES).take(random.integers(len(SERVICES), size=rows))}
     for name, count in _CATEGORIES.items():
         shares = 1 / np.arange(1, count + 1) ** 1.5
         values = pa.array([f"{name} {word}" for word in _WORDS[:count]])
         columns[name] = values.take(random.choice(count, rows, p=shares / shares.sum()))
-    causes = random.standard_t(8, (_HIDDEN_CAUSES, rows))
+    factors = random.standard_t(8, (_LATENT_FACTORS, rows))
     for number in range(fields - len(columns)):
-        level = 0.6 * causes[number % _HIDDEN_CAUSES] + 0.5 * random.normal(size=rows)
+        level = 0.6 * factors[number % _LATENT_FACTORS] + 0.5 * random.normal(size=rows)
         kinds = np.rint(np.exp(level + 1)), np.round(np.exp(level + 4), 1), np.round(level, 3)
         columns[f"{('count', 'ms', 'score')[number % 3]}_{number}"] = kinds[number % 3]
     return columns
 
 
 def _rows(numbers, times_ms, fields, seed):
-    # A consumer gets each partition's events in stretches.
-    stretch, within = np.divmod(numbers, 500)
-    places = stretch % PARTITIONS, stretch // PARTITIONS * 500 + within
-    own = [pa.repeat("requests", len(numbers)), *places, times_ms, times_ms]
+    # A consumer gets each partition's events in runs.
+    run, position = np.divmod(numbers, 500)
+    partitions_and_offsets = run % PARTITIONS, run // PARTITIONS * 500 + position
+    metadata = [pa.repeat("requests", len(numbers)), *partitions_and_offsets, times_ms, times_ms]
     columns = {
         name: pa.array(values).cast(kind)
         for (name, kind), values in zip(
-            OWN_COLUMNS.items(), [*own, pa.nulls(len(numbers), pa.string())], strict=True
+            OWN_COLUMNS.items(), [*metadata, pa.nulls(len(numbers), pa.string())], strict=True
         )
     }
     columns |= events(len(numbers), fields, np.random.default_rng([seed, int(numbers[0])]))

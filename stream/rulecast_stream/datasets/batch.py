@@ -1,4 +1,4 @@
-"""Some consecutive events of one file, whatever its format."""
+"""`EventBatch`: events from one file, in their order, behind one interface for every format."""
 
 import os
 from collections.abc import Collection, Iterator, Sequence
@@ -28,7 +28,7 @@ _BLOCK_CELLS = 500_000
 
 
 class Rows(Protocol):
-    """What each format gives."""
+    """The interface that each file format implements."""
 
     def __len__(self) -> int: ...
     def take(self, rows: Indexes) -> Self: ...
@@ -40,20 +40,20 @@ class Rows(Protocol):
 
 @dataclass(frozen=True)
 class EventBatch:
-    """Nothing is decoded until it is asked for.
+    """Columns and events are decoded lazily.
 
-    A batch of Parquet that was read for some fields holds only those, in its events too.
+    A Parquet batch holds only the projected columns, so its events lack the other fields.
     """
 
     content: Rows
     file: str
-    row_numbers: Indexes  # Among the file's events.
-    wanted: tuple[str, ...] | None = None
+    row_numbers: Indexes  # Each row's index among the file's events.
+    wanted: tuple[str, ...] | None = None  # The fields of `columns`; None for all.
     is_piped: bool = False
-    times_ms: Indexes | None = None  # The archive's or the time field's; `NO_TIME` for none.
+    times_ms: Indexes | None = None  # Event times; `NO_TIME` for a row that has none.
     root: str = ""  # The file or folder that the user named.
-    place: str = ""  # The file's address, which no working folder changes.
-    unread: tuple[str, ...] = ()  # Columns of the file that no one wanted.
+    place: str = ""  # The file's absolute path or URL.
+    unread: tuple[str, ...] = ()  # The file's columns that the projection left out.
 
     def __len__(self) -> int:
         return len(self.content)
@@ -71,7 +71,7 @@ class EventBatch:
         return self.read(self.fields)
 
     def read(self, fields: Sequence[str]) -> Columns:
-        """Columns for fields other than the batch's own. One that does not occur is missing."""
+        """Decode any fields as columns. A field that does not occur is missing in every row."""
         return self.content.columns(tuple(dict.fromkeys(fields)))
 
     def read_times(self, field: str, reader: TimeReader) -> Indexes:
@@ -94,9 +94,7 @@ class EventBatch:
         )
 
     def with_times(self, times_ms: Indexes) -> "EventBatch":
-        timed = replace(self, times_ms=times_ms)
-        vars(timed).update(vars(self) | {"times_ms": times_ms})  # With what is decoded already.
-        return timed
+        return replace(self, times_ms=times_ms)
 
     def within(self, period: Period) -> "EventBatch":
         if period == ALL_TIME or (times_ms := self.times_ms) is None:
@@ -105,13 +103,13 @@ class EventBatch:
         return self if inside.all() else self.take(np.flatnonzero(inside | (times_ms == NO_TIME)))
 
     def bounded(self) -> Iterator["EventBatch"]:
-        """Split it if its columns would be too large, as they are when keys hold ids."""
+        """Split the batch until each piece fits `MAX_BATCH_CELLS`. Ids as keys make many fields."""
         cells = len(self.fields) * len(self)
         if cells <= MAX_BATCH_CELLS or len(self) == 1:
             yield self
             return
-        pieces = min(len(self), int((cells / MAX_BATCH_CELLS) ** 0.5) + 1)
-        for rows in np.array_split(np.arange(len(self)), pieces):
+        piece_count = min(len(self), int((cells / MAX_BATCH_CELLS) ** 0.5) + 1)
+        for rows in np.array_split(np.arange(len(self)), piece_count):
             yield from self.take(rows).bounded()
 
     def with_all_fields(self) -> Iterator["EventBatch"]:
@@ -121,55 +119,55 @@ class EventBatch:
         return next(self.take(range(min(len(self), _HEAD_ROWS))).with_all_fields())
 
     def blocks(self, rows: Indexes, fields: Sequence[str]) -> Iterator[tuple[Indexes, Columns]]:
-        """Columns for some of the rows, a few at a time."""
+        """Yield the given rows in blocks of bounded size, each with its columns."""
         step = max(_BLOCK_CELLS // max(len(fields), 1), 1)
         for first in range(0, len(rows), step):
-            some = rows[first : first + step]
-            yield some, self.take(some).read(fields)
+            block = rows[first : first + step]
+            yield block, self.take(block).read(fields)
 
     def random_keys(self, seed: int, purpose: str) -> NDArray[np.float64]:
-        """A random number from 0 to 1 for each row: the same however and wherever it is read."""
-        place = f"{purpose} {self.file.removeprefix(self.root).lstrip('/')}"
-        bits = np.random.PCG64([seed, int.from_bytes(place.encode())])
+        """A number in [0, 1) for each row, fixed by the arguments, its file and its row number."""
+        label = f"{purpose} {self.file.removeprefix(self.root).lstrip('/')}"
+        bits = np.random.PCG64([seed, int.from_bytes(label.encode())])
         first, last = self.row_numbers[[0, -1]].tolist()
-        chances = np.empty(last - first + 1)
-        np.random.Generator(bits.advance(first)).random(out=chances)
-        return chances if len(chances) == len(self) else chances[self.row_numbers - first]
+        keys = np.empty(last - first + 1)
+        np.random.Generator(bits.advance(first)).random(out=keys)
+        return keys if len(keys) == len(self) else keys[self.row_numbers - first]
 
     def in_topics(self, topics: Collection[str] | None) -> Mask:
-        """Only archived rows have a topic; all others are in every topic."""
+        """Only archived rows have a topic; other rows match any topics."""
         if topics is not None and isinstance(self.content, ArchiveRows):
             return self.content.in_topics(topics)
         return np.ones(len(self), np.bool_)
 
     def events(self, rows: RowNumbers, fields: Sequence[str] | None = None) -> list[Event]:
-        """With `fields`, the events may hold nothing else."""
+        """Given `fields`, the events may lack all other fields."""
         return self.take(rows).content.events(fields)
 
     def origins(self, rows: RowNumbers) -> list[Origin]:
         rows = np.asarray(rows, np.int64)
         numbers = self.row_numbers[rows].tolist()
         if isinstance(self.content, ArchiveRows):
-            own = self.content.table.select(
+            metadata = self.content.table.select(
                 [n for n in self.content.table.column_names if n in RESERVED]
             )
-            origins = ArchiveRows(own).take(rows).origins()
+            origins = ArchiveRows(metadata).take(rows).origins()
             return [
                 origin._replace(source=origin.source | {"file": self.file, "row": number})
                 for origin, number in zip(origins, numbers, strict=True)
             ]
         times = [NO_TIME] * len(rows) if self.times_ms is None else self.times_ms[rows].tolist()
-        # Every pipe has the same name, so there the event itself tells one from another.
-        places = (
+        # All pipes have the same name, so a piped event is identified by its content.
+        addresses = (
             [message.decode() for message in self.take(rows).messages()]
             if self.is_piped
             else [self.place or os.path.realpath(self.file)] * len(rows)
         )
         return [
-            row_origin(self.file, number, place, None if time_ms == NO_TIME else time_ms)
-            for number, place, time_ms in zip(numbers, places, times, strict=True)
+            row_origin(self.file, number, address, None if time_ms == NO_TIME else time_ms)
+            for number, address, time_ms in zip(numbers, addresses, times, strict=True)
         ]
 
     def messages(self) -> list[bytes]:
-        """Each event as JSON. The lines of JSON Lines are as they were written."""
+        """Each event as JSON. JSON Lines are returned unchanged."""
         return self.content.messages()

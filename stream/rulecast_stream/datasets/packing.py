@@ -1,4 +1,4 @@
-"""Putting neighbours together until they are worth a task, or a read, of their own."""
+"""Grouping consecutive small items, so that each task or read is worth its overhead."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
@@ -7,14 +7,14 @@ _Item = TypeVar("_Item")
 
 
 def pack_by_size(
-    items: Iterable[_Item], size_of: Callable[[_Item], int], least: int
+    items: Iterable[_Item], size_of: Callable[[_Item], int], min_size: int
 ) -> Iterator[list[_Item]]:
-    """Each list but the last reaches `least`, and ends as soon as it does."""
+    """Each list ends as soon as its total reaches `min_size`. The last may be smaller."""
     pack: list[_Item] = []
     size = 0
     for item in items:
         pack.append(item)
-        if (size := size + size_of(item)) >= least:
+        if (size := size + size_of(item)) >= min_size:
             yield pack
             pack, size = [], 0
     if pack:

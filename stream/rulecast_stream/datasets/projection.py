@@ -1,4 +1,4 @@
-"""What a pass over the data has to read."""
+"""The fields and the period that a scan must read."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -14,10 +14,11 @@ class Period(NamedTuple):
     since_ms: int = 0
     until_ms: int = LATEST_MS + 1
 
-    def meets(self, other: "Period") -> bool:
+    def overlaps(self, other: "Period") -> bool:
         return self.since_ms < other.until_ms and other.since_ms < self.until_ms
 
-    def spanning(self, other: "Period") -> "Period":
+    def hull(self, other: "Period") -> "Period":
+        """The shortest period that covers both."""
         return Period(min(self.since_ms, other.since_ms), max(self.until_ms, other.until_ms))
 
     def within(self, other: "Period") -> "Period":
@@ -33,11 +34,11 @@ def any_field(_: str) -> bool:
 
 @dataclass(frozen=True)
 class Projection:
-    fields: Sequence[str] = ()  # They become each batch's columns.
-    soon: Sequence[str] = ()  # Read from every batch too, so JSON gives them in the same scan.
-    also: Sequence[str] = ()  # Read from some rows.
-    others: Sequence[Callable[[str], bool]] = ()  # Any field that one of these accepts, likewise.
-    verbatim: Sequence[str] = ()  # In these, a CSV's TRUE stays TRUE.
+    fields: Sequence[str] = ()  # Decoded for every row, as `EventBatch.columns`.
+    soon: Sequence[str] = ()  # Also needed for every row, so JSON is parsed for them at once.
+    also: Sequence[str] = ()  # Loaded, but decoded only for the rows that need them.
+    others: Sequence[Callable[[str], bool]] = ()  # Predicates that select more such fields.
+    verbatim: Sequence[str] = ()  # CSV fields in which TRUE is not rewritten as true.
     period: Period = ALL_TIME
 
     def __or__(self, other: "Projection") -> "Projection":
@@ -47,10 +48,10 @@ class Projection:
             (*self.also, *other.also),
             (*self.others, *other.others),
             (*self.verbatim, *other.verbatim),
-            self.period.spanning(other.period),
+            self.period.hull(other.period),
         )
 
-    def during(self, period: Period) -> "Projection":
+    def with_period(self, period: Period) -> "Projection":
         return replace(self, period=period)
 
     @property
@@ -63,7 +64,7 @@ class Projection:
 
 
 def verbatim_fields(document: Document) -> set[str]:
-    """The fields in which the rules tell "True" from "true"."""
+    """The fields whose conditions distinguish "True" from "true"."""
     return {
         each.field
         for each in document.conditions

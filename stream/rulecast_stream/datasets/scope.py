@@ -1,4 +1,4 @@
-"""Which events some work is about, and counting them."""
+"""`Scope`: a row filter by conditions, topics, period and incidents; and a job that counts rows."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -19,14 +19,14 @@ class Scope:
     where: Sequence[Condition] = ()
     topics: Collection[str] | None = None
     period: Period = ALL_TIME
-    incidents: Sequence[tuple[int, int]] = ()  # A row that has no time is in none.
+    incidents: Sequence[tuple[int, int]] = ()  # Excluded periods. A row with no time is kept.
 
     @property
     def needs(self) -> Projection:
         return Projection([each.field for each in self.where], period=self.period)
 
     def rows(self, batch: EventBatch) -> Mask:
-        """Of a batch that was read for `needs`."""
+        """The rows in scope. The batch must have been read with this scope's projection."""
         inside = batch.in_topics(self.topics)
         if self.where:
             inside = inside & self._evaluator.evaluate(batch.columns).in_scope
@@ -46,36 +46,36 @@ class Scope:
 
 
 @dataclass(frozen=True)
-class Count:
+class RowCount:
     rows: int = 0
     first_ms: int | None = None
     last_ms: int | None = None
 
     @classmethod
-    def of(cls, times_ms: Indexes | None, rows: Mask) -> "Count":
+    def from_mask(cls, times_ms: Indexes | None, rows: Mask) -> "RowCount":
         count = cls(int(np.count_nonzero(rows)))
         if times_ms is None or not len(known := times_ms[rows & (times_ms != NO_TIME)]):
             return count
         return replace(count, first_ms=int(known.min()), last_ms=int(known.max()))
 
-    def __add__(self, other: "Count") -> "Count":
+    def __add__(self, other: "RowCount") -> "RowCount":
         ends = self.first_ms, self.last_ms, other.first_ms, other.last_ms
         known = [end for end in ends if end is not None]
-        return Count(self.rows + other.rows, min(known, default=None), max(known, default=None))
+        return RowCount(self.rows + other.rows, min(known, default=None), max(known, default=None))
 
 
 class CountJob:
-    """A `Job`."""
+    """A `Job` that counts the rows in a scope, and finds their first and last time."""
 
     def __init__(self, scope: Scope) -> None:
         self.needs = scope.needs
         self._scope = scope
 
-    def start(self) -> Count:
-        return Count()
+    def start(self) -> RowCount:
+        return RowCount()
 
-    def add(self, so_far: Count, batch: EventBatch) -> Count:
-        return so_far + Count.of(batch.times_ms, self._scope.rows(batch))
+    def add(self, count: RowCount, batch: EventBatch) -> RowCount:
+        return count + RowCount.from_mask(batch.times_ms, self._scope.rows(batch))
 
-    def merge(self, earlier: Count, later: Count) -> Count:
+    def merge(self, earlier: RowCount, later: RowCount) -> RowCount:
         return earlier + later

@@ -1,4 +1,4 @@
-"""`Source`: any DATA argument, as a stream of batches or as scans on an engine."""
+"""`Source`: files, a pipe or a table, read as a stream of batches or scanned on an engine."""
 
 import os
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
@@ -18,8 +18,14 @@ from rulecast_stream.datasets.listing import is_folder, list_files, locate
 from rulecast_stream.datasets.projection import ALL_TIME, Period, Projection, any_field
 from rulecast_stream.datasets.reader import STANDARD_INPUT, BatchReader, SourceInfo, primed_times
 from rulecast_stream.datasets.scans.jobs import Job, StreamingJob
-from rulecast_stream.datasets.scans.planning import FileSlice, parts_of, plan_on, spans_of, survey
-from rulecast_stream.datasets.scans.task import ScanTask, TaskReport, merged
+from rulecast_stream.datasets.scans.planning import (
+    FileSlice,
+    group_into_parts,
+    plan_slices,
+    spans_of,
+    survey,
+)
+from rulecast_stream.datasets.scans.task import ScanTask, TaskReport, merge_results
 from rulecast_stream.datasets.skipped import SkipLog
 from rulecast_stream.datasets.times import TimeReader
 from rulecast_stream.storage.s3.path import S3Path
@@ -41,7 +47,7 @@ def open_data(
     """Open a path, an s3:// address, "-" for standard input, an Arrow table or a data frame.
 
     Rows that have a time are kept from `since_ms` up to, but not including, `until_ms`.
-    `on_skip` is told of bad lines and files as they are met.
+    `on_skip` is called with a message for each bad line or file.
     """
     if isinstance(data, str | os.PathLike | S3Path) and data != STANDARD_INPUT:
         data = locate(data, s3)
@@ -50,7 +56,7 @@ def open_data(
 
 
 class Source:
-    """A folder is listed once for all its scans, so that they all see the same rows."""
+    """A folder is listed once, so every scan sees the same rows. A pipe can be read only once."""
 
     def __init__(
         self,
@@ -63,19 +69,19 @@ class Source:
         self._data, self._period, self._engine = data, period, engine
         self._has_files = isinstance(data, Path | S3Path)
         self._head: EventBatch | None = None
-        self._is_used_up = False
+        self._is_consumed = False
         if self._has_files:
             in_folder = is_folder(data)
             is_stream = not in_folder and DataFile(data).is_pipe
             local = data.absolute() if isinstance(data, Path) else None
-            self._root = SourceInfo(DataFile(data).name, in_folder, is_stream, time_field, local)
+            self._info = SourceInfo(DataFile(data).name, in_folder, is_stream, time_field, local)
         else:
             is_stream = isinstance(data, str)
             name = "standard input" if is_stream else "the table"
-            self._root = SourceInfo(name, False, is_stream, time_field)
-        self.name, self.is_stream, self.time_field = self._root.name, is_stream, time_field
-        self.skipped, self.times = SkipLog(on_skip), TimeReader()  # Of the latest pass.
-        self.on_progress: Callable[[int], None] = lambda _: None  # Hears a scan's rows so far.
+            self._info = SourceInfo(name, False, is_stream, time_field)
+        self.name, self.is_stream, self.time_field = self._info.name, is_stream, time_field
+        self.skipped, self.times = SkipLog(on_skip), TimeReader()  # From the latest pass.
+        self.on_progress: Callable[[int], None] = lambda _: None  # Given the rows scanned so far.
 
     def batches(
         self,
@@ -86,34 +92,34 @@ class Source:
     ) -> Iterator[EventBatch]:
         """Read the data once, on this thread. `Projection` explains the arguments.
 
-        No `fields` stands for all that occur in each batch. Raises `InvalidData` for a file that
-        cannot be read, unless it is one of a folder's: those go to `skipped`.
+        Without `fields`, each batch has all its fields. An unreadable file raises `InvalidData`,
+        unless it was found in a folder: then it is recorded in `skipped`.
         """
         others = [any_field] if fields is None else []
-        needs = Projection(fields or (), (), also, others, tuple(verbatim), self._period)
-        self._begin()
-        for batch in self._read_here(needs, self._lazy_spans(), self.skipped, self.times):
+        projection = Projection(fields or (), (), also, others, tuple(verbatim), self._period)
+        self._begin_pass()
+        for batch in self._read(projection, self._lazy_slices(), self.skipped, self.times):
             yield from batch.with_all_fields() if fields is None else [batch]
 
     def head(self) -> EventBatch | None:
-        """The first events, with all their fields. A pipe has them once its reading has begun."""
+        """The first events, with all their fields. For a pipe, None until it is being read."""
         if self._head is None and not self.is_stream:
-            needs = Projection(others=[any_field], period=self._period)
-            first = next(self._read_here(needs, self._lazy_spans(), SkipLog(), TimeReader()), None)
+            projection = Projection(others=[any_field], period=self._period)
+            first = next(self._read(projection, self._lazy_slices(), SkipLog(), TimeReader()), None)
             self._head = first and first.head()
         return self._head
 
     @property
     def has_many_parts(self) -> bool:
-        return self._has_files and len(parts_of(self._spans)) > 1
+        return self._has_files and len(group_into_parts(self._slices)) > 1
 
     def scan(self, jobs: Sequence[Job[Any]]) -> list[Any]:
-        """Read the data once for all the jobs. Each gives its result, or what it raised."""
+        """Read the data once for all the jobs, and return each one's result or exception."""
         results = [job.start() for job in jobs]
-        with self._fold(jobs, None) as reports:
+        with self._start_scan(jobs, None) as reports:
             for report in reports:
                 if report.results:
-                    results = list(map(merged, jobs, results, report.results))
+                    results = list(map(merge_results, jobs, results, report.results))
         return results
 
     def run(self, job: Job[_Result]) -> _Result:
@@ -126,60 +132,64 @@ class Source:
     def stream(self, job: StreamingJob[_Result, _Output]) -> Generator[_Output, None, _Result]:
         """Yield the job's output in the order of the data, and return its result."""
         result = job.start()
-        with self._fold([job], job.drain) as reports:
+        with self._start_scan([job], job.drain) as reports:
             for report in reports:
                 if report.output:
                     yield report.output
                 if report.results:
-                    result = merged(job, result, report.results[0])
+                    result = merge_results(job, result, report.results[0])
                 if isinstance(result, Exception):
                     raise result
         return result
 
     @contextmanager
-    def _fold(
+    def _start_scan(
         self, jobs: Sequence[Job[Any]], drain: Callable[[Any], Any] | None
     ) -> Iterator[Iterator[TaskReport]]:
-        """Its threads end with the block. One that was left waiting would hang the exit."""
-        needs = reduce(or_, (job.needs for job in jobs))
-        needs = needs.during(needs.period.within(self._period))
+        """The scan's threads end with the block: one left blocked would hang the process's exit."""
+        projection = reduce(or_, (job.needs for job in jobs))
+        projection = projection.with_period(projection.period.within(self._period))
         periods = {job.needs.period for job in jobs}
-        spans = [span for span in self._spans if any(map(span.period.meets, periods))]
-        folding, parts = ScanTask(self._root, needs, jobs, drain), parts_of(spans)
-        self._begin()
+        slices = [each for each in self._slices if any(map(each.period.overlaps, periods))]
+        scan_task, parts = ScanTask(self._info, projection, jobs, drain), group_into_parts(slices)
+        self._begin_pass()
         self.times = self._primed_times.blank()
         if self._has_files and not self.is_stream and (len(parts) > 1 or not self._is_local):
-            task = partial(folding.of_part, self._primed_times)
+            task = partial(scan_task.run_part, self._primed_times)
             with closing(self._engine.run(task, parts)) as reports:
-                yield self._heeded(reports)
+                yield self._with_progress(reports)
             return
-        batches = self._read_here(needs, spans, self.skipped, self.times)
+        batches = self._read(projection, slices, self.skipped, self.times)
         with closing(batches if self.is_stream else read_ahead(batches)) as batches:
-            yield self._heeded(folding.of_batches(batches))
+            yield self._with_progress(scan_task.run_batches(batches))
 
-    def _heeded(self, reports: Iterable[TaskReport | None]) -> Iterator[TaskReport]:
+    def _with_progress(self, reports: Iterable[TaskReport | None]) -> Iterator[TaskReport]:
         rows = 0
         for report in reports:
             rows += report.rows if report else 0
             self.on_progress(rows)
-            if report and report.notes:
-                self.skipped.merge(report.notes[0])
-                self.times.merge(report.notes[1])
+            if report and report.read_problems:
+                self.skipped.merge(report.read_problems[0])
+                self.times.merge(report.read_problems[1])
             elif report:
                 yield report
 
-    def _begin(self) -> None:
-        if self._is_used_up:
+    def _begin_pass(self) -> None:
+        if self._is_consumed:
             raise InvalidData(f"{self.name} can be read only once; save it to a file")
-        self._is_used_up = self.is_stream
+        self._is_consumed = self.is_stream
         self.skipped, self.times = self.skipped.for_next_pass(), TimeReader()
 
-    def _read_here(
-        self, needs: Projection, spans: Iterable[FileSlice], skipped: SkipLog, times: TimeReader
+    def _read(
+        self,
+        projection: Projection,
+        slices: Iterable[FileSlice],
+        skipped: SkipLog,
+        times: TimeReader,
     ) -> Generator[EventBatch, None, None]:
-        reader = BatchReader(self._root, needs, skipped, times)
+        reader = BatchReader(self._info, projection, skipped, times)
         if self._has_files:
-            batches = reader.of_part(spans)
+            batches = reader.of_part(slices)
         else:
             batches = reader.of_standard_input() if self.is_stream else reader.of_table(self._data)
         for batch in batches:
@@ -189,7 +199,7 @@ class Source:
 
     @cached_property
     def _primed_times(self) -> TimeReader:
-        return primed_times(self._root, self._spans)
+        return primed_times(self._info, self._slices)
 
     @property
     def _is_local(self) -> bool:
@@ -199,10 +209,10 @@ class Source:
         if self._has_files:
             yield from list_files(self._data, *self._period)
 
-    def _lazy_spans(self) -> Iterator[FileSlice]:
+    def _lazy_slices(self) -> Iterator[FileSlice]:
         return spans_of(survey(self._files(), self.time_field, self._period))
 
     @cached_property
-    def _spans(self) -> list[FileSlice]:
-        files, tell = list(self._files()), partial(self.on_progress, 0)
-        return plan_on(self._engine, files, self.time_field, self._period, tell)
+    def _slices(self) -> list[FileSlice]:
+        files, on_progress = list(self._files()), partial(self.on_progress, 0)
+        return plan_slices(self._engine, files, self.time_field, self._period, on_progress)

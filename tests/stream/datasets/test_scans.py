@@ -1,16 +1,17 @@
-"""However the data is divided, and whoever shares the scan, the result is the same."""
+"""However the data is divided, and whichever jobs share the scan, the result is the same."""
 
 import json
 import random
 import shutil
 import threading
+from functools import partial
+from operator import methodcaller
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from rulecast import RuleSet
 from rulecast_stream.archive.maintenance import ArchiveMaintenance
 from rulecast_stream.config.series import SeriesSettings
 from rulecast_stream.config.training import TrainingOptions
@@ -21,7 +22,6 @@ from rulecast_stream.datasets.listing import list_files
 from rulecast_stream.datasets.projection import Period
 from rulecast_stream.datasets.readers import frames, parquet
 from rulecast_stream.datasets.scans import planning
-from rulecast_stream.datasets.scans.jobs import fitting_groups, run_alone, run_together, scanned
 from rulecast_stream.datasets.scope import CountJob, Scope
 from rulecast_stream.datasets.source import open_data
 from rulecast_stream.rules.document import Condition, parse_document
@@ -30,9 +30,9 @@ from rulecast_trainer.evaluation.backtest.run import run_backtest
 from rulecast_trainer.evaluation.backtest.summary import to_json
 from rulecast_trainer.evaluation.file_scoring import FileScoring
 from rulecast_trainer.forecast.history_jobs import read_histories
-from rulecast_trainer.pipeline import search
 from rulecast_trainer.pipeline.sampling import draw_sample
-from rulecast_trainer.pipeline.training import train_model, training_steps
+from rulecast_trainer.pipeline.training import train_model
+from rulecast_trainer.service.shared_scans import share_scans
 from tests.support.lake import write_archive
 
 RULES = parse_document(
@@ -52,13 +52,13 @@ def lake(tmp_path_factory):
 
 
 @pytest.fixture
-def divided(monkeypatch):
-    """Gives what some work finds in one part, and in many."""
+def whole_and_split(monkeypatch):
+    """Calls a function twice: with the data in one part, then in many. Returns both results."""
 
-    def both(work):
-        whole = work()
+    def both(function):
+        whole = function()
         monkeypatch.setattr(planning, "PART_ROWS", 2000)
-        return whole, work()
+        return whole, function()
 
     return both
 
@@ -68,8 +68,8 @@ def reads(monkeypatch):
     """The file and the columns of each read of Parquet data."""
     found, read = [], parquet._read
 
-    def spy(file, rows, needs):
-        for decoded in read(file, rows, needs):
+    def spy(file, rows, projection):
+        for decoded in read(file, rows, projection):
             found.append((file.name, decoded.table.schema.names))
             yield decoded
 
@@ -77,41 +77,44 @@ def reads(monkeypatch):
     return found
 
 
-def drawn(data, max_rows, seed=0, scope=None, keep=lambda _: True):
-    source = open_data(data)
-    sample = run_alone(source, draw_sample(source, scope or Scope(), keep, max_rows, seed))
+def sample_of(data, max_rows, seed=0, scope=None, keep=lambda _: True):
+    sample = draw_sample(open_data(data), scope or Scope(), keep, max_rows, seed)
     return sample, sample.reservoir.finish().columns()
 
 
-def test_a_sample_is_uniform_over_files_of_any_size_and_in_their_order(tmp_path, divided):
+def test_a_sample_is_uniform_over_files_of_any_size_and_in_their_order(tmp_path, whole_and_split):
     for first, last in ((0, 500), (500, 90_000), (90_000, 100_000)):
         table = pa.table({"n": range(first, last), "secret": pa.repeat("x", last - first)})
         pq.write_table(table, tmp_path / f"{first:06}.parquet", row_group_size=7000)
-    (_, whole), (sample, parts) = divided(lambda: drawn(tmp_path, 4000, keep="n".__eq__))
+    (_, whole), (sample, parts) = whole_and_split(
+        lambda: sample_of(tmp_path, 4000, keep="n".__eq__)
+    )
     numbers = parts.as_numbers("n")
-    assert (sample.count.rows, list(sample.refused_fields)) == (100_000, ["secret"])
+    assert (sample.count.rows, list(sample.dropped_fields)) == (100_000, ["secret"])
     assert numbers.tolist() == sorted(set(numbers)) == whole.as_numbers("n").tolist()
     assert len(numbers) == 4000
     assert all(330 < (numbers // 10_000 == tenth).sum() < 470 for tenth in range(10))
-    assert numbers.tolist() != drawn(tmp_path, 4000, seed=1)[1].as_numbers("n").tolist()
+    assert numbers.tolist() != sample_of(tmp_path, 4000, seed=1)[1].as_numbers("n").tolist()
 
 
-def test_a_narrow_scope_still_fills_its_sample(lake, divided):
-    whole, parts = divided(lambda: drawn(lake[0], 5000, scope=Scope(LOGIN))[1])
+def test_a_narrow_scope_still_fills_its_sample(lake, whole_and_split):
+    whole, parts = whole_and_split(lambda: sample_of(lake[0], 5000, scope=Scope(LOGIN))[1])
     assert parts.as_texts("service").to_pylist() == ["login"] * 5000
     assert parts.as_texts("route").equals(whole.as_texts("route"))
 
 
-def test_a_sample_holds_each_kind_of_value_as_the_events_had_it(tmp_path, divided, monkeypatch):
+def test_a_sample_holds_each_kind_of_value_as_the_events_had_it(
+    tmp_path, whole_and_split, monkeypatch
+):
     monkeypatch.setattr(reservoir, "MAX_FIELDS", 5)
-    dice, events = random.Random(0), []
+    rng, events = random.Random(0), []
     for number in range(3000):
-        value = dice.choice([None, "", f"é{number}", number / 7, True, [1] * (number % 4)])
+        value = rng.choice([None, "", f"é{number}", number / 7, True, [1] * (number % 4)])
         events.append({"n": number, "v": value, f"id{number}": "x"})
     for first in range(0, 3000, 500):
         lines = map(json.dumps, events[first : first + 500])
         (tmp_path / f"{first:04}.jsonl").write_text("\n".join(lines))
-    for _, columns in divided(lambda: drawn(tmp_path, 1000)):
+    for _, columns in whole_and_split(lambda: sample_of(tmp_path, 1000)):
         values = [events[int(number)]["v"] for number in columns.as_numbers("n")]
         expected = type(columns).from_events([{"v": value} for value in values], ["v"])
         assert (columns.rows, len(columns.fields)) == (1000, 5)
@@ -122,20 +125,20 @@ def test_a_sample_holds_each_kind_of_value_as_the_events_had_it(tmp_path, divide
 
 def test_long_texts_make_a_sample_smaller_and_not_larger_in_memory(monkeypatch):
     monkeypatch.setattr(reservoir, "MAX_HELD_BYTES", 100_000)
-    _, columns = drawn(pa.table({"n": range(5000), "s": pa.repeat("x" * 1000, 5000)}), 5000)
+    _, columns = sample_of(pa.table({"n": range(5000), "s": pa.repeat("x" * 1000, 5000)}), 5000)
     assert 80 < columns.rows <= 100
     assert columns.as_numbers("n").max() > 4500
 
 
-def test_a_rare_budget_trains_the_same_rules_in_parts(lake, divided):
+def test_a_rare_budget_trains_the_same_rules_in_parts(lake, whole_and_split):
     options = TrainingOptions(alert_rate=0.002, max_rows=2000, form="dnf")
-    whole, parts = divided(lambda: train_model(open_data(lake[0]), options))
+    whole, parts = whole_and_split(lambda: train_model(open_data(lake[0]), options))
     assert parts.document.rules == whole.document.rules
     assert parts.report | {"version": ""} == whole.report | {"version": ""}
     assert parts.report["held_out_rows"] > 10_000
 
 
-def test_backtest_and_score_say_the_same_in_parts(lake, divided):
+def test_backtest_and_score_say_the_same_in_parts(lake, whole_and_split):
     def run():
         labels = Labels("status", anomalous=["status ad"])
         result = run_backtest(
@@ -153,19 +156,19 @@ def test_backtest_and_score_say_the_same_in_parts(lake, divided):
             [a["id"] for a in anomalies],
         )
 
-    whole, parts = divided(run)
+    whole, parts = whole_and_split(run)
     assert parts == whole
     assert parts[0]["alerts"] == len(parts[3]) > 100
 
 
-def test_a_series_adds_up_the_same_in_parts(lake, divided):
+def test_a_series_adds_up_the_same_in_parts(lake, whole_and_split):
     series = SeriesSettings(measure="sum", field="ms_1", key="method", interval="7m", max_keys=3)
 
     def read():
-        histories = run_alone(open_data(lake[0]), read_histories(series))
+        histories = read_histories(open_data(lake[0]), series)
         return [(key, each.values.tolist(), each.events.tolist()) for key, each in histories]
 
-    whole, parts = divided(read)
+    whole, parts = whole_and_split(read)
     assert parts == whole
     assert [key for key, *_ in parts] == ["method aa", "method ab", "method ac"]
 
@@ -173,7 +176,8 @@ def test_a_series_adds_up_the_same_in_parts(lake, divided):
 def test_models_share_their_scans_and_one_failure_stops_no_other(lake, reads):
     def trained(*each):
         source, reads[:] = open_data(lake[0]), []
-        return run_together(source, {one: training_steps(source, one) for one in each}), len(reads)
+        functions = {options: partial(train_model, options=options) for options in each}
+        return share_scans(source, functions), len(reads)
 
     good = TrainingOptions(alert_rate=0.02, max_rows=1000, form="dnf", fields=("ms_1", "method"))
     other, bad = (good.model_copy(update={"fields": (each,)}) for each in ("score_2", "absent"))
@@ -184,16 +188,17 @@ def test_models_share_their_scans_and_one_failure_stops_no_other(lake, reads):
     assert isinstance(together[bad], InvalidData)
 
 
-def test_a_job_that_fails_on_a_batch_is_told_and_the_others_go_on(lake, divided):
+def test_a_job_that_fails_on_a_batch_raises_in_its_caller_and_the_others_go_on(
+    lake, whole_and_split
+):
     class Failing(CountJob):
-        def add(self, so_far, batch):
+        def add(self, count, batch):
             raise InvalidData("no good")
 
-    work = {Failing: "no good", CountJob: "60000"}
-    for outcomes in divided(
-        lambda: run_together(open_data(lake[0]), {kind: scanned(kind(Scope())) for kind in work})
-    ):
-        assert all(text in str(outcomes[kind]) for kind, text in work.items())
+    expected = {Failing: "no good", CountJob: "60000"}
+    functions = {kind: methodcaller("run", kind(Scope())) for kind in expected}
+    for outcomes in whole_and_split(lambda: share_scans(open_data(lake[0]), functions)):
+        assert all(text in str(outcomes[kind]) for kind, text in expected.items())
 
 
 def test_a_scan_reads_only_the_hours_and_columns_that_its_jobs_need(lake, reads):
@@ -203,13 +208,13 @@ def test_a_scan_reads_only_the_hours_and_columns_that_its_jobs_need(lake, reads)
     assert [each.rows for each in counts] == [5000, 19_944]
     assert len({name for name, _ in reads}) == 3
     reads.clear()
-    sample, _ = drawn(folder, 1000, scope=Scope(LOGIN), keep="ms_1".__eq__)
+    sample, _ = sample_of(folder, 1000, scope=Scope(LOGIN), keep="ms_1".__eq__)
     assert {name for _, names in reads for name in names if name[0] != "_"} == {"service", "ms_1"}
-    assert "route" in sample.refused_fields
+    assert "route" in sample.dropped_fields
 
 
 @pytest.mark.parametrize("kind", [pa.timestamp("us"), pa.timestamp("s", "UTC"), pa.int64()])
-def test_row_groups_of_anyones_file_are_passed_over_by_their_times(tmp_path, reads, kind):
+def test_row_groups_of_anyones_file_are_skipped_by_their_times(tmp_path, reads, kind):
     seconds = pa.array([*range(1_800_000_000, 1_800_000_300), None])
     times = seconds if kind == pa.int64() else seconds.cast(pa.timestamp("s")).cast(kind)
     pq.write_table(pa.table({"t": times}), tmp_path / "e.parquet", row_group_size=100)
@@ -219,7 +224,7 @@ def test_row_groups_of_anyones_file_are_passed_over_by_their_times(tmp_path, rea
     assert len(reads) == 2
 
 
-def test_files_whose_schemas_drifted_are_read_together(tmp_path, divided):
+def test_files_whose_schemas_drifted_are_read_together(tmp_path, whole_and_split):
     tables = [
         {"n": pa.array([1, 2], pa.int32()), "geo": [{"city": "A"}, {"city": "B"}]},
         {"geo.city": pa.array(["C"]).dictionary_encode(), "n": [3.5], "new": [True]},
@@ -227,13 +232,13 @@ def test_files_whose_schemas_drifted_are_read_together(tmp_path, divided):
     ]
     for number, table in enumerate(tables):
         pq.write_table(pa.table(table), tmp_path / f"{number}.parquet")
-    for _, columns in divided(lambda: drawn(tmp_path, 1000)):
+    for _, columns in whole_and_split(lambda: sample_of(tmp_path, 1000)):
         np.testing.assert_array_equal(columns.as_numbers("n"), [1, 2, 3.5, 4, np.nan])
         assert columns.as_texts("geo.city").to_pylist() == ["A", "B", "C", None, None]
         assert columns.present("new").tolist() == [False, False, True, False, False]
 
 
-def test_truncated_damaged_and_foreign_files_are_named_once_each(lake, tmp_path, divided):
+def test_truncated_damaged_and_foreign_files_are_named_once_each(lake, tmp_path, whole_and_split):
     folder = shutil.copytree(lake[0], tmp_path / "copy")
     cut, scrambled, *_ = sorted(folder.rglob("*.parquet"))
     cut.write_bytes(cut.read_bytes()[:-100])
@@ -243,27 +248,27 @@ def test_truncated_damaged_and_foreign_files_are_named_once_each(lake, tmp_path,
     (cut.parent / "notes.txt").write_text("not events")
 
     def scan_twice():
-        source = open_data(folder, on_skip=(told := []).append)
-        [every] = source.scan([CountJob(Scope())])
+        source = open_data(folder, on_skip=(messages := []).append)
+        [count] = source.scan([CountJob(Scope())])
         source.scan([CountJob(Scope(period=Period(lake[1] + 2 * HOUR_MS)))])
-        return every.rows, told, source.skipped
+        return count.rows, messages, source.skipped
 
-    for rows, told, skipped in divided(scan_twice):
+    for rows, messages, skipped in whole_and_split(scan_twice):
         assert (rows, skipped.totals) == (40_000, "skipped 3 files that could not be read")
-        assert [each.split(": ")[0] for each in told] == [
+        assert [each.split(": ")[0] for each in messages] == [
             *map(str, (cut, scrambled, cut.parent / "notes.txt"))
         ]
 
 
-def test_repeats_are_found_across_parts(archive, divided):
+def test_repeats_are_found_across_parts(archive, whole_and_split):
     events = [{"n": number} for number in range(9)]
     for first, last in ((0, 5), (5, 7), (3, 9), (0, 9)):
         archive.write(events[first:last], first_offset=first)
-    for _, columns in divided(lambda: drawn(archive.folder, 1000)):
+    for _, columns in whole_and_split(lambda: sample_of(archive.folder, 1000)):
         assert sorted(columns.as_numbers("n")) == list(range(9))
 
 
-def test_each_part_learns_from_the_first_files_whether_days_come_first(tmp_path, divided):
+def test_each_part_learns_from_the_first_files_whether_days_come_first(tmp_path, whole_and_split):
     for number, day in enumerate(["01/01", "02/01", "13/01", "01/02"]):
         (tmp_path / f"{number}.csv").write_text(f"t,n\n{day}/2027,1\n")
 
@@ -271,36 +276,25 @@ def test_each_part_learns_from_the_first_files_whether_days_come_first(tmp_path,
         source = open_data(tmp_path, time_field="t")
         return source.scan([CountJob(Scope())])[0], source.times.problem
 
-    for count, problem in divided(scan):
+    for count, problem in whole_and_split(scan):
         assert (count.last_ms - count.first_ms, problem) == (31 * 24 * HOUR_MS, None)
 
 
-def test_a_failed_scan_leaves_no_thread_waiting(tmp_path, divided, monkeypatch):
+def test_a_failed_scan_leaves_no_thread_waiting(tmp_path, whole_and_split, monkeypatch):
     monkeypatch.setattr(frames, "MAX_BATCH_CELLS", 10)
     pq.write_table(pa.table({"n": range(9000)}), tmp_path / "e.parquet", row_group_size=3000)
 
     def fail():
         source, before = open_data(tmp_path), threading.active_count()
         source.on_progress = lambda rows: rows and 1 / 0
-        with pytest.raises(ZeroDivisionError) as kept:  # Its traceback keeps every frame alive.
+        with pytest.raises(ZeroDivisionError) as raised:  # Its traceback keeps every frame alive.
             source.scan([CountJob(Scope(LOGIN))])
-        return threading.active_count() - before, kept
+        return threading.active_count() - before, raised
 
-    assert [left for left, _ in divided(fail)] == [0, 0]
-
-
-def test_a_burst_in_the_latest_events_does_not_move_the_cut_of_a_rare_budget():
-    numbers = np.random.default_rng(0).normal(size=200_000)
-    numbers[-30_000:] += 50
-    table = pa.table({"time": 1_800_000_000 + np.arange(200_000), "n": numbers})
-    options = TrainingOptions(alert_rate=0.001, max_rows=5000, form="dnf", guards=False)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(search, "_TOP_ROWS", 3000)
-        trained = train_model(open_data(table), options)
-    assert 100 < RuleSet(trained.document).flags(table[:160_000]).sum() < 240
+    assert [left for left, _ in whole_and_split(fail)] == [0, 0]
 
 
-def tidy(archive):
+def compact(archive):
     list(ArchiveMaintenance(archive.folder, lambda *_: None).days())
 
 
@@ -308,10 +302,10 @@ def test_files_that_are_merged_after_their_listing_are_read_once_each(archive, r
     for number in range(12):
         archive.write([{"n": number}], first_offset=number)
     listed = list(list_files(archive.folder, None, None))
-    tidy(archive)
+    compact(archive)
     monkeypatch.setattr("rulecast_stream.datasets.source.list_files", lambda *_: iter(listed))
     assert not any(file.path.exists() for file in listed)
-    assert drawn(archive.folder, 1000)[1].as_numbers("n").tolist() == list(range(12))
+    assert sample_of(archive.folder, 1000)[1].as_numbers("n").tolist() == list(range(12))
     assert len(reads) == 2 * 12  # For their offsets, and for their events.
 
 
@@ -319,7 +313,7 @@ def test_a_changed_byte_is_noticed_and_intact_copies_of_the_rows_count(archive):
     for first in range(0, 3000, 1000):
         archive.write([{"n": n / 7} for n in range(first, first + 1000)], first_offset=first)
     originals = {file: file.read_bytes() for file in archive.folder.rglob("*.parquet")}
-    tidy(archive)
+    compact(archive)
     [merged] = archive.folder.rglob("*.parquet")
     chunk, content = pq.read_metadata(merged).row_group(0).column(6), bytearray(merged.read_bytes())
     content[chunk.data_page_offset + chunk.total_compressed_size - 9] ^= 1
@@ -328,11 +322,6 @@ def test_a_changed_byte_is_noticed_and_intact_copies_of_the_rows_count(archive):
     source = open_data(archive.folder)
     assert sum(map(len, source.batches())) == 3000
     assert "checksum" in str(source.skipped)
-
-
-def test_work_is_grouped_so_that_it_fits_in_memory():
-    sizes = {"a": 600 << 20, "b": 300 << 20, "c": 300 << 20, "huge": 5 << 30, "d": 1}
-    assert list(fitting_groups(sizes)) == [["a", "b"], ["c"], ["huge"], ["d"]]
 
 
 def test_an_anomalys_id_does_not_depend_on_the_readers_working_folder(tmp_path, monkeypatch):

@@ -29,7 +29,7 @@ def read(path, fields=None, **options):
     return [each for batch in batches for each in batch.events(range(len(batch)))], source.skipped
 
 
-def saved(folder, name, content):
+def write_file(folder, name, content):
     path = folder / name
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
@@ -42,7 +42,7 @@ def parquet_bytes(events):
     return sink.getvalue()
 
 
-SAVED_FORMS = {
+FILE_VARIANTS = {
     "mark.jsonl": "\ufeff" + LINES,
     "joined.jsonl": "".join("\ufeff" + line for line in LINES.splitlines(keepends=True)),
     "windows.jsonl": LINES.replace("\n", "\r\n\r\n").rstrip(),
@@ -73,9 +73,9 @@ SAVED_FORMS = {
 }
 
 
-@pytest.mark.parametrize("name", SAVED_FORMS)
-def test_a_file_as_people_save_it_gives_the_clean_files_events(name, tmp_path):
-    events, skipped = read(saved(tmp_path, name, SAVED_FORMS[name]))
+@pytest.mark.parametrize("name", FILE_VARIANTS)
+def test_each_variant_of_a_file_gives_the_same_events(name, tmp_path):
+    events, skipped = read(write_file(tmp_path, name, FILE_VARIANTS[name]))
     assert events == EVENTS
     assert not skipped
 
@@ -87,7 +87,7 @@ def test_json_that_arrives_in_pieces_is_put_together(name, block_bytes):
         def read(self, size):
             return super().read(block_bytes)
 
-    _, blocks = json_split.split_events(Trickle(SAVED_FORMS[name].encode()), name)
+    _, blocks = json_split.split_events(Trickle(FILE_VARIANTS[name].encode()), name)
     assert [json.loads(text) for block in blocks for text in block if text] == EVENTS
 
 
@@ -110,17 +110,17 @@ def test_json_that_arrives_in_pieces_is_put_together(name, block_bytes):
 )
 def test_a_bad_file_is_refused_alone_and_named_in_a_folder(name, content, cause, tmp_path):
     with pytest.raises(InvalidData, match=f"{name}: .*{cause}"):
-        read(saved(tmp_path, name, content))
-    saved(tmp_path, "z.jsonl", LINES)
+        read(write_file(tmp_path, name, content))
+    write_file(tmp_path, "z.jsonl", LINES)
     events, skipped = read(tmp_path)
     assert events[-2:] == EVENTS
     assert len(skipped.files) == 1
     assert name in str(skipped)
 
 
-def test_a_folder_passes_over_markers_and_names_what_is_no_file(tmp_path):
+def test_a_folder_skips_marker_files_and_reports_what_is_not_a_regular_file(tmp_path):
     for name in ("_SUCCESS", ".hidden/e.jsonl", "e.jsonl.crc", "b/e.jsonl"):
-        saved(tmp_path, name, LINES)
+        write_file(tmp_path, name, LINES)
     (tmp_path / "b" / "loop").symlink_to(tmp_path)
     (tmp_path / "gone.jsonl").symlink_to(tmp_path / "nowhere")
     os.mkfifo(tmp_path / "pipe.jsonl")
@@ -130,9 +130,9 @@ def test_a_folder_passes_over_markers_and_names_what_is_no_file(tmp_path):
 
 
 def test_partition_folders_give_their_fields_to_every_format(tmp_path):
-    saved(tmp_path, "shop=a%20b/e.jsonl", LINES)
-    saved(tmp_path, "shop=c/e.csv", CSV)
-    saved(tmp_path, "shop=d/e.parquet", parquet_bytes(EVENTS))
+    write_file(tmp_path, "shop=a%20b/e.jsonl", LINES)
+    write_file(tmp_path, "shop=c/e.csv", CSV)
+    write_file(tmp_path, "shop=d/e.parquet", parquet_bytes(EVENTS))
     shops = [event["shop"] for event in read(tmp_path, ["shop"])[0]]
     assert shops == ["a b", "a b", "c", "c", "d", "d"]
 
@@ -141,26 +141,26 @@ def test_bad_lines_are_named_and_take_no_row_number(tmp_path, monkeypatch):
     monkeypatch.setattr(json_split, "MAX_EVENT_BYTES", 100)
     monkeypatch.setattr(json_split, "_BLOCK_BYTES", 64)
     lines = ['{"n":0}', "oops", "", "[1]", json.dumps({"long": "x" * 300}), '{"n":1}', '{"n":']
-    source = open_data(saved(tmp_path, "e.jsonl", "\n".join(lines)))
+    source = open_data(write_file(tmp_path, "e.jsonl", "\n".join(lines)))
     assert [row for batch in source.batches() for row in batch.row_numbers] == [0, 1]
     named = [each.split(", ", 1)[1].split(":")[0] for each in source.skipped.first]
     assert named == ["line 2", "line 4", "line 5", "line 7"]
 
 
 def test_a_ragged_csv_row_is_named(tmp_path):
-    events, skipped = read(saved(tmp_path, "e.csv", "n,s\n1.5,é\n1,2,3\n2,b\n"))
+    events, skipped = read(write_file(tmp_path, "e.csv", "n,s\n1.5,é\n1,2,3\n2,b\n"))
     assert events == EVENTS
     assert "row 3: the header has 2 cells and this has 3" in str(skipped)
 
 
 def test_a_csv_with_one_column_is_not_split_by_chance(tmp_path):
-    events, _ = read(saved(tmp_path, "e.csv", "path\n/a\n/b|c\n/d;e\n/f\n"))
+    events, _ = read(write_file(tmp_path, "e.csv", "path\n/a\n/b|c\n/d;e\n/f\n"))
     assert [each["path"] for each in events] == ["/a", "/b|c", "/d;e", "/f"]
 
 
 def test_points_beside_decimal_commas_mark_thousands(tmp_path):
     content = "count;price;http;ip\n12.222;1.234,5;1.1;10.100.100.100\n7;0,5;1.125;1.2.3.4\n"
-    events, _ = read(saved(tmp_path, "e.csv", content))
+    events, _ = read(write_file(tmp_path, "e.csv", content))
     assert [list(each.values()) for each in events] == [
         ["12222", "1234.5", "1.1", "10.100.100.100"],
         ["7", "0.5", "1.125", "1.2.3.4"],
@@ -168,7 +168,7 @@ def test_points_beside_decimal_commas_mark_thousands(tmp_path):
 
 
 def test_csv_headers_and_booleans_may_be_in_another_case(tmp_path):
-    path = saved(tmp_path, "e.csv", "Robot,Word\nTRUE,True\nFalse,x\n")
+    path = write_file(tmp_path, "e.csv", "Robot,Word\nTRUE,True\nFalse,x\n")
     events, _ = read(path, ["robot", "Word"], verbatim=["Word"])
     assert events == [{"robot": "true", "Word": "True"}, {"robot": "false", "Word": "x"}]
 
@@ -177,8 +177,8 @@ def test_csv_headers_and_booleans_may_be_in_another_case(tmp_path):
     ("other", "expected"),
     [("25/04/2027", "2027-04-03"), ("04/25/2027", "2027-03-04"), ("05/04/2027", None)],
 )
-def test_other_rows_tell_day_from_month_or_the_doubt_is_named(other, expected, tmp_path):
-    path = saved(tmp_path, "e.csv", f"t,n\n03/04/2027 10:00,1\n{other} 10:00,2\n")
+def test_other_rows_tell_day_from_month_or_the_ambiguity_is_reported(other, expected, tmp_path):
+    path = write_file(tmp_path, "e.csv", f"t,n\n03/04/2027 10:00,1\n{other} 10:00,2\n")
     source = open_data(path, time_field="t")
     [batch] = source.batches()
     if expected:
@@ -199,12 +199,12 @@ def test_parquet_text_that_is_read_as_codes_keeps_its_values(tmp_path):
         assert [t for each in batches for t in each.columns.as_texts(field).to_pylist()] == texts
 
 
-def test_a_file_with_many_rules_is_judged_in_parts_with_the_same_rows(tmp_path, monkeypatch):
+def test_a_file_with_many_rules_is_scored_in_parts_with_the_same_rows(tmp_path, monkeypatch):
     monkeypatch.setattr(pipeline, "_MAX_MATCHES", 6)
     table = pa.table({"n": range(10), "s": list("abcdefghij")})
     rule = {"and": [{"field": "s", "operator": "in", "value": ["c", "d", "j"]}]}
     rules = RuleSet(parse_document({"or": [rule]}))
-    lines = saved(tmp_path, "e.jsonl", "\n".join(map(json.dumps, table.to_pylist())))
+    lines = write_file(tmp_path, "e.jsonl", "\n".join(map(json.dumps, table.to_pylist())))
     assert rules.flags(table).nonzero()[0].tolist() == [2, 3, 9]
     for data in (table, lines):
         scoring = FileScoring(rules.document, open_data(data))
@@ -214,8 +214,8 @@ def test_a_file_with_many_rules_is_judged_in_parts_with_the_same_rows(tmp_path, 
 
 
 def test_an_earlier_file_tells_day_from_month(tmp_path):
-    saved(tmp_path, "1.csv", "t,n\n31/03/2027,1\n")
-    saved(tmp_path, "2.csv", "t,n\n01/04/2027,1\n")
+    write_file(tmp_path, "1.csv", "t,n\n31/03/2027,1\n")
+    write_file(tmp_path, "2.csv", "t,n\n01/04/2027,1\n")
     batches = open_data(tmp_path, time_field="t").batches()
     assert [to_iso(int(each.times_ms[0]))[:10] for each in batches] == ["2027-03-31", "2027-04-01"]
 
@@ -246,10 +246,10 @@ def test_an_endless_line_is_named_at_the_limit_and_an_endless_item_ends_the_file
 def test_compressed_parquet_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr("rulecast_stream.datasets.readers.parquet.MAX_UNPACKED_BYTES", 100)
     with pytest.raises(InvalidData, match="unpack it first"):
-        read(saved(tmp_path, "e.parquet.gz", SAVED_FORMS["e.parquet.gz"]))
+        read(write_file(tmp_path, "e.parquet.gz", FILE_VARIANTS["e.parquet.gz"]))
 
 
 def test_damage_within_gzip_is_named(tmp_path):
     packed = gzip.compress(LINES.encode() * 100)
     with pytest.raises(InvalidData, match="cannot be read"):
-        read(saved(tmp_path, "e.jsonl.gz", packed[:10] + b"\xff" * 20 + packed[30:]))
+        read(write_file(tmp_path, "e.jsonl.gz", packed[:10] + b"\xff" * 20 + packed[30:]))

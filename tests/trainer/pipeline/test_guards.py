@@ -9,15 +9,19 @@ ROWS = 2000
 random = np.random.default_rng(0)
 
 
-def guards_for(values, more=None):
+def guards_for(values, later_values=None):
     columns = columns_of(f=values)
-    chosen = select(columns, has_times=False)
-    features = [*chosen.features, *chosen.unused]
+    selection = select(columns, has_times=False)
+    features = [*selection.features, *selection.unused]
     guards = fit_guards(features, observe(columns))
-    return refit_guards(guards, features, observe(columns), columns_of(f=more)) if more else guards
+    return (
+        refit_guards(guards, features, observe(columns), columns_of(f=later_values))
+        if later_values
+        else guards
+    )
 
 
-def trips(guards, values):
+def flags(guards, values):
     return Evaluator(guards).evaluate(columns_of(f=values)).flagged.tolist()
 
 
@@ -34,25 +38,25 @@ def trips(guards, values):
 )
 def test_a_thousand_times_the_largest_value_is_flagged_and_nothing_seen_is(values):
     guards = guards_for(values)
-    assert trips(guards, [1000 * values.max().item(), 1.5 * values.max().item()]) == [True, False]
-    assert not any(trips(guards, values))
+    assert flags(guards, [1000 * values.max().item(), 1.5 * values.max().item()]) == [True, False]
+    assert not any(flags(guards, values))
 
 
 def test_a_value_far_below_or_negative_for_the_first_time_is_flagged():
-    assert trips(guards_for(random.normal(1000, 5, ROWS)), [500, 975]) == [True, False]
-    assert trips(guards_for(random.lognormal(3, 1, ROWS)), [-1, 0]) == [True, False]
+    assert flags(guards_for(random.normal(1000, 5, ROWS)), [500, 975]) == [True, False]
+    assert flags(guards_for(random.lognormal(3, 1, ROWS)), [-1, 0]) == [True, False]
 
 
 @pytest.mark.parametrize(
     ("constant", "changed"), [(0, 1), (2.5, 2.4), ("prod", "dev"), (True, False)]
 )
 def test_a_constant_that_changes_is_flagged_but_not_one_that_vanishes(constant, changed):
-    assert trips(guards_for([constant] * ROWS), [changed, constant, None]) == [True, False, False]
+    assert flags(guards_for([constant] * ROWS), [changed, constant, None]) == [True, False, False]
 
 
 def test_a_new_value_in_a_small_closed_set_is_flagged():
     guards = guards_for(random.choice(["GET", "POST"], ROWS))
-    assert trips(guards, ["TRACE", "GET", "POST"]) == [True, False, False]
+    assert flags(guards, ["TRACE", "GET", "POST"]) == [True, False, False]
 
 
 @pytest.mark.parametrize(
@@ -70,7 +74,7 @@ def test_a_set_that_changed_within_the_window_has_no_guard(values):
 
 def test_a_set_with_a_value_too_rare_to_name_is_not_closed():
     guards = guards_for(["GET", "POST"] * 1000 + ["PUT"])
-    assert trips(guards, ["PUT", "TRACE", "x" * 99]) == [False, False, True]
+    assert flags(guards, ["PUT", "TRACE", "x" * 99]) == [False, False, True]
     assert b"PUT" not in guards.to_json()
 
 
@@ -79,5 +83,8 @@ def test_few_rows_make_no_constant():
 
 
 def test_events_outside_the_sample_widen_the_guards():
-    assert trips(guards_for(random.normal(size=ROWS), more=[90]), [90, 90_000]) == [False, True]
-    assert trips(guards_for(["GET", "POST"] * 1000, more=["PUT"]), ["PUT"]) == [False]
+    assert flags(guards_for(random.normal(size=ROWS), later_values=[90]), [90, 90_000]) == [
+        False,
+        True,
+    ]
+    assert flags(guards_for(["GET", "POST"] * 1000, later_values=["PUT"]), ["PUT"]) == [False]

@@ -63,8 +63,8 @@ def test_a_far_value_is_flagged_and_explained(trained):
 
 
 def test_guards_count_in_the_alert_rate_and_not_in_fidelity(trained):
-    place = LATER.column_names.index("region")
-    moved = LATER.set_column(place, "region", pa.repeat("mars", len(LATER)))
+    index = LATER.column_names.index("region")
+    moved = LATER.set_column(index, "region", pa.repeat("mars", len(LATER)))
     agreement = agreement_on(moved, trained.teacher_file[1], trained.document)
     assert agreement.alert_rate == 1
     assert agreement.by_rules < agreement.rows

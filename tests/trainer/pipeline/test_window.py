@@ -5,10 +5,9 @@ import pytest
 from rulecast_stream.columns.secrets import DEFAULT_SECRETS
 from rulecast_stream.config.training import TrainingOptions
 from rulecast_stream.core.errors import InvalidSettings
-from rulecast_stream.datasets.scans.jobs import run_alone
 from rulecast_stream.datasets.scope import Scope
 from rulecast_stream.datasets.source import open_data
-from rulecast_trainer.pipeline.window import draw_window
+from rulecast_trainer.pipeline.window import read_window
 
 START = 1_800_000_000
 SECONDS = np.random.default_rng(0).permutation(1000)
@@ -18,7 +17,7 @@ def window_of(columns, time_field=None, **options):
     source = open_data(pa.table(columns), time_field=time_field)
     options = TrainingOptions(**options)
     scope = Scope(incidents=options.incidents)
-    return run_alone(source, draw_window(source, scope, options, DEFAULT_SECRETS))
+    return read_window(source, scope, options, DEFAULT_SECRETS)
 
 
 def held_out(window):

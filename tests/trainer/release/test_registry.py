@@ -88,28 +88,28 @@ def test_writers_that_race_leave_the_topic_as_the_store_is(site, publisher_in):
 
 
 def test_a_pause_from_another_machine_is_copied_in_and_restored(site, publisher_in):
-    trainers = publisher_in()
-    ModelRegistry(trainers).publish(document("v1"))
+    trainer = publisher_in()
+    ModelRegistry(trainer).publish(document("v1"))
     ModelRegistry(publisher_in("laptop")).pause("default")
-    trainers.sync_all(MODEL_RECORDS)
+    trainer.sync_all(MODEL_RECORDS)
 
     site.recreate_control_topic()
-    trainers.sync_all(MODEL_RECORDS)
+    trainer.sync_all(MODEL_RECORDS)
 
     model = on_topic(site)
     assert (model.rules.version, model.state.paused) == ("v1", True)
 
 
 def test_an_outdated_store_neither_undoes_nor_revives_anything(site, publisher_in):
-    trainers, laptop = publisher_in(), publisher_in("laptop")
-    ModelRegistry(trainers).publish(document("v1"))
-    ModelRegistry(trainers).publish(document("v1", model="gone"))
+    trainer, laptop = publisher_in(), publisher_in("laptop")
+    ModelRegistry(trainer).publish(document("v1"))
+    ModelRegistry(trainer).publish(document("v1", model="gone"))
     laptop.sync_all(MODEL_RECORDS)
-    ModelRegistry(trainers).publish(document("v2"))
-    ModelRegistry(trainers).retire("gone")
+    ModelRegistry(trainer).publish(document("v2"))
+    ModelRegistry(trainer).retire("gone")
 
     site.recreate_control_topic()
-    for publisher in (laptop, trainers, laptop):
+    for publisher in (laptop, trainer, laptop):
         publisher.sync_all(MODEL_RECORDS)
 
     assert on_topic(site).rules.version == "v2"

@@ -10,7 +10,7 @@ from tests.support.watching import flat_bands, send_timed
 SECONDS = {"interval": "1s"}
 
 
-def archive(site, seconds=40):
+def archive_events(site, seconds=40):
     site.create_topics()
     start_ms = now_ms() - 1000 * seconds
     countries = ("DE", "FR")
@@ -23,7 +23,7 @@ def archive(site, seconds=40):
     archiver.stop()
 
 
-def listed(site, *arguments):
+def list_bands(site, *arguments):
     rows = map(json.loads, site.run("bands", "list", "--json", *arguments).stdout.splitlines())
     return {next(iter(row.values())): row for row in rows}
 
@@ -36,20 +36,20 @@ def band_names(site):
 def test_one_run_publishes_every_series_that_it_can_and_needs_no_model(site):
     series = {"traffic": SECONDS, "countries": SECONDS | {"key": "country"}}
     site.configure(series={"daily": {"interval": "1d"}} | series)
-    archive(site)
+    archive_events(site)
     write_entries(site.connect()[0], [flat_bands(site.settings, "countries", 5, 1, "PL")])
 
     done = site.run("run", "trainer", "--once", check=False)
     assert done.returncode == 1
     assert "series daily" in done.stderr.splitlines()[-1]
-    rows = listed(site)
+    rows = list_bands(site)
     assert {name: row["state"] for name, row in rows.items()} == {
         "countries": "live",
         "daily": "no bands",
         "traffic": "live",
     }
     assert rows["daily"]["training"]["result"] == "waiting"
-    assert {key: row["expected_now"] for key, row in listed(site, "countries").items()} == {
+    assert {key: row["expected_now"] for key, row in list_bands(site, "countries").items()} == {
         "DE": 5,
         "FR": 5,
     }
@@ -62,19 +62,19 @@ def test_one_run_publishes_every_series_that_it_can_and_needs_no_model(site):
 
 def test_bands_are_renewed_and_come_back_with_their_k_on_a_new_control_topic(site):
     site.configure(series={"traffic": SECONDS | {"retrain": "3s"}}, models={})
-    archive(site)
+    archive_events(site)
     trainer = site.start("trainer").wait_until("band_training_runs_total", 2, result="published")
     site.run("bands", "k", "traffic", "2.56")
 
     site.admin.delete_topics([site.control_topic])[site.control_topic].result()
     trainer.wait_for("Restored traffic")
     until(lambda: band_names(site) == {"bands/traffic"}, site.logs)
-    assert listed(site)["traffic"]["k"] == 2.56
+    assert list_bands(site)["traffic"]["k"] == 2.56
     stored = [file.read_text() for file in site.settings.versions_folder.rglob("*.json")]
     assert not any("deviation" in text for text in stored)
 
     site.run("bands", "k", "traffic", "default")
-    assert listed(site)["traffic"]["k"] == site.settings.series["traffic"].k
+    assert list_bands(site)["traffic"]["k"] == site.settings.series["traffic"].k
     for arguments, cause in ((("trafic", "3"), "traffic"), (("traffic", "nan"), "above 0")):
         done = site.run("bands", "k", *arguments, check=False)
         assert done.returncode == 1

@@ -17,7 +17,7 @@ def requests(count, seed=0):
     return [shop.request() for _ in range(count)]
 
 
-def with_data(site, events, **options):
+def use_data_file(site, events, **options):
     """Train from a file, which spares these tests an archiver."""
     file = site.folder / "events.jsonl"
     file.write_bytes(b"\n".join(map(orjson.dumps, events)))
@@ -40,14 +40,14 @@ def test_all_processes_started_at_once_on_an_empty_cluster_reach_live_anomalies(
 
     site.send(requests(2900, seed=1))
     scorer.wait_for("is live")
-    odd = Shop().bulk_download()
-    site.send([odd])
+    outlier = Shop().bulk_download()
+    site.send([outlier])
     site.drain("scorer", "archiver")
 
     live = site.anomalies()
     assert scorer.metric("judged_events_total") == 3001  # Those that waited for rules too.
-    (caught,) = [each for each in live if each["fields"]["request_id"] == odd["request_id"]]
-    assert f"response_bytes is {odd['response_bytes']}" in caught["reason"]
+    (caught,) = [each for each in live if each["fields"]["request_id"] == outlier["request_id"]]
+    assert f"response_bytes is {outlier['response_bytes']}" in caught["reason"]
     rules = site.folder / "live.json"
     rules.write_text(site.run("rules", "show").stdout)
     assert json.loads(rules.read_text())["topics"] == [site.topic]
@@ -67,7 +67,7 @@ def test_all_processes_started_at_once_on_an_empty_cluster_reach_live_anomalies(
 
 
 def test_one_models_failure_stops_no_other(site):
-    with_data(site, requests(1000))
+    use_data_file(site, requests(1000))
     broken = {"data": str(site.folder / "absent.parquet")}
     site.configure(models={"broken": broken} | site.written["models"])
 
@@ -91,7 +91,7 @@ def test_a_candidate_that_would_flood_is_held_and_the_reason_is_everywhere(site)
         event["time"] = now - (len(events) - number) * 10
     for event in events[-1500:]:
         event["latency_ms"] *= 1000
-    with_data(site, events, fields=["latency_ms", "response_bytes"], guards=False)
+    use_data_file(site, events, fields=["latency_ms", "response_bytes"], guards=False)
     site.configure(time_field="time")
     site.create_topics().publish(above("response_bytes", 60_000, version="steady"))
 
@@ -108,7 +108,7 @@ def test_a_candidate_that_would_flood_is_held_and_the_reason_is_everywhere(site)
 
 
 def test_a_rollback_and_a_pause_outlast_a_retrain(site):
-    with_data(site, requests(1000))
+    use_data_file(site, requests(1000))
     site.create_topics().publish(above("latency_ms", 5000, version="old"))
     assert train(site).returncode == 0
     assert "pinned" in site.run("rules", "rollback").stderr
@@ -126,7 +126,7 @@ def test_a_rollback_and_a_pause_outlast_a_retrain(site):
 
 @pytest.mark.parametrize("shadow", [False, True])
 def test_a_model_from_another_store_is_left_alone_unless_taken_over(site, shadow):
-    with_data(site, requests(1000), shadow=shadow)
+    use_data_file(site, requests(1000), shadow=shadow)
     rules = site.write(above("latency_ms", 5000, version="theirs"))
     site.run("rules", "publish", rules, RULECAST_STORAGE=str(site.folder / "elsewhere"))
 
@@ -139,7 +139,7 @@ def test_a_model_from_another_store_is_left_alone_unless_taken_over(site, shadow
 
 
 def test_two_trainers_on_one_store_settle_on_one_version(site):
-    with_data(site, requests(1000))
+    use_data_file(site, requests(1000))
     site.configure(trainer={"interval": "1s"})
     trainers = [site.start("trainer"), site.start("trainer")]
     for trainer in trainers:

@@ -8,7 +8,7 @@ import numpy as np
 from rulecast_stream.columns.columns import Columns, Floats, Mask
 from rulecast_stream.datasets.batch import EventBatch
 from rulecast_stream.datasets.projection import Period, Projection
-from rulecast_stream.datasets.scans.jobs import Steps, scanned
+from rulecast_stream.datasets.scans.jobs import JobSource
 from rulecast_stream.datasets.scope import CountJob, Scope
 from rulecast_stream.rules.document import GUARD_PREFIX, Document
 from rulecast_stream.rules.evaluator import Evaluator
@@ -16,13 +16,15 @@ from rulecast_trainer.teachers.teacher import Teacher
 
 MIN_ANOMALIES_TO_MEASURE = 30
 NEAR_CUT = 0.05  # The paper's margin, on a forest's scale of 0 to 1.
+# A scan that runs the teacher samples just enough events to expect this many anomalies.
+TARGET_ANOMALIES = 1000
 
 _BLOCK_ROWS = 8192
 
 
 @dataclass(frozen=True)
 class Agreement:
-    """Counts of events. Only `alerts` takes the guard rules into account."""
+    """Confusion counts of the rules against the teacher. Only `alerts` includes guard rules."""
 
     rows: int = 0
     alerts: int = 0
@@ -33,7 +35,7 @@ class Agreement:
     anomalies_near_cut: int = 0
 
     @classmethod
-    def of(cls, scores: Floats, cut: float, by_rules: Mask, alerts: Mask) -> Self:
+    def from_scores(cls, scores: Floats, cut: float, by_rules: Mask, alerts: Mask) -> Self:
         by_teacher, near = scores > cut, np.abs(scores - cut) <= NEAR_CUT
         masks = alerts, by_teacher, by_rules, by_teacher & by_rules
         near_masks = near & (by_teacher != by_rules), near & by_teacher
@@ -41,7 +43,7 @@ class Agreement:
 
     def __add__(self, other: "Agreement") -> "Agreement":
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        return Agreement(*(mine + theirs for mine, theirs in pairs))
+        return Agreement(*(left + right for left, right in pairs))
 
     @property
     def alert_rate(self) -> float:
@@ -53,16 +55,16 @@ class Agreement:
 
     @property
     def fidelity(self) -> dict[str, float] | None:
-        """Precision, recall and F1; None where the teacher flagged too few events to tell."""
+        """Precision, recall and F1; None where the teacher flagged too few events."""
         if self.by_teacher < MIN_ANOMALIES_TO_MEASURE:
             return None
         precision, recall = self.by_both / max(self.by_rules, 1), self.by_both / self.by_teacher
-        figures = {"precision": precision, "recall": recall, "f1": self.f1}
-        return {name: round(figure, 4) for name, figure in figures.items()}
+        metrics = {"precision": precision, "recall": recall, "f1": self.f1}
+        return {name: round(value, 4) for name, value in metrics.items()}
 
     @property
     def near_cut(self) -> dict[str, float | None]:
-        """The share of disagreements near the cut, and that share for rules that flag nothing."""
+        """The share of disagreements near the cut; as a baseline, that share with no rules."""
         disagreements = self.by_teacher + self.by_rules - 2 * self.by_both
         return {
             "rules": _share(self.disagreements_near_cut, disagreements),
@@ -71,22 +73,22 @@ class Agreement:
 
 
 class AgreementCounter:
-    """Judges events with a document, with and without its guards."""
+    """Evaluates a document with and without its guards, and compares it with teacher scores."""
 
     def __init__(self, document: Document) -> None:
         learned = tuple(rule for rule in document.any_of if not rule.id.startswith(GUARD_PREFIX))
-        self._whole = Evaluator(document)
-        self._learned = Evaluator(document.model_copy(update={"any_of": learned}))
+        self._with_guards = Evaluator(document)
+        self._without_guards = Evaluator(document.model_copy(update={"any_of": learned}))
 
     def agreement(self, columns: Columns, scores: Floats, cut: float) -> Agreement:
-        """Over the rows that meet the document's `where`."""
+        """Counts only the rows that meet the document's `where`."""
         total = Agreement()
         for rows in np.array_split(np.arange(columns.rows), columns.rows // _BLOCK_ROWS + 1):
-            block = columns.take(rows, self._whole.fields)
-            whole, learned = self._whole.evaluate(block), self._learned.evaluate(block)
+            block = columns.take(rows, self._with_guards.fields)
+            whole, learned = self._with_guards.evaluate(block), self._without_guards.evaluate(block)
             inside = whole.in_scope
             flags = learned.flagged[inside], whole.flagged[inside]
-            total += Agreement.of(scores[rows][inside], cut, *flags)
+            total += Agreement.from_scores(scores[rows][inside], cut, *flags)
         return total
 
 
@@ -97,20 +99,20 @@ class RowSelector(Protocol):
 
 
 class AgreementJob:
-    """A `Job` that puts the chosen events to both the teacher and the rules."""
+    """A `Job` that scores the selected events with both the teacher and the rules."""
 
-    def __init__(self, teacher: Teacher, document: Document, choice: RowSelector) -> None:
-        self._teacher, self._comparison, self._choice = teacher, AgreementCounter(document), choice
+    def __init__(self, teacher: Teacher, document: Document, selector: RowSelector) -> None:
+        self._teacher, self._counter, self._selector = teacher, AgreementCounter(document), selector
         self._fields = [*teacher.fields, *document.fields]
-        self.needs = replace(choice.needs, also=self._fields)
+        self.needs = replace(selector.needs, also=self._fields)
 
     def start(self) -> Agreement:
         return Agreement()
 
     def add(self, total: Agreement, batch: EventBatch) -> Agreement:
         teacher = self._teacher
-        for _, columns in batch.blocks(np.flatnonzero(self._choice.rows(batch)), self._fields):
-            total += self._comparison.agreement(columns, teacher.score(columns), teacher.cut)
+        for _, columns in batch.blocks(np.flatnonzero(self._selector.rows(batch)), self._fields):
+            total += self._counter.agreement(columns, teacher.score(columns), teacher.cut)
         return total
 
     def merge(self, earlier: Agreement, later: Agreement) -> Agreement:
@@ -118,7 +120,7 @@ class AgreementJob:
 
 
 @dataclass(frozen=True)
-class _RandomShare:
+class _RandomSubset:
     scope: Scope
     share: float
 
@@ -131,18 +133,14 @@ class _RandomShare:
 
 
 def measure_agreement(
-    teacher: Teacher, document: Document, period: Period, rate: float
-) -> Steps[Agreement]:
-    """Over the period's events in the rules' scope, or an ample sample for a budget of `rate`."""
+    source: JobSource, teacher: Teacher, document: Document, period: Period, rate: float
+) -> Agreement:
+    """Compare on the period's events in scope, sampled down to `TARGET_ANOMALIES` at `rate`."""
     scope = Scope(document.where, document.topics, period)
-    count = yield from scanned(CountJob(scope))
-    share = AMPLE_ANOMALIES / max(rate * count.rows, 1)
-    return (yield from scanned(AgreementJob(teacher, document, _RandomShare(scope, share))))
+    count = source.run(CountJob(scope))
+    share = TARGET_ANOMALIES / max(rate * count.rows, 1)
+    return source.run(AgreementJob(teacher, document, _RandomSubset(scope, share)))
 
 
 def _share(part: int, whole: int) -> float | None:
     return round(part / whole, 4) if whole else None
-
-
-# A pass that asks the teacher reads enough events to expect this many, and no more.
-AMPLE_ANOMALIES = 1000

@@ -1,4 +1,4 @@
-"""From archived events to the band documents of one series."""
+"""Training the band documents of one series from its events."""
 
 import logging
 from collections.abc import Collection
@@ -6,7 +6,7 @@ from collections.abc import Collection
 from rulecast_stream.columns.secrets import DEFAULT_SECRETS, Secrets
 from rulecast_stream.config.series import SeriesSettings
 from rulecast_stream.datasets.projection import Period
-from rulecast_stream.datasets.scans.jobs import Steps
+from rulecast_stream.datasets.scans.jobs import JobSource
 from rulecast_stream.detectors.bands.document import BandDocument
 from rulecast_trainer.forecast.fitting import TooLittleHistory, fit_bands
 from rulecast_trainer.forecast.history_jobs import read_histories
@@ -15,19 +15,21 @@ log = logging.getLogger(__name__)
 
 
 def train_bands(
+    source: JobSource,
     name: str,
     settings: SeriesSettings,
     *,
     until_ms: int,
     topics: Collection[str] | None = None,
     secrets: Secrets = DEFAULT_SECRETS,
-) -> Steps[list[BandDocument]]:
+) -> list[BandDocument]:
     """One document for the series, or one for each key that has enough history.
 
-    They forecast from `until_ms` on. `topics` count where the series names none. Raises
-    `TooLittleHistory` if there is no document to give.
+    They forecast from `until_ms` on. `topics` is the default for a series that names none. Raises
+    `TooLittleHistory` if no key has enough.
     """
-    histories = yield from read_histories(
+    histories = read_histories(
+        source,
         settings,
         Period(max(until_ms - settings.memory_ms, 0), until_ms),
         topics=topics,
@@ -47,8 +49,8 @@ def train_bands(
             documents.append(
                 fit_bands(name, key, settings, history, until_ms - until_ms % settings.interval_ms)
             )
-        except TooLittleHistory as short:
-            most_windows = max(most_windows, short.windows)
+        except TooLittleHistory as error:
+            most_windows = max(most_windows, error.windows)
     if not documents:
         raise TooLittleHistory(name, most_windows)
     return documents

@@ -1,4 +1,4 @@
-"""The alert budget: what it means as a rate, how much data it takes, and where it cuts."""
+"""The alert budget: its rate, the rows needed to train for it, and its score threshold."""
 
 import math
 from typing import NamedTuple
@@ -18,7 +18,7 @@ MAX_RATE = 0.25  # For a budget given in alerts per day.
 
 
 class TooLittleData(RulecastError):
-    """There are no rules until more events have arrived."""
+    """Training needs more events than there are."""
 
     def __init__(self, rows: int, needed: int, rate: float | None = None, scope: str = "") -> None:
         super().__init__(rows, needed, rate, scope)
@@ -34,7 +34,7 @@ class TooLittleData(RulecastError):
 
 
 def target_rate(options: TrainingOptions, rows: int, span_ms: int | None) -> float:
-    """The budget as a share of events. Raises `TooLittleData` if `rows` cannot show it."""
+    """The budget as a share of events. Raises `TooLittleData` if `rows` are too few for it."""
     scope = " within `where`" * bool(options.where) + " outside incidents" * bool(options.incidents)
     if options.alerts_per_day is None:
         rate = options.alert_rate or DEFAULT_ALERT_RATE
@@ -61,10 +61,10 @@ class ScoreThreshold(NamedTuple):
     def at_rate(
         cls, scores: NDArray[np.float64], rate: float, rows: int | None = None
     ) -> "ScoreThreshold":
-        """`scores` may be only the highest of so many `rows`."""
+        """Given `rows`, `scores` are only the highest out of that many rows."""
         budget = max(1, round((rows or len(scores)) * rate))
-        place = max(0, len(scores) - 1 - budget)
-        score = float(np.partition(scores, place)[place])
+        index = max(0, len(scores) - 1 - budget)
+        score = float(np.partition(scores, index)[index])
         return cls(score, round(1 - int((scores > score).sum()) / budget, 4))
 
 

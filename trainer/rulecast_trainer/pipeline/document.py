@@ -25,7 +25,7 @@ def write_document(
     where: Sequence[Condition],
 ) -> Document:
     """Ids come from the rules' conditions, so an unchanged rule keeps its id."""
-    written: dict[str, Any] = {
+    content: dict[str, Any] = {
         "model": model,
         "topics": topics and list(topics),
         "where": [condition.model_dump(exclude_defaults=True) for condition in where],
@@ -33,19 +33,19 @@ def write_document(
     }
     rules: list[ConditionJson] = [{"and": _conditions(box, features)} for box in student.boxes]
     if student.threshold is None:
-        written["or"] = rules + written["or"]
+        content["or"] = rules + content["or"]
     else:
         for rule, box in zip(rules, student.boxes, strict=True):
             rule["points"] = box.points
-        written["scorecard"] = {"threshold": student.threshold, "rules": rules}
-    document = parse_document(written)
+        content["scorecard"] = {"threshold": student.threshold, "rules": rules}
+    document = parse_document(content)
     version = f"{to_datetime(now_ms()):%Y%m%dT%H%M%SZ}-{content_digest(document)[:6]}"
-    # What is measured and handed on is what a scorer will read.
+    # Round-trip through JSON, so that training measures exactly what a scorer will read.
     return parse_document(document.model_copy(update={"version": version}).to_json())
 
 
 def _conditions(box: Box, features: Sequence[Feature]) -> list[ConditionJson]:
-    # A field that vanishes must not set off alerts by cancelling the rules that subtract.
+    # Rules with negative points also match a missing field, or its absence would raise the total.
     lenient = box.points < 0
     return [
         condition

@@ -1,4 +1,4 @@
-"""What training found: as a report to store, as the document's `about`, and in words."""
+"""The training report: as stored JSON, as the document's `about`, and as a printed summary."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,9 +17,9 @@ FORMAT = 1
 
 Report = dict[str, Any]
 
-_READINGS = {"number": "as numbers", "category": "as categories", "length": "by length"}
+_READING_LABELS = {"number": "as numbers", "category": "as categories", "length": "by length"}
 _NAMES_SHOWN = 8
-_TIES_WORTH_TELLING = 0.02
+_MIN_TIES_TO_REPORT = 0.02
 
 
 def build_report(
@@ -77,12 +77,14 @@ def build_about(report: Report, usual: Mapping[str, Any]) -> dict[str, Any]:
 
 def summarize(report: Report) -> str:
     sections = {
-        "Events": [_events(report)],
-        "Learned": group_fields({name: _READINGS[how] for name, how in report["features"].items()}),
+        "Events": [_events_line(report)],
+        "Learned": group_fields(
+            {name: _READING_LABELS[reading] for name, reading in report["features"].items()}
+        ),
         "Left out": group_fields(report["left_out"]),
-        "Rules": [_size(report)],
-        "Alerts": _alerts(report),
-        "Fidelity": _fidelity(report),
+        "Rules": [_rules_line(report)],
+        "Alerts": _alerts_lines(report),
+        "Fidelity": _fidelity_lines(report),
         "Note": report["notes"],
     }
     return "\n".join(
@@ -96,35 +98,33 @@ def group_fields(labels: Mapping[str, str]) -> list[str]:
     groups: dict[str, list[str]] = {}
     for name, label in labels.items():
         groups.setdefault(label, []).append(name)
-    return [f"{_names(names)} ({label})" for label, names in groups.items()]
+    return [f"{_list_names(names)} ({label})" for label, names in groups.items()]
 
 
-def _names(names: list[str]) -> str:
+def _list_names(names: list[str]) -> str:
     more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
     return ", ".join(names[:_NAMES_SHOWN]) + more
 
 
-def _events(report: Report) -> str:
-    words = f"{report['rows']:,}"
+def _events_line(report: Report) -> str:
+    text = f"{report['rows']:,}"
     if report["first_ms"] is not None:
         first, last = (to_iso(report[end])[:19] + "Z" for end in ("first_ms", "last_ms"))
-        words += f" from {first} to {last}"
-        words += f" (by {report['time_field']})" if report["time_field"] else ""
+        text += f" from {first} to {last}"
+        text += f" (by {report['time_field']})" if report["time_field"] else ""
     if report["sampled_rows"] < report["rows"]:
-        words += f", of which {report['sampled_rows']:,} were sampled"
-    return words
+        text += f", of which {report['sampled_rows']:,} were sampled"
+    return text
 
 
-def _size(report: Report) -> str:
+def _rules_line(report: Report) -> str:
     form = "a DNF" if report["form"] == "dnf" else "a scorecard"
-    rules, conditions = (
-        pluralize(report["rules"], "rule"),
-        pluralize(report["conditions"], "condition"),
-    )
+    rules = pluralize(report["rules"], "rule")
+    conditions = pluralize(report["conditions"], "condition")
     return f"{form} of {rules} with {conditions}, and {pluralize(report['guards'], 'guard')}"
 
 
-def _alerts(report: Report) -> list[str]:
+def _alerts_lines(report: Report) -> list[str]:
     rows = f"{report['held_out_rows']:,}"
     held_out = f"the latest {rows}" if report["held_out"] == "latest" else f"{rows} random"
     per_day = report["alerts_per_day"]
@@ -141,7 +141,7 @@ def _alerts(report: Report) -> list[str]:
             f"that is {alerts / expected:.0f} times the budget, so the latest events are unlike "
             "the rest: list them as an incident, or train again later"
         )
-    if report["lost_to_ties"] >= _TIES_WORTH_TELLING:
+    if report["lost_to_ties"] >= _MIN_TIES_TO_REPORT:
         lines.append(
             f"{percent(report['lost_to_ties'])} of the budget is unspent, "
             "because events tied at the teacher's cut go unflagged"
@@ -149,15 +149,15 @@ def _alerts(report: Report) -> list[str]:
     return lines
 
 
-def _fidelity(report: Report) -> list[str]:
-    anomalies, figures, near = report["held_out_anomalies"], report["fidelity"], report["near_cut"]
-    if figures is None:
+def _fidelity_lines(report: Report) -> list[str]:
+    anomalies, metrics, near = report["held_out_anomalies"], report["fidelity"], report["near_cut"]
+    if metrics is None:
         return [
             f"unmeasured: the teacher ({report['teacher']}) flagged "
             f"{pluralize(anomalies, 'held-out event')}, and it takes {MIN_ANOMALIES_TO_MEASURE}"
         ]
     lines = [
-        "precision {precision:.2f}, recall {recall:.2f}, F1 {f1:.2f}".format(**figures)
+        "precision {precision:.2f}, recall {recall:.2f}, F1 {f1:.2f}".format(**metrics)
         + f" against the teacher ({report['teacher']}), which flagged {anomalies:,} held-out events"
     ]
     if near and near["rules"] is not None:

@@ -1,4 +1,4 @@
-"""A uniform sample of any number of events, drawn in bounded memory."""
+"""The scan jobs that draw a uniform sample of events, in bounded memory."""
 
 import math
 from collections.abc import Callable
@@ -8,37 +8,36 @@ from itertools import islice
 from rulecast_stream.datasets.batch import EventBatch
 from rulecast_stream.datasets.projection import Projection
 from rulecast_stream.datasets.reservoir import MAX_FIELDS, Reservoir
-from rulecast_stream.datasets.scans.jobs import Steps, scanned
-from rulecast_stream.datasets.scope import Count, CountJob, Scope
-from rulecast_stream.datasets.source import Source
+from rulecast_stream.datasets.scans.jobs import JobSource
+from rulecast_stream.datasets.scope import CountJob, RowCount, Scope
 
-# Deviations by which the rows that a known count admits exceed those that are kept.
-_MARGIN = 8
+# The key limit admits this many standard deviations more rows than the sample needs.
+_MARGIN_SIGMAS = 8
 
 
 @dataclass
-class Sample:
-    """There are fewer than `max_rows` when they would pass the reservoir's limits."""
+class SampleResult:
+    """The reservoir has fewer than `max_rows` if that many would exceed its memory limits."""
 
     reservoir: Reservoir
-    count: Count = field(default_factory=Count)  # Of the rows in scope, sampled or not.
-    refused_fields: dict[str, None] = field(default_factory=dict)  # At most `MAX_FIELDS`.
+    count: RowCount = field(default_factory=RowCount)  # All rows in scope, sampled or not.
+    dropped_fields: dict[str, None] = field(default_factory=dict)  # At most `MAX_FIELDS`.
     has_times: bool = False
 
-    def refuse(self, fields: list[str]) -> None:
-        fresh = (field for field in fields if field not in self.refused_fields)
-        self.refused_fields |= dict.fromkeys(islice(fresh, MAX_FIELDS - len(self.refused_fields)))
+    def record_dropped(self, fields: list[str]) -> None:
+        new = (field for field in fields if field not in self.dropped_fields)
+        self.dropped_fields |= dict.fromkeys(islice(new, MAX_FIELDS - len(self.dropped_fields)))
 
 
 def draw_sample(
-    source: Source, scope: Scope, keep_field: Callable[[str], bool], max_rows: int, seed: int
-) -> Steps[Sample]:
-    limit = 1.0
+    source: JobSource, scope: Scope, keep_field: Callable[[str], bool], max_rows: int, seed: int
+) -> SampleResult:
+    key_limit = 1.0
     if source.has_many_parts:
-        # Or each part, knowing nothing of the others, would give `max_rows` of its own.
-        count = yield from scanned(CountJob(scope))
-        limit = min((max_rows + _MARGIN * math.sqrt(max_rows)) / max(count.rows, 1), 1.0)
-    return (yield from scanned(_SampleJob(scope, keep_field, max_rows, seed, limit)))
+        # Without a key limit from the total count, every part would return `max_rows` rows.
+        count = source.run(CountJob(scope))
+        key_limit = min((max_rows + _MARGIN_SIGMAS * math.sqrt(max_rows)) / max(count.rows, 1), 1.0)
+    return source.run(_SampleJob(scope, keep_field, max_rows, seed, key_limit))
 
 
 @dataclass(frozen=True)
@@ -47,33 +46,33 @@ class _SampleJob:
     keep_field: Callable[[str], bool]
     max_rows: int
     seed: int
-    limit: float
+    key_limit: float
 
     @property
     def needs(self) -> Projection:
         return replace(self.scope.needs, others=[self.keep_field])
 
-    def start(self) -> Sample:
-        return Sample(Reservoir(self.max_rows, self.limit))
+    def start(self) -> SampleResult:
+        return SampleResult(Reservoir(self.max_rows, self.key_limit))
 
-    def add(self, sample: Sample, batch: EventBatch) -> Sample:
+    def add(self, sample: SampleResult, batch: EventBatch) -> SampleResult:
         in_scope, keys = self.scope.rows(batch), batch.random_keys(self.seed, "sample")
-        sample.count += Count.of(batch.times_ms, in_scope)
+        sample.count += RowCount.from_mask(batch.times_ms, in_scope)
         sample.has_times |= batch.times_ms is not None
         if not len(rows := sample.reservoir.wants(keys, in_scope)):
             return sample
         keys = keys[rows]
         for piece in batch.take(rows).with_all_fields():
             kept = {field: self.keep_field(field) for field in piece.fields}
-            sample.refuse([*(field for field in kept if not kept[field]), *batch.unread])
+            sample.record_dropped([*(field for field in kept if not kept[field]), *batch.unread])
             columns = piece.read([field for field in kept if kept[field]])
             sample.reservoir.add(columns, keys[: len(piece)], piece.times_ms)
             keys = keys[len(piece) :]
         return sample
 
-    def merge(self, sample: Sample, later: Sample) -> Sample:
+    def merge(self, sample: SampleResult, later: SampleResult) -> SampleResult:
         sample.reservoir.merge(later.reservoir)
-        sample.refuse(list(later.refused_fields))
+        sample.record_dropped(list(later.dropped_fields))
         sample.count += later.count
         sample.has_times |= later.has_times
         return sample

@@ -1,6 +1,6 @@
-"""Reading the whole window again, for a budget so small that a sample holds too few anomalies.
+"""Scanning the whole window, for an alert rate so low that the sample holds too few anomalies.
 
-One pass finds the teacher's cut, the events around it and those that would trip a guard. Another
+One scan finds the teacher's cut, the highest-scoring events and those that match a guard. Another
 measures the finished rules on the held-out events.
 """
 
@@ -13,59 +13,58 @@ from rulecast_stream.columns.columns import Columns, Floats, Indexes, Mask
 from rulecast_stream.core.errors import InvalidSettings
 from rulecast_stream.datasets.batch import EventBatch
 from rulecast_stream.datasets.projection import Period, Projection
-from rulecast_stream.datasets.scans.jobs import Steps, scanned
+from rulecast_stream.datasets.scans.jobs import JobSource
 from rulecast_stream.datasets.scope import Scope
 from rulecast_stream.datasets.times import TimeReader
 from rulecast_stream.rules.document import Document
 from rulecast_stream.rules.evaluator import Evaluator
-from rulecast_trainer.evaluation.fidelity import AMPLE_ANOMALIES, Agreement, AgreementJob
+from rulecast_trainer.evaluation.fidelity import TARGET_ANOMALIES, Agreement, AgreementJob
 from rulecast_trainer.features.encoding import Feature, encode
 from rulecast_trainer.pipeline.budget import ScoreThreshold, rows_needed
 from rulecast_trainer.pipeline.window import HELD_OUT_SHARE, TrainingWindow
 from rulecast_trainer.teachers.built_in import BuiltInTeacher
 from rulecast_trainer.teachers.teacher import Model, Teacher
 
-_FEW_ANOMALIES = 150  # A sample with fewer calls for a sweep.
+_MIN_SAMPLED_ANOMALIES = 150  # With fewer in the sample, the window is searched.
 _TOP_ROWS = 20_000
-_SCREEN_ROWS = 1000  # So many of the highest pass the screen, and so will nearly any like them.
-_MAX_TRIPPING_ROWS = 50_000
+_SCREEN_ROWS = 1000  # The forest's pre-filter is fitted to pass this many top sample rows.
+_MAX_GUARD_HITS = 50_000
 
 
 @dataclass
 class SearchResult:
-    rows: Floats  # The highest-scoring of the events that are not held out, encoded.
+    rows: Floats  # The highest-scoring training events, encoded.
     scores: Floats
-    floor: float  # No row that scores this or less is kept.
-    taught: int = 0  # How many events the rows are the highest of.
-    tripping: list[Columns] = field(default_factory=list)  # They tripped a guard, held out or not.
+    min_score: float  # Exclusive.
+    rows_scored: int = 0  # All training events, kept or not.
+    guard_hits: list[Columns] = field(default_factory=list)  # Held-out events too.
 
     def cut(self, rate: float) -> ScoreThreshold:
-        return ScoreThreshold.at_rate(self.scores, rate, self.taught)
+        return ScoreThreshold.at_rate(self.scores, rate, self.rows_scored)
 
-    def joined_with(self, rows: Floats, scores: Floats) -> tuple[Floats, Floats]:
-        """Add a sample's ordinary rows and their scores; its highest are among ours already."""
+    def combine_with_sample(self, rows: Floats, scores: Floats) -> tuple[Floats, Floats]:
+        """Add the sample's lower-scoring rows; the search has found its higher ones already."""
         below = scores < self.scores.min()
-        return np.concatenate([rows[below], self.rows]), np.concatenate(
-            [scores[below], self.scores]
-        )
+        rows = np.concatenate([rows[below], self.rows])
+        return rows, np.concatenate([scores[below], self.scores])
 
-    def keep(self, rows: Floats, scores: Floats, taught: int) -> None:
-        self.taught += taught
-        self.rows = np.concatenate([self.rows, rows[scores > self.floor]])
-        self.scores = np.concatenate([self.scores, scores[scores > self.floor]])
+    def add_rows(self, rows: Floats, scores: Floats, rows_scored: int) -> None:
+        self.rows_scored += rows_scored
+        self.rows = np.concatenate([self.rows, rows[scores > self.min_score]])
+        self.scores = np.concatenate([self.scores, scores[scores > self.min_score]])
         if len(self.scores) > _TOP_ROWS:
             top = np.sort(np.argsort(-self.scores, kind="stable")[:_TOP_ROWS])
             self.rows, self.scores = self.rows[top], self.scores[top]
-            self.floor = self.scores.min()
+            self.min_score = self.scores.min()
 
-    def trip(self, events: Columns) -> None:
-        if (room := _MAX_TRIPPING_ROWS - sum(each.rows for each in self.tripping)) > 0:
-            self.tripping.append(events.take(np.arange(min(room, events.rows))))
+    def add_guard_hits(self, events: Columns) -> None:
+        if (room := _MAX_GUARD_HITS - sum(each.rows for each in self.guard_hits)) > 0:
+            self.guard_hits.append(events.take(np.arange(min(room, events.rows))))
 
 
 @dataclass(frozen=True)
 class WindowSearch:
-    """A `RowSelector` of the window's events, the same on every pass: those that are held out."""
+    """A repeatable subset of the window's events. As a `RowSelector`, its held-out rows."""
 
     scope: Scope
     share: float
@@ -80,89 +79,92 @@ class WindowSearch:
         return replace(self.scope.needs, soon=[self.time_field] if self.time_field else [])
 
     def rows(self, batch: EventBatch) -> Mask:
-        chosen, held_out = self.split(batch)
-        return chosen & held_out
+        selected, held_out = self.split(batch)
+        return selected & held_out
 
     def split(self, batch: EventBatch) -> tuple[Mask, Mask]:
-        """The chosen rows, and those that are held out."""
-        chosen = self.scope.rows(batch) & (batch.random_keys(self.seed, "sweep") < self.share)
+        """Two masks: the rows in the subset, and the rows that are held out."""
+        selected = self.scope.rows(batch) & (batch.random_keys(self.seed, "sweep") < self.share)
         times_ms: Indexes | None = batch.times_ms
         if times_ms is None and self.time_field:
             times_ms = batch.read_times(self.time_field, self.times.blank())
-            chosen &= self.scope.outside_incidents(times_ms)
+            selected &= self.scope.outside_incidents(times_ms)
         if times_ms is None or self.held_out_from_ms is None:
-            return chosen, batch.random_keys(self.seed, "held out") < HELD_OUT_SHARE
-        return chosen, times_ms >= self.held_out_from_ms
+            return selected, batch.random_keys(self.seed, "held out") < HELD_OUT_SHARE
+        return selected, times_ms >= self.held_out_from_ms
 
-    def search(
+    def make_job(
         self,
         features: Sequence[Feature],
         model: Model,
         guards: Document,
         rows: Floats,
         scores: Floats,
-    ) -> Steps[SearchResult]:
-        """`rows` and `scores` are the sample's that are not held out."""
-        # They tell how high the top is, so that no part need send rows far below it.
+    ) -> "SearchJob":
+        """`rows` and `scores` are those of the sample's training rows. The job keeps neither."""
+        # The sample estimates the lowest score worth keeping, so parts need not send lower ones.
         top_share = 2 * _TOP_ROWS / (self.rows_read * (1 - HELD_OUT_SHARE))
         ranked = np.argsort(-scores)
         top = ranked[: int(top_share * len(scores)) + 10]
-        floor, screened = np.nextafter(scores[top[-1]], -np.inf), model
+        min_score, screened = np.nextafter(scores[top[-1]], -np.inf), model
         if isinstance(model, BuiltInTeacher):
             screened = model.screened(rows[ranked[: max(len(top), _SCREEN_ROWS)]])
-        del rows  # Other models wait for this scan too, and memory must hold all that they keep.
-        job = _SearchJob(self, features, screened, Evaluator(guards), floor)
-        swept = yield from scanned(job)
-        if len(swept.scores) < min(2 * AMPLE_ANOMALIES, swept.taught):  # The sample misled.
-            swept = yield from scanned(replace(job, model=model, floor=-np.inf))
-        return swept
+        return SearchJob(self, features, screened, Evaluator(guards), min_score)
 
-    def agreement(self, teacher: Teacher, document: Document) -> Steps[Agreement]:
+    def agreement(self, source: JobSource, teacher: Teacher, document: Document) -> Agreement:
         period = self.scope.period.within(Period(self.held_out_from_ms or 0))
         latest = replace(self, scope=replace(self.scope, period=period))
-        return scanned(AgreementJob(teacher, document, latest))
+        return source.run(AgreementJob(teacher, document, latest))
+
+
+def run_search(source: JobSource, job: "SearchJob", model: Model) -> SearchResult:
+    """If the job's minimum score and pre-filter pass too few rows, scan again without them."""
+    result = source.run(job)
+    if len(result.scores) < min(2 * TARGET_ANOMALIES, result.rows_scored):
+        return source.run(replace(job, model=model, min_score=-np.inf))
+    return result
 
 
 @dataclass(frozen=True)
-class _SearchJob:
-    sweep: WindowSearch
+class SearchJob:
+    search: WindowSearch
     features: Sequence[Feature]
     model: Model
-    tripwire: Evaluator
-    floor: float
+    guards: Evaluator
+    min_score: float
 
     @property
     def needs(self) -> Projection:
-        return replace(self.sweep.needs, also=self._fields)
+        return replace(self.search.needs, also=self._fields)
 
     def start(self) -> SearchResult:
-        return SearchResult(np.empty((0, len(self.features))), np.empty(0), self.floor)
+        return SearchResult(np.empty((0, len(self.features))), np.empty(0), self.min_score)
 
-    def add(self, swept: SearchResult, batch: EventBatch) -> SearchResult:
-        chosen, held_out = self.sweep.split(batch)
-        for rows, columns in batch.blocks(np.flatnonzero(chosen), self._fields):
-            if len(trips := np.flatnonzero(self.tripwire.evaluate(columns).flagged)):
-                swept.trip(columns.take(trips, self.tripwire.fields))
+    def add(self, result: SearchResult, batch: EventBatch) -> SearchResult:
+        selected, held_out = self.search.split(batch)
+        for rows, columns in batch.blocks(np.flatnonzero(selected), self._fields):
+            if len(hits := np.flatnonzero(self.guards.evaluate(columns).flagged)):
+                result.add_guard_hits(columns.take(hits, self.guards.fields))
             if not held_out[rows].all():
                 encoded = encode(self.features, columns)[~held_out[rows]]
-                swept.keep(encoded, self.model.score(encoded), len(encoded))
-        return swept
+                result.add_rows(encoded, self.model.score(encoded), len(encoded))
+        return result
 
-    def merge(self, swept: SearchResult, later: SearchResult) -> SearchResult:
-        swept.keep(later.rows, later.scores, later.taught)
-        for events in later.tripping:
-            swept.trip(events)
-        return swept
+    def merge(self, result: SearchResult, later: SearchResult) -> SearchResult:
+        result.add_rows(later.rows, later.scores, later.rows_scored)
+        for events in later.guard_hits:
+            result.add_guard_hits(events)
+        return result
 
     @property
     def _fields(self) -> list[str]:
-        return [*(feature.field for feature in self.features), *self.tripwire.fields]
+        return [*(feature.field for feature in self.features), *self.guards.fields]
 
 
 def plan_search(
     scope: Scope, window: TrainingWindow, rate: float, seed: int, *, is_stream: bool
 ) -> WindowSearch | None:
-    """None where the window's sample will do."""
+    """None if the window's sample is enough."""
     sampled, needed = window.sampled_rows, rows_needed(rate)
     if is_stream:
         if sampled < needed:
@@ -171,10 +173,10 @@ def plan_search(
                 "raise max_rows, or train from a file, which can be read again"
             )
         return None
-    would_help = window.total_rows > 2 * sampled and sampled * rate < _FEW_ANOMALIES
+    would_help = window.total_rows > 2 * sampled and sampled * rate < _MIN_SAMPLED_ANOMALIES
     if not would_help and sampled >= needed:
         return None
-    share = min(AMPLE_ANOMALIES / (rate * window.total_rows), 1.0)
+    share = min(TARGET_ANOMALIES / (rate * window.total_rows), 1.0)
     time_field = window.time_field if window.has_times else None
     return WindowSearch(
         scope,

@@ -19,8 +19,8 @@ from rulecast_trainer.release.store import MODELS, JournalEntry, VersionStore
 
 log = logging.getLogger(__name__)
 
-# Given the present records by kind, it gives the values to write. It may be asked more than once.
-Decision = Callable[[dict[str, ControlEntry]], Mapping[str, bytes | None]]
+# Maps the current records, by kind, to the values to write. It is called again after a conflict.
+UpdateFunction = Callable[[dict[str, ControlEntry]], Mapping[str, bytes | None]]
 
 
 @dataclass(frozen=True)
@@ -45,29 +45,30 @@ class Publisher:
         self._clients = clients
         self._cluster = cluster
         self._reader = ControlReader(clients, cluster)
-        self._on_topic: dict[tuple[str, str], ControlEntry] = {}
+        self._topic_records: dict[tuple[str, str], ControlEntry] = {}
         self._topic_id = self._reader.topic_id
 
-    def has_news(self) -> bool:
-        """Whether the topic has changed since it was last read. It does not wait."""
-        return self._take(self._reader.poll()) or self._reader.is_missing
+    def poll_changes(self) -> bool:
+        """Whether the topic has changed since it was last read. Does not block."""
+        return self._apply(self._reader.poll()) or self._reader.is_missing
 
     def is_on_topic(self, kind: str, name: str) -> bool:
-        entry = self._on_topic.get((kind, name))
+        entry = self._topic_records.get((kind, name))
         return entry is not None and entry.value is not None
 
-    def on_topic(self, kind: str) -> dict[str, ControlEntry]:
-        """The topic's present records of one kind by name, without tombstones."""
-        self._take(self._reader.catch_up())
-        entries = self._on_topic.values()
+    def topic_records(self, kind: str) -> dict[str, ControlEntry]:
+        """The topic's current records of one kind by name, without tombstones."""
+        self._apply(self._reader.catch_up())
+        entries = self._topic_records.values()
         return {each.name: each for each in entries if each.kind == kind and each.value is not None}
 
-    def change(self, family: RecordFamily, name: str, action: str, decide: Decision) -> None:
+    def change(self, family: RecordFamily, name: str, action: str, update: UpdateFunction) -> None:
+        """Journal the update with compare-and-set, then block until the topic has it."""
         while True:
             before = self.sync(family, name)
             entries = dict(before.entries)
-            for kind, value in decide(before.entries).items():
-                known = (entries.get(kind), self._on_topic.get((kind, name)))
+            for kind, value in update(before.entries).items():
+                known = (entries.get(kind), self._topic_records.get((kind, name)))
                 # Later than what it replaces, even if this machine's clock is behind.
                 written_ms = max([now_ms(), *(each.written_ms + 1 for each in known if each)])
                 entries[kind] = ControlEntry(kind, name, value, self.store.id, written_ms)
@@ -75,27 +76,27 @@ class Publisher:
             if entries == before.entries:
                 return
             change = JournalEntry(before.number + 1, action, entries)
-            with _explaining("the change may have reached the version store, and if so"):
+            with _with_recovery_hint("the change may have reached the version store, and if so"):
                 if self.store.append(family.folder, name, change):
                     break
-        with _explaining("the change is in the version store, and"):
+        with _with_recovery_hint("the change is in the version store, and"):
             self.sync(family, name)
 
     def sync_all(self, family: RecordFamily) -> None:
-        self._take(self._reader.catch_up())
-        on_topic = {name for kind, name in self._on_topic if kind in family.kinds}
-        for name in sorted(on_topic.union(self.store.names(family.folder))):
+        self._apply(self._reader.catch_up())
+        names = {name for kind, name in self._topic_records if kind in family.kinds}
+        for name in sorted(names.union(self.store.names(family.folder))):
             try:
                 self.sync(family, name)
             except InvalidData as error:
                 log.error("%s", error)
 
     def sync(self, family: RecordFamily, name: str) -> JournalEntry:
-        """Returns once the store and the topic agree on this name."""
+        """Block until the store and the topic agree on this name; return the latest entry."""
         while True:
-            # In this order: a change marked as sent is then sure to be in what is read.
+            # Read the store first: a change marked as delivered is then sure to be in the topic.
             stored = self.store.change(family.folder, name)
-            self._take(self._reader.catch_up())
+            self._apply(self._reader.catch_up())
             newer, unsent = self._differences(family, name, stored)
             if newer:
                 merged = JournalEntry(
@@ -109,21 +110,21 @@ class Publisher:
                     log.warning("Restored %s to the control topic from the version store", name)
             else:
                 if stored.number and self._topic_id not in stored.topic_ids:
-                    self.store.mark_reached(family.folder, name, stored.number, self._topic_id)
+                    self.store.mark_delivered(family.folder, name, stored.number, self._topic_id)
                 return stored
 
-    def announce(self, entry: ControlEntry) -> None:
-        """Write a record that the next run writes again, and so needs no place in the store."""
+    def write_unjournaled(self, entry: ControlEntry) -> None:
+        """Write to the topic alone, for a record that the next run writes again anyway."""
         write_entries(self._clients, [entry._replace(store=self.store.id, written_ms=now_ms())])
 
     def close(self) -> None:
         self._reader.close()
 
-    def _take(self, entries: list[ControlEntry]) -> bool:
+    def _apply(self, entries: list[ControlEntry]) -> bool:
         is_new_topic = self._reader.topic_id != self._topic_id
         if is_new_topic:
-            self._topic_id, self._on_topic = self._reader.topic_id, {}
-        self._on_topic |= {(entry.kind, entry.name): entry for entry in entries}
+            self._topic_id, self._topic_records = self._reader.topic_id, {}
+        self._topic_records |= {(entry.kind, entry.name): entry for entry in entries}
         return is_new_topic or bool(entries)
 
     def _differences(
@@ -132,33 +133,33 @@ class Publisher:
         """The records that are newer on the topic, and those that are newer in the store."""
         newer, unsent = {}, []
         for kind in family.kinds:
-            ours, theirs = stored.entries.get(kind), self._on_topic.get((kind, name))
-            if ours == theirs:
+            in_store, in_topic = stored.entries.get(kind), self._topic_records.get((kind, name))
+            if in_store == in_topic:
                 continue
-            if ours and not theirs and self._topic_id in stored.topic_ids:
-                if ours.value is not None:  # Retired from elsewhere; the tombstone has expired.
-                    newer[kind] = ours._replace(value=None, written_ms=ours.written_ms + 1)
-            elif theirs and not (ours and _rank(ours) > _rank(theirs)):
-                if _is_valid(family, theirs):
-                    newer[kind] = theirs
-                elif ours and not theirs.store:  # Garbage; compaction would leave nothing else.
-                    unsent.append(ours)
-            elif ours:
-                unsent.append(ours)
+            if in_store and not in_topic and self._topic_id in stored.topic_ids:
+                if in_store.value is not None:  # Retired elsewhere, and the tombstone expired.
+                    newer[kind] = in_store._replace(value=None, written_ms=in_store.written_ms + 1)
+            elif in_topic and not (in_store and _recency(in_store) > _recency(in_topic)):
+                if _is_valid(family, in_topic):
+                    newer[kind] = in_topic
+                elif in_store and not in_topic.store:  # Overwrite garbage before compaction.
+                    unsent.append(in_store)
+            elif in_store:
+                unsent.append(in_store)
         return newer, unsent
 
 
 @contextmanager
-def _explaining(fate: str) -> Iterator[None]:
+def _with_recovery_hint(state: str) -> Iterator[None]:
     try:
         yield
     except (OutputFailed, StorageOutage) as error:
         raise OutputFailed(
-            f"{error}; {fate} a running trainer or 'rulecast topics create' will send it"
+            f"{error}; {state} a running trainer or 'rulecast topics create' will send it"
         ) from None
 
 
-def _rank(entry: ControlEntry) -> tuple[int, str, bytes]:
+def _recency(entry: ControlEntry) -> tuple[int, str, bytes]:
     return entry.written_ms, entry.store, entry.value or b""
 
 

@@ -1,4 +1,4 @@
-"""How a model's latest training run ended. It is on the control topic so that anyone can ask."""
+"""The result of a model's latest training run, as a record on the control topic."""
 
 from contextlib import suppress
 from typing import Literal, NamedTuple, Self
@@ -19,8 +19,8 @@ class TrainingStatus(NamedTuple):
     @classmethod
     def of(cls, entry: ControlEntry) -> Self | None:
         with suppress(ValueError, LookupError, TypeError):
-            written = orjson.loads(entry.value or b"")
-            return cls(written["result"], str(written["detail"]))
+            content = orjson.loads(entry.value or b"")
+            return cls(content["result"], str(content["detail"]))
         return None
 
     def to_entry(self, name: str, kind: str = STATUS) -> ControlEntry:

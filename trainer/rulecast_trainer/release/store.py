@@ -1,4 +1,4 @@
-"""The version store: all that was ever published, since compaction forgets.
+"""The version store: the history of all that was published, which the compacted topic lacks.
 
     store.json                                 this store's id
     models/NAME/versions/VERSION/              rules.json, report.json and the teacher
@@ -36,7 +36,7 @@ _MAX_NAME_BYTES = 240  # File systems take 255.
 
 @dataclass(frozen=True)
 class JournalEntry:
-    """All of a model's records, by kind, as one change left them."""
+    """All of a model's records, by kind, after one change."""
 
     number: int
     action: str
@@ -64,10 +64,10 @@ class VersionStore:
         report: dict[str, Any] | None = None,
         teacher_file: tuple[str, bytes] | None = None,
     ) -> Document:
-        """Store a version. One whose name is taken by other rules gets a name of its own."""
+        """Store a version. If other rules have its name, a digest is appended to the name."""
         folder, digest = _version_folder(document.model, document.version), content_digest(document)
         if not (self.root / folder / _RULES_FILE).exists():
-            self._put_last(document.model, document.version)
+            self._append_to_order(document.model, document.version)
             self._folder.add(f"{folder}/{_RULES_FILE}", document.to_json())
         if digest != content_digest(self.document(document.model, document.version)):
             version = f"{document.version[:180]}+{digest[:6]}"
@@ -81,7 +81,7 @@ class VersionStore:
         return document
 
     def versions(self, model: str) -> list[str]:
-        """Oldest first. Those that were stored with no place in the order lead, by file time."""
+        """Oldest first. Versions with no file in `order/` come first, by modification time."""
         files = list_tree(self.root / MODELS / _quoted(model) / "versions")
         stored = {
             file.place.parent.name: file.modified_ns
@@ -114,23 +114,23 @@ class VersionStore:
         return sorted(unquote(folder.name) for folder in folders if (folder / "journal").is_dir())
 
     def change(self, family: str, name: str, number: int | None = None) -> JournalEntry:
-        """By default the latest. Number 0 is the empty start."""
+        """A journal entry, by default the latest. Number 0 is the empty state before the first."""
         folder = self.root / family / _quoted(name)
-        files = _numbered(folder / "journal", ".")
+        files = _numbered_files(folder / "journal", ".")
         if number is None:
             number = max((stem for stem, suffix in files if suffix == "json"), default=0)
         if not number:
             return JournalEntry(0, "", {})
-        entries, written = {}, self._read_json(folder / f"journal/{number:08}.json")
-        for kind, record in written["records"].items():
+        entries, content = {}, self._read_json(folder / f"journal/{number:08}.json")
+        for kind, record in content["records"].items():
             value = record["value"] and (folder / f"records/{record['value']}.json").read_bytes()
             entries[kind] = ControlEntry(kind, name, value, record["store"], record["written_ms"])
-        marks = (suffix for stem, suffix in files if stem == number and suffix != "json")
-        topic_ids = frozenset(unquote(mark.removeprefix("on-")) for mark in marks)
-        return JournalEntry(number, written["action"], entries, topic_ids)
+        markers = (suffix for stem, suffix in files if stem == number and suffix != "json")
+        topic_ids = frozenset(unquote(marker.removeprefix("on-")) for marker in markers)
+        return JournalEntry(number, content["action"], entries, topic_ids)
 
     def append(self, family: str, name: str, change: JournalEntry) -> bool:
-        """False if another writer took the change's number first."""
+        """Add a journal entry. Returns False if another writer took its number first."""
         folder, records = f"{family}/{_quoted(name)}", {}
         for kind, entry in change.entries.items():
             digest = None
@@ -138,21 +138,21 @@ class VersionStore:
                 digest = hashlib.sha256(entry.value).hexdigest()[:32]
                 self._folder.add(f"{folder}/records/{digest}.json", entry.value)
             records[kind] = {"value": digest, "store": entry.store, "written_ms": entry.written_ms}
-        head = {"format": FORMAT, "action": change.action, "at": to_iso(now_ms())}
-        written = orjson.dumps(head | {"records": records})
-        return self._folder.add(f"{folder}/journal/{change.number:08}.json", written)
+        header = {"format": FORMAT, "action": change.action, "at": to_iso(now_ms())}
+        content = orjson.dumps(header | {"records": records})
+        return self._folder.add(f"{folder}/journal/{change.number:08}.json", content)
 
-    def mark_reached(self, family: str, name: str, number: int, topic_id: str) -> None:
+    def mark_delivered(self, family: str, name: str, number: int, topic_id: str) -> None:
         self._folder.add(
             f"{family}/{_quoted(name)}/journal/{number:08}.on-{_quoted(topic_id)}", b""
         )
 
     def _order(self, model: str) -> dict[str, int]:
-        """File times cannot give it: on S3 they are whole seconds, and a copy has new ones."""
-        marks = _numbered(self.root / MODELS / _quoted(model) / "order", "-")
-        return {name: number for number, name in marks}
+        """Each version's position. File times are whole seconds on S3, and copying resets them."""
+        markers = _numbered_files(self.root / MODELS / _quoted(model) / "order", "-")
+        return {name: number for number, name in markers}
 
-    def _put_last(self, model: str, version: str) -> None:
+    def _append_to_order(self, model: str, version: str) -> None:
         number = max(self._order(model).values(), default=0) + 1
         self._folder.add(f"{MODELS}/{_quoted(model)}/order/{number:08}-{_quoted(version)}", b"")
 
@@ -161,15 +161,15 @@ class VersionStore:
 
     def _read_json(self, path: Location) -> dict[str, Any]:
         try:
-            written = dict(orjson.loads(path.read_bytes()))
+            content = dict(orjson.loads(path.read_bytes()))
         except (ValueError, TypeError) as error:
             raise InvalidData(f"{path} is damaged: {error}") from None
-        if written.get("format") != FORMAT:
+        if content.get("format") != FORMAT:
             raise InvalidData(f"{path} is from a newer release; this one reads format {FORMAT}")
-        return written
+        return content
 
 
-def _numbered(folder: Location, separator: str) -> list[tuple[int, str]]:
+def _numbered_files(folder: Location, separator: str) -> list[tuple[int, str]]:
     """The number that each file's name starts with, and the rest of the name."""
     names = (each.place.name.partition(separator) for each in list_folder(folder))
     return [(int(number), rest) for number, _, rest in names if number.isdecimal()]
@@ -180,7 +180,7 @@ def _version_folder(model: str, version: str) -> str:
 
 
 def _quoted(name: str) -> str:
-    """A name as one plain folder name, whatever it holds."""
+    """Escape any name into a single safe folder name."""
     quoted = quote(name, safe="+")
     if len(quoted) > _MAX_NAME_BYTES:
         raise InvalidData(f"the name {name!r} is too long for a folder in the version store")

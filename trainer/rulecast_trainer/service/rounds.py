@@ -1,34 +1,38 @@
-"""A round of the trainer: all that is due and reads the same data shares its scans."""
+"""One round of the trainer: the tasks that are due, grouped by the data that they read."""
 
 import logging
 import time
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Generic, NamedTuple, TypeVar
 
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.core.time import DAY_MS, now_ms
 from rulecast_stream.datasets.engines.engine import Engine
-from rulecast_stream.datasets.scans.jobs import Steps, fitting_groups, run_together
+from rulecast_stream.datasets.scans.jobs import JobSource
 from rulecast_stream.datasets.source import Source, open_data
 from rulecast_stream.runtime.metrics import TrainerMetrics
 from rulecast_stream.runtime.stop import Stopped
+from rulecast_trainer.service.shared_scans import share_scans
 
 log = logging.getLogger(__name__)
 
 _Key = TypeVar("_Key", bound=Hashable)
 _Result = TypeVar("_Result")
 
+# The memory that tasks which share scans may hold in all.
+_GROUP_BYTES = 2**30
 
-class Work(NamedTuple, Generic[_Result]):
-    steps: Callable[[Source], Steps[_Result]]
+
+class TrainingTask(NamedTuple, Generic[_Result]):
+    function: Callable[[JobSource], _Result]
     data: str | None  # None: our own archive.
-    reach_ms: int  # How far back it reads.
-    held_bytes: int  # About what it holds between scans.
+    lookback_ms: int
+    held_bytes: int  # The estimated memory that it holds while it waits for a scan.
 
 
-class Done(NamedTuple, Generic[_Result]):
-    outcome: _Result | Exception
-    seconds: float  # Together with the work that shared its scans.
+class TaskResult(NamedTuple, Generic[_Result]):
+    outcome: _Result | BaseException
+    seconds: float  # For the whole group that shared its scans.
 
 
 class TrainingRound:
@@ -42,25 +46,26 @@ class TrainingRound:
         self._settings, self._engine = settings, engine
         self._metrics, self._on_progress = metrics, on_progress
 
-    def run(self, work: Mapping[_Key, Work[_Result]]) -> dict[_Key, Done[_Result]]:
-        """The failure of one, whatever it is, stops no other."""
-        done: dict[_Key, Done[_Result]] = {}
-        for data in dict.fromkeys(each.data for each in work.values()):
-            sizes = {key: each.held_bytes for key, each in work.items() if each.data == data}
-            for keys in fitting_groups(sizes):
+    def run(self, tasks: Mapping[_Key, TrainingTask[_Result]]) -> dict[_Key, TaskResult[_Result]]:
+        """A task's exception is its outcome, and stops no other task. `Stopped` is raised."""
+        results: dict[_Key, TaskResult[_Result]] = {}
+        for data in dict.fromkeys(task.data for task in tasks.values()):
+            sizes = {key: task.held_bytes for key, task in tasks.items() if task.data == data}
+            for keys in group_by_memory(sizes):
                 started = time.monotonic()
-                outcomes = self._together(data, {key: work[key] for key in keys})
-                done |= {key: Done(outcomes[key], time.monotonic() - started) for key in keys}
-        return {key: done[key] for key in work}
+                outcomes = self._run_group(data, {key: tasks[key] for key in keys})
+                seconds = time.monotonic() - started
+                results |= {key: TaskResult(outcomes[key], seconds) for key in keys}
+        return {key: results[key] for key in tasks}
 
-    def _together(
-        self, data: str | None, work: Mapping[_Key, Work[_Result]]
-    ) -> dict[_Key, _Result | Exception]:
+    def _run_group(
+        self, data: str | None, tasks: Mapping[_Key, TrainingTask[_Result]]
+    ) -> dict[_Key, _Result | BaseException]:
         try:
-            source = self._open(data, max(each.reach_ms for each in work.values()))
-            outcomes = run_together(source, {key: each.steps(source) for key, each in work.items()})
+            source = self._open(data, max(task.lookback_ms for task in tasks.values()))
+            outcomes = share_scans(source, {key: task.function for key, task in tasks.items()})
         except Exception as error:
-            outcomes = dict.fromkeys(work, error)
+            outcomes = dict.fromkeys(tasks, error)
         else:
             self._metrics.skipped_files.labels(source.name).set(len(source.skipped.files))
             if source.skipped:
@@ -69,18 +74,30 @@ class TrainingRound:
             raise Stopped
         return outcomes
 
-    def _open(self, data: str | None, reach_ms: int) -> Source:
+    def _open(self, data: str | None, lookback_ms: int) -> Source:
         settings = self._settings
         if data is None:
             settings.archive_folder.mkdir(parents=True, exist_ok=True)
         source = open_data(
             data or settings.archive_folder,
             time_field=settings.time_field,
-            since_ms=max(now_ms() - reach_ms, 0),
-            # One event from the far future would hide stale data for good. A day allows for zones.
+            since_ms=max(now_ms() - lookback_ms, 0),
+            # An event dated far ahead would hide stale data for good. A day allows for time zones.
             until_ms=now_ms() + DAY_MS,
             s3=settings.s3,
             engine=self._engine,
         )
         source.on_progress = self._on_progress
         return source
+
+
+def group_by_memory(held_bytes: Mapping[_Key, int]) -> Iterator[list[_Key]]:
+    """Split tasks, in order, into groups that fit in memory. An oversized task runs alone."""
+    group: list[_Key] = []
+    for key, size in held_bytes.items():
+        if group and sum(map(held_bytes.__getitem__, group)) + size > _GROUP_BYTES:
+            yield group
+            group = []
+        group.append(key)
+    if group:
+        yield group

@@ -1,4 +1,4 @@
-"""The trainer as a process: what is due, and keeping the control topic whole."""
+"""The trainer's main loop: it trains what is due, and restores what the control topic loses."""
 
 import logging
 import time
@@ -17,19 +17,21 @@ from rulecast_stream.services.process import ProcessContext
 from rulecast_trainer.release.publisher import FAMILIES, Publisher
 from rulecast_trainer.release.registry import ModelRegistry
 from rulecast_trainer.release.status import SERIES_STATUS, Result, TrainingStatus
+from rulecast_trainer.service.allocator import limit_malloc_arenas
 from rulecast_trainer.service.band_retraining import BandRetrainer
 from rulecast_trainer.service.model_retraining import Candidate, ModelRetrainer
 from rulecast_trainer.service.rounds import TrainingRound
 
 log = logging.getLogger(__name__)
 
-_WATCH_SECONDS = 0.25
+_POLL_SECONDS = 0.25
 _RESYNC_SECONDS = 2
 _LEVELS: dict[Result, int] = {"held": logging.WARNING, "failed": logging.ERROR}
 
 
 def run_trainer(process: ProcessContext, *, once: bool = False, take_over: bool = False) -> None:
     """With `once`, raises unless every model passed the gate and every series has bands."""
+    limit_malloc_arenas()  # Before Kafka's client starts its threads.
     metrics = TrainerMetrics(process.registry)
     clients, cluster = process.connect()
     with closing(Publisher(clients, cluster)) as publisher:
@@ -38,14 +40,14 @@ def run_trainer(process: ProcessContext, *, once: bool = False, take_over: bool 
             trainer.restore()
         else:
             retry_until_reachable(trainer.restore, metrics, process.stop)
-        trainer.banding.sweep()
+        trainer.bands.remove_expired()
         metrics.ready.set(1)
         if once:
             trainer.run_once()
             return
         while not process.stop.requested:
             trainer.step()
-            process.stop.wait(_WATCH_SECONDS)
+            process.stop.wait(_POLL_SECONDS)
 
 
 class _Scheduler:
@@ -68,9 +70,7 @@ class _Scheduler:
             ModelRetrainer(name, self._settings, self._registry, metrics, take_over=take_over)
             for name in self._settings.models
         ]
-        self.banding = BandRetrainer(
-            self._settings, clients, publisher, metrics, take_over=take_over
-        )
+        self.bands = BandRetrainer(self._settings, clients, publisher, metrics, take_over=take_over)
         self._due_at = dict.fromkeys(self._settings.models, 0.0)
         self._sync_at: float | None = None
         for name in self._settings.models:
@@ -79,25 +79,25 @@ class _Scheduler:
 
     def step(self) -> None:
         self._metrics.progress.set_to_current_time()
-        if self._publisher.has_news() and self._sync_at is None:
+        if self._publisher.poll_changes() and self._sync_at is None:
             self._sync_at = 0
         if self._sync_at is not None and time.monotonic() >= self._sync_at:
             self._sync()
         models = [each for each in self.models if time.monotonic() >= self._due_at[each.name]]
-        if models or self.banding.due():
-            with self._round() as shared:
-                self._train_models(shared, models)
-                self._train_series(shared, self.banding.due())
+        if models or self.bands.due_series():
+            with self._open_round() as training_round:
+                self._train_models(training_round, models)
+                self._train_series(training_round, self.bands.due_series())
 
     def run_once(self) -> None:
-        with self._round() as shared:
+        with self._open_round() as training_round:
             statuses = {
                 f"model {name}": status
-                for name, status in self._train_models(shared, self.models).items()
+                for name, status in self._train_models(training_round, self.models).items()
                 if self._settings.needs_models or status.result == "failed"
             }
-            of_series = self._train_series(shared, list(self._settings.series))
-        statuses |= {f"series {name}": status for name, status in of_series.items()}
+            series_statuses = self._train_series(training_round, list(self._settings.series))
+        statuses |= {f"series {name}": status for name, status in series_statuses.items()}
         for subject, status in statuses.items():
             if status.result in ("held", "waiting", "failed"):
                 raise RulecastError(f"{subject}: {status.detail}")
@@ -105,27 +105,27 @@ class _Scheduler:
     def restore(self) -> None:
         for family in FAMILIES:
             self._publisher.sync_all(family)
-        self.banding.restore()
+        self.bands.restore()
 
     @contextmanager
-    def _round(self) -> Iterator[TrainingRound]:
+    def _open_round(self) -> Iterator[TrainingRound]:
         with open_engine(self._settings) as engine:
             yield TrainingRound(self._settings, engine, self._metrics, self._on_progress)
 
     def _train_models(
-        self, shared: TrainingRound, models: Sequence[ModelRetrainer]
+        self, training_round: TrainingRound, models: Sequence[ModelRetrainer]
     ) -> dict[str, TrainingStatus]:
-        """All are trained before any is published: a waiting scorer starts on the first rules,
-        and a model that came later would miss the events that were kept for it."""
-        work = {}
+        """Train all before publishing any. A waiting scorer starts on its backlog when the first
+        rules arrive, so a model published later would miss those events."""
+        tasks = {}
         for model in models:
-            work[model, "candidate"] = model.preparation(self._on_progress)
-            work[model, "live"] = model.live_measurement()
-        done, statuses = shared.run(work), {}
+            tasks[model, "candidate"] = model.candidate_task(self._on_progress)
+            tasks[model, "live"] = model.live_fidelity_task()
+        results, statuses = training_round.run(tasks), {}
         for model in models:
-            outcome, seconds = done[model, "candidate"]
+            outcome, seconds = results[model, "candidate"]
             self._metrics.seconds.labels(model.name).set(seconds)
-            if (problem := done[model, "live"].outcome) and problem is not outcome:
+            if (problem := results[model, "live"].outcome) and problem is not outcome:
                 log.warning("Model %s: cannot measure the live rules: %s", model.name, problem)
             try:
                 outcome = model.release(outcome) if isinstance(outcome, Candidate) else outcome
@@ -133,18 +133,19 @@ class _Scheduler:
                 outcome = error
             statuses[model.name] = _status_of(outcome)
         for name, status in statuses.items():
-            self._conclude(name, status)
+            self._finish_model(name, status)
         return statuses
 
     def _train_series(
-        self, shared: TrainingRound, names: Sequence[str]
+        self, training_round: TrainingRound, names: Sequence[str]
     ) -> dict[str, TrainingStatus]:
         statuses = {}
-        for name, done in shared.run({name: self.banding.training(name) for name in names}).items():
-            statuses[name] = status = _status_of(done.outcome)
-            self._metrics.band_seconds.labels(name).set(done.seconds)
+        tasks = {name: self.bands.training_task(name) for name in names}
+        for name, (outcome, seconds) in training_round.run(tasks).items():
+            statuses[name] = status = _status_of(outcome)
+            self._metrics.band_seconds.labels(name).set(seconds)
             self._metrics.band_runs.labels(name, status.result).inc()
-            self._tell(f"Series {name}", status, status.to_entry(name, SERIES_STATUS))
+            self._report_status(f"Series {name}", status, status.to_entry(name, SERIES_STATUS))
         return statuses
 
     def _sync(self) -> None:
@@ -160,17 +161,17 @@ class _Scheduler:
         self._metrics.progress.set_to_current_time()
         self._stop.check()
 
-    def _tell(self, subject: str, status: TrainingStatus, entry: ControlEntry) -> None:
+    def _report_status(self, subject: str, status: TrainingStatus, entry: ControlEntry) -> None:
         log.log(_LEVELS.get(status.result, logging.INFO), "%s: %s", subject, status.detail)
         try:
-            self._publisher.announce(entry)
+            self._publisher.write_unjournaled(entry)
         except (BrokerError, OutputFailed, StorageError, OSError) as error:
             log.warning("%s: could not record how training ended: %s", subject, error)
-        self._sync_at = 0  # Training reads the topic too, and may have taken its news.
+        self._sync_at = 0  # Training reads the topic too, so the next poll may miss a change.
 
-    def _conclude(self, name: str, status: TrainingStatus) -> None:
+    def _finish_model(self, name: str, status: TrainingStatus) -> None:
         self._metrics.runs.labels(name, status.result).inc()
-        self._tell(f"Model {name}", status, status.to_entry(name))
+        self._report_status(f"Model {name}", status, status.to_entry(name))
         schedule = self._settings.trainer
         has_rules = any(self._publisher.is_on_topic(kind, name) for kind in ("rules", "shadow"))
         is_urgent = status.result == "failed" or not has_rules

@@ -1,4 +1,4 @@
-"""What an engine does, and opening the one that the settings name."""
+"""The `Engine` protocol, and `open_engine`, which opens the configured one."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -15,15 +15,15 @@ class Engine(Protocol):
     def run(
         self, task: Callable[[_Item], Iterator[_Result]], items: Sequence[_Item]
     ) -> Generator[_Result | None, None, None]:
-        """Give what `task` yields for each item, in the items' order.
+        """Run `task` on the items in parallel, and yield its results in the items' order.
 
-        None means that the work goes on; it lets the caller show progress, or stop by closing it.
+        None is a heartbeat, so that the caller can show progress or close the generator to cancel.
         """
 
 
 @contextmanager
 def open_engine(settings: Settings) -> Iterator[Engine]:
-    """Spark starts with the first scan, and gives its executors back when the block ends."""
+    """Spark starts with the first scan, and releases its executors when the block ends."""
     if settings.engine == "local":
         yield ThreadEngine()
         return

@@ -11,9 +11,9 @@ import pyarrow as pa
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
-# Each holds a few batches, and beyond this many they mostly wait for the GIL.
+# Each thread holds a few batches in memory, and more than this mostly wait for the GIL.
 _MAX_THREADS = 8
-_RESULTS_AHEAD = 16
+_MAX_BUFFERED_RESULTS = 16
 
 
 class ThreadEngine:
@@ -26,60 +26,64 @@ class ThreadEngine:
             try:
                 for index in range(len(items)):
                     for item in items[index + len(started) : index + threads + 1]:
-                        started.append(_Prefetcher(task(item), pool, _RESULTS_AHEAD))
+                        started.append(_Prefetcher(task(item), pool, _MAX_BUFFERED_RESULTS))
                     yield from started[0]
                     started.popleft()
             finally:
-                for relay in started:
-                    relay.abandon()
+                for prefetcher in started:
+                    prefetcher.cancel()
 
 
 def read_ahead(results: Iterator[_Result]) -> Generator[_Result, None, None]:
-    """Make the next result on another thread while the caller uses this one."""
+    """Compute the next result on another thread while the caller uses this one."""
     with ThreadPoolExecutor(1) as pool:
-        relay = _Prefetcher(results, pool, 1)
+        prefetcher = _Prefetcher(results, pool, 1)
         try:
-            yield from filter(None, relay)
+            yield from filter(None, prefetcher)
         finally:
-            relay.abandon()
+            prefetcher.cancel()
 
 
 class _Prefetcher(Generic[_Result]):
-    """Runs an iterator on a thread, at most so many results ahead. Its Nones take no room."""
+    """Runs an iterator on a thread, into a bounded buffer. None wakes the reader, unbuffered."""
 
-    def __init__(self, results: Iterator[_Result], pool: ThreadPoolExecutor, ahead: int) -> None:
+    def __init__(
+        self, results: Iterator[_Result], pool: ThreadPoolExecutor, max_buffered: int
+    ) -> None:
         self._changed = Condition()
-        self._ready: deque[_Result] = deque()
-        self._is_abandoned = self._is_done = False
-        self._work = pool.submit(self._fill, results, ahead)
+        self._buffer: deque[_Result] = deque()
+        self._is_cancelled = self._is_done = False
+        self._future = pool.submit(self._fill, results, max_buffered)
 
     def __iter__(self) -> Iterator[_Result | None]:
         while True:
             with self._changed:
-                if not self._ready and not self._is_done:
+                if not self._buffer and not self._is_done:
                     self._changed.wait()
-                if self._is_done and not self._ready:
+                if self._is_done and not self._buffer:
                     break
-                result = self._ready.popleft() if self._ready else None
+                result = self._buffer.popleft() if self._buffer else None
                 self._changed.notify()
             yield result
-        self._work.result()
+        self._future.result()
 
-    def abandon(self) -> None:
-        self._work.cancel()
+    def cancel(self) -> None:
+        self._future.cancel()
         with self._changed:
-            self._is_abandoned = True
+            self._is_cancelled = True
             self._changed.notify()
 
-    def _fill(self, results: Iterator[_Result], ahead: int) -> None:
+    def _fill(self, results: Iterator[_Result], max_buffered: int) -> None:
         try:
             for result in results:
                 with self._changed:
-                    self._changed.wait_for(lambda: len(self._ready) < ahead or self._is_abandoned)
-                    if self._is_abandoned:
+                    self._changed.wait_for(
+                        lambda: len(self._buffer) < max_buffered or self._is_cancelled
+                    )
+                    if self._is_cancelled:
                         return
                     if result is not None:
-                        self._ready.append(result)
+                        self._buffer.append(result)
                     self._changed.notify()
         finally:
             with self._changed:

@@ -1,1 +1,1 @@
-"""Splitting a dataset into parts, and running jobs over them in shared passes."""
+"""Splitting a dataset into parts, and running jobs over them in one scan."""

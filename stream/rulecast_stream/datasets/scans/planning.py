@@ -1,6 +1,6 @@
-"""Dividing files into parts that can be read apart, in any order and on any machine.
+"""Planning a scan: files become slices, and slices become parts that can be read independently.
 
-The division depends only on the files, so every engine gives the same results.
+The plan depends only on the files, so every engine gives the same results.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -28,10 +28,10 @@ from rulecast_stream.datasets.readers.parquet import open_parquet, read_identiti
 
 PART_ROWS = 250_000
 
-_ENOUGH_PARTS, _MAX_PARTS = 16, 2000
-_MAX_SPANS_PER_FILE = 64  # Each reads the file's footer again, which grows with the file.
-_ROWS_PER_OPENING = 5000  # What opening a file costs, in rows read.
-_SURVEYED_AT_ONCE_BYTES, _BYTES_PER_OPENING = 64 << 20, 2 << 20
+_TARGET_PARTS, _MAX_PARTS = 16, 2000
+_MAX_SLICES_PER_FILE = 64  # Each slice rereads the footer, which grows with the file.
+_OPEN_COST_ROWS = 5000  # Opening a file takes as long as reading this many rows.
+_FOOTER_TASK_BYTES, _OPEN_COST_BYTES = 64 << 20, 2 << 20
 _TEXT_BYTES_PER_ROW, _COMPRESSED_BYTES_PER_ROW = 100, 15
 _TICKS_PER_MS = {"milliseconds": 1, "microseconds": 10**3, "nanoseconds": 10**6}
 
@@ -39,101 +39,101 @@ _TICKS_PER_MS = {"milliseconds": 1, "microseconds": 10**3, "nanoseconds": 10**6}
 @dataclass(frozen=True)
 class FileSlice:
     file: DataFile
-    rows: range | None = None  # None: all of a file that can be read only from its start.
+    rows: range | None = None  # None: the whole of a file that cannot be split.
     period: Period = ALL_TIME  # No row's time is outside it.
-    may_repeat: bool = False  # Its own rows, or those of `overlaps`.
+    may_repeat: bool = False  # It may hold duplicates of its own rows or of those in `overlaps`.
     overlaps: tuple[tuple[DataFile, range], ...] = ()
     problem: str | None = None  # Why the file cannot be read.
 
     @property
     def cost(self) -> int:
-        """In rows."""
+        """The estimated work to read it, in rows."""
         if self.rows is not None:
-            return len(self.rows) + _ROWS_PER_OPENING
+            return len(self.rows) + _OPEN_COST_ROWS
         is_compressed = self.file.is_compressed
         row_bytes = _COMPRESSED_BYTES_PER_ROW if is_compressed else _TEXT_BYTES_PER_ROW
-        return (self.file.size or 0) // row_bytes + _ROWS_PER_OPENING
+        return (self.file.size or 0) // row_bytes + _OPEN_COST_ROWS
 
 
 Part = Sequence[FileSlice]
 
 
 class RowGroupInfo(NamedTuple):
-    """A row group, or a file that has none."""
+    """A Parquet row group, or a whole file of another format."""
 
-    span: FileSlice
-    runs: Sequence[OffsetRange] = ()
+    slice: FileSlice
+    offset_ranges: Sequence[OffsetRange] = ()
 
 
-def plan_on(
+def plan_slices(
     engine: Engine,
     files: Sequence[DataFile],
     time_field: str | None,
     period: Period,
     on_progress: Callable[[], None],
 ) -> list[FileSlice]:
-    """`spans_of` the `survey`, with the footers read side by side."""
+    """The slices that can hold events of the period. Footers are read in parallel on the engine."""
 
     def size_of(file: DataFile) -> int:
-        return (file.size or 0) + _BYTES_PER_OPENING
+        return (file.size or 0) + _OPEN_COST_BYTES
 
-    def heeded(surveyed: Iterable[RowGroupInfo | None]) -> Iterator[RowGroupInfo]:
-        for each in surveyed:
+    def with_progress(groups: Iterable[RowGroupInfo | None]) -> Iterator[RowGroupInfo]:
+        for each in groups:
             on_progress()
             yield from filter(None, [each])
 
-    least = max(sum(map(size_of, files)) // _MAX_PARTS, _SURVEYED_AT_ONCE_BYTES)
-    packs = list(pack_by_size(files, size_of, least))
+    min_size = max(sum(map(size_of, files)) // _MAX_PARTS, _FOOTER_TASK_BYTES)
+    packs = list(pack_by_size(files, size_of, min_size))
     task = partial(survey, time_field=time_field, period=period)
     if len(packs) <= 1:
         return list(spans_of(task(files)))
-    with closing(engine.run(task, packs)) as surveyed:
-        return list(spans_of(heeded(surveyed)))
+    with closing(engine.run(task, packs)) as groups:
+        return list(spans_of(with_progress(groups)))
 
 
 def survey(
     files: Iterable[DataFile], time_field: str | None, period: Period
 ) -> Iterator[RowGroupInfo]:
-    """The row groups that can hold events of the period, from each file's footer."""
+    """List the row groups that can hold events of the period, from each file's footer."""
     for file in files:
         try:
-            yield from _survey_file(file, time_field, period)
+            yield from _list_file_groups(file, time_field, period)
         except InvalidData as error:
             yield RowGroupInfo(FileSlice(file, problem=str(error)))
 
 
-def spans_of(surveyed: Iterable[RowGroupInfo]) -> Iterator[FileSlice]:
-    """Neighbouring row groups as one span, and each that may hold repeats as its own."""
-    for _, neighbours in groupby(surveyed, lambda each: each.span.file.path.parent):
-        for _, of_file in groupby(_with_overlaps(list(neighbours)), lambda span: span.file.path):
-            groups = list(of_file)
-            rows = sum(len(span.rows or ()) for span in groups)
-            least = max(rows // _MAX_SPANS_PER_FILE, PART_ROWS)
-            for stretch in _stretches(groups):
-                # A compressed file is unpacked whole for each span.
-                limit = rows if stretch[0].file.is_compressed else least
+def spans_of(groups: Iterable[RowGroupInfo]) -> Iterator[FileSlice]:
+    """Join adjacent row groups into slices. One that may hold duplicates is a slice of its own."""
+    for _, in_folder in groupby(groups, lambda each: each.slice.file.path.parent):
+        for _, of_file in groupby(_mark_duplicates(list(in_folder)), lambda piece: piece.file.path):
+            pieces = list(of_file)
+            rows = sum(len(piece.rows or ()) for piece in pieces)
+            min_size = max(rows // _MAX_SLICES_PER_FILE, PART_ROWS)
+            for run in _contiguous_runs(pieces):
+                # A compressed file is decompressed whole for each slice, so it is not split.
+                limit = rows if run[0].file.is_compressed else min_size
                 yield from map(
-                    _joined, pack_by_size(stretch, lambda span: len(span.rows or ()), limit)
+                    _join_slices, pack_by_size(run, lambda piece: len(piece.rows or ()), limit)
                 )
 
 
-def parts_of(spans: Sequence[FileSlice]) -> list[Part]:
-    total = sum(span.cost for span in spans)
-    # Each part has a cost of its own, so they grow once there are enough to keep cores busy.
-    least = max(PART_ROWS, min(total // _ENOUGH_PARTS, 4 * PART_ROWS), total // _MAX_PARTS)
-    return list(pack_by_size(spans, lambda span: span.cost, least))
+def group_into_parts(slices: Sequence[FileSlice]) -> list[Part]:
+    total = sum(piece.cost for piece in slices)
+    # Each part has overhead, so parts grow once there are enough to keep the cores busy.
+    min_size = max(PART_ROWS, min(total // _TARGET_PARTS, 4 * PART_ROWS), total // _MAX_PARTS)
+    return list(pack_by_size(slices, lambda piece: piece.cost, min_size))
 
 
-def _survey_file(file: DataFile, time_field: str | None, period: Period) -> list[RowGroupInfo]:
+def _list_file_groups(file: DataFile, time_field: str | None, period: Period) -> list[RowGroupInfo]:
     try:
         with file.reading():
             if file.is_pipe or file.format() != "parquet":
                 return [RowGroupInfo(FileSlice(file))]
-            return list(_survey_groups(file, time_field, period))
+            return list(_list_parquet_groups(file, time_field, period))
     except FileGone:
         if (moved := find_moved(file)) is None:
             raise
-    # Its rows keep their name and their numbers, and are read from where they went.
+    # Compaction merged the file. Its rows are read from there, under their old name and numbers.
     rows = range(moved.rows)
     return (
         [RowGroupInfo(FileSlice(file, rows), offset_ranges_of(read_identities(file, rows)))]
@@ -142,23 +142,23 @@ def _survey_file(file: DataFile, time_field: str | None, period: Period) -> list
     )
 
 
-def _survey_groups(
+def _list_parquet_groups(
     file: DataFile, time_field: str | None, period: Period
 ) -> Iterator[RowGroupInfo]:
     parquet = open_parquet(file, with_codes=True)
     names = parquet.schema_arrow.names
-    is_ours = is_archive(names)
-    time_column = _plain_column(parquet, TIME if is_ours else time_field)
+    has_offsets = is_archive(names)
+    time_column = _time_column_index(parquet, TIME if has_offsets else time_field)
     for index, rows in enumerate(row_groups(parquet.metadata)):
-        span = FileSlice(file, rows, _period_of(parquet.metadata, index, time_column))
-        if rows and span.period.meets(period):
-            places = [TOPIC, PARTITION, OFFSET]
-            table = parquet.read_row_group(index, places, use_threads=False) if is_ours else None
-            yield RowGroupInfo(span, () if table is None else offset_ranges_of(table))
+        piece = FileSlice(file, rows, _period_from_statistics(parquet.metadata, index, time_column))
+        if rows and piece.period.overlaps(period):
+            ids = [TOPIC, PARTITION, OFFSET]
+            table = parquet.read_row_group(index, ids, use_threads=False) if has_offsets else None
+            yield RowGroupInfo(piece, () if table is None else offset_ranges_of(table))
 
 
-def _plain_column(parquet: pq.ParquetFile, field: str | None) -> int | None:
-    """The one column that is this field, if it holds timestamps or counts since 1970."""
+def _time_column_index(parquet: pq.ParquetFile, field: str | None) -> int | None:
+    """The field's Parquet column, if it is a top-level one of timestamps or epoch integers."""
     schema = parquet.schema_arrow
     if field is None or "." in field or schema.get_field_index(field) < 0:
         return None
@@ -168,16 +168,16 @@ def _plain_column(parquet: pq.ParquetFile, field: str | None) -> int | None:
     return int(paths.index([field]))
 
 
-def _period_of(metadata: pq.FileMetaData, group: int, column: int | None) -> Period:
-    figures = None if column is None else metadata.row_group(group).column(column).statistics
-    if not figures or not figures.has_min_max or figures.null_count != 0:
+def _period_from_statistics(metadata: pq.FileMetaData, group: int, column: int | None) -> Period:
+    statistics = None if column is None else metadata.row_group(group).column(column).statistics
+    if not statistics or not statistics.has_min_max or statistics.null_count != 0:
         return ALL_TIME
-    if figures.physical_type != "INT64":
+    if statistics.physical_type != "INT64":
         return ALL_TIME
-    low, high = figures.min_raw, figures.max_raw
-    if unit := orjson.loads(figures.logical_type.to_json()).get("timeUnit"):
+    low, high = statistics.min_raw, statistics.max_raw
+    if unit := orjson.loads(statistics.logical_type.to_json()).get("timeUnit"):
         first_ms, last_ms = low // _TICKS_PER_MS[unit], high // _TICKS_PER_MS[unit]
-    elif 0 < high < 1.2 * low:  # So near each other, both are counts in one unit, or both dates.
+    elif 0 < high < 1.2 * low:  # This close, both are epochs in the same unit, or both dates.
         first_ms, last_ms = read_time(low), read_time(high)
     else:
         return ALL_TIME
@@ -186,35 +186,35 @@ def _period_of(metadata: pq.FileMetaData, group: int, column: int | None) -> Per
     return Period(first_ms, last_ms + 2)  # Fractions of a millisecond may round up.
 
 
-def _with_overlaps(neighbours: Sequence[RowGroupInfo]) -> Iterator[FileSlice]:
-    """Covers one hour's folder, since a repeat has the time of its original."""
-    spans = [each.span for each in neighbours]
-    # The earlier row counts, but a merged file's is the copy: it may be the one that is damaged.
-    ranks = [(is_merged(span.file.path.name), index) for index, span in enumerate(spans)]
-    for index, others in enumerate(overlapping([each.runs for each in neighbours])):
-        before = [spans[other] for other in sorted(others) if ranks[other] < ranks[index]]
-        if before or not all(run.rises for run in neighbours[index].runs):
-            overlaps = tuple((span.file, span.rows) for span in before if span.rows)
-            yield replace(spans[index], may_repeat=True, overlaps=overlaps)
+def _mark_duplicates(in_folder: Sequence[RowGroupInfo]) -> Iterator[FileSlice]:
+    """Compare offset ranges within one hour's folder; a duplicate has its original's time."""
+    slices = [each.slice for each in in_folder]
+    # The first occurrence wins. Merged files rank last: they are copies, and may be damaged.
+    ranks = [(is_merged(piece.file.path.name), index) for index, piece in enumerate(slices)]
+    for index, others in enumerate(overlapping([each.offset_ranges for each in in_folder])):
+        before = [slices[other] for other in sorted(others) if ranks[other] < ranks[index]]
+        if before or not all(run.rises for run in in_folder[index].offset_ranges):
+            overlaps = tuple((piece.file, piece.rows) for piece in before if piece.rows)
+            yield replace(slices[index], may_repeat=True, overlaps=overlaps)
         else:
-            yield spans[index]
+            yield slices[index]
 
 
-def _stretches(groups: Sequence[FileSlice]) -> Iterator[list[FileSlice]]:
-    stretch = [groups[0]]
-    for before, span in pairwise(groups):
-        follows = before.rows and span.rows and before.rows.stop == span.rows.start
-        if not follows or before.may_repeat or span.may_repeat:
-            yield stretch
-            stretch = []
-        stretch.append(span)
-    yield stretch
+def _contiguous_runs(slices: Sequence[FileSlice]) -> Iterator[list[FileSlice]]:
+    run = [slices[0]]
+    for before, piece in pairwise(slices):
+        follows = before.rows and piece.rows and before.rows.stop == piece.rows.start
+        if not follows or before.may_repeat or piece.may_repeat:
+            yield run
+            run = []
+        run.append(piece)
+    yield run
 
 
-def _joined(spans: Sequence[FileSlice]) -> FileSlice:
-    first, last = spans[0], spans[-1]
+def _join_slices(slices: Sequence[FileSlice]) -> FileSlice:
+    first, last = slices[0], slices[-1]
     if first.rows is None or last.rows is None:
         return first
     rows = range(first.rows.start, last.rows.stop)
-    period = reduce(Period.spanning, (span.period for span in spans))
+    period = reduce(Period.hull, (piece.period for piece in slices))
     return replace(first, rows=rows, period=period)

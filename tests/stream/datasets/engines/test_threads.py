@@ -19,11 +19,11 @@ def test_results_come_in_the_order_of_their_items():
 
 def test_two_items_are_worked_on_at_once(monkeypatch):
     monkeypatch.setattr("pyarrow.cpu_count", lambda: 2)
-    both = threading.Barrier(2, timeout=60)
+    barrier = threading.Barrier(2, timeout=60)
 
     def task(item):
         yield from [None] * 1000
-        both.wait()
+        barrier.wait()
         yield item
 
     assert results(task, [1, 2]) == [1, 2]
@@ -42,10 +42,10 @@ def test_a_failure_is_raised_after_the_results_before_it():
 @pytest.mark.parametrize(
     "start", [lambda task: ThreadEngine().run(task, range(9)), lambda task: read_ahead(task(0))]
 )
-def test_endless_work_waits_for_its_reader_and_ends_when_that_leaves(start):
-    made, before = itertools.count(1), threading.active_count()
-    running = start(lambda _: made)
+def test_an_endless_task_waits_for_its_reader_and_ends_when_closed(start):
+    counter, before = itertools.count(1), threading.active_count()
+    running = start(lambda _: counter)
     assert any(itertools.islice(running, 50))
     running.close()
-    assert next(made) < 300
+    assert next(counter) < 300
     assert threading.active_count() == before

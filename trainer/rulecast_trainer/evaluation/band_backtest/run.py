@@ -1,4 +1,4 @@
-"""The two kinds of backtest: a file that is a series, and a configured series over events."""
+"""Running a band backtest: on a file of time-series values, or on a configured series' events."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -13,7 +13,6 @@ from rulecast_stream.core.text import shorten, suggestion
 from rulecast_stream.core.time import LATEST_MS, now_ms
 from rulecast_stream.datasets.engines.engine import open_engine
 from rulecast_stream.datasets.projection import Period
-from rulecast_stream.datasets.scans.jobs import run_alone
 from rulecast_stream.datasets.source import open_data
 from rulecast_stream.detectors.bands.document import band_name
 from rulecast_trainer.evaluation.band_backtest.series_file import SeriesFile, read_series
@@ -21,7 +20,7 @@ from rulecast_trainer.evaluation.band_backtest.walk_forward import WalkForwardRe
 from rulecast_trainer.forecast.history import History
 from rulecast_trainer.forecast.history_jobs import read_histories
 
-Show = Callable[[str], None]
+ShowProgress = Callable[[str], None]
 
 FILE_SERIES = "series"
 
@@ -39,15 +38,15 @@ def backtest_file(
     path: str,
     time_field: str | None,
     value_field: str | None,
-    changes: Mapping[str, Any],
-    show: Show,
+    overrides: Mapping[str, Any],
+    show: ShowProgress,
     s3: S3Settings | None = None,
 ) -> BandBacktest:
     source = open_data(path, s3=s3)
     file = read_series(source, time_field, value_field)
-    usual = {"measure": "mean", "field": file.value_field, "interval": file.interval}
-    settings = SeriesSettings.checked({**usual, **changes})
-    walk = _walk(FILE_SERIES, None, settings, file.history, show)
+    defaults = {"measure": "mean", "field": file.value_field, "interval": file.interval}
+    settings = SeriesSettings.checked({**defaults, **overrides})
+    walk = _backtest_key(FILE_SERIES, None, settings, file.history, show)
     return BandBacktest(Path(path).name, settings, [walk], file, source.skipped.remarks)
 
 
@@ -57,25 +56,18 @@ def backtest_events(
     data: str | None,
     keys: list[str] | None,
     period: tuple[str | None, str | None],
-    changes: Mapping[str, Any],
-    show: Show,
+    overrides: Mapping[str, Any],
+    show: ShowProgress,
 ) -> BandBacktest:
-    """With no `data`, the archive up to now."""
+    """Without `data`, it reads the archive up to now."""
     if name not in settings.series:
         hint = suggestion(name, settings.series)
         raise InvalidSettings(f"the settings have no table [series.{name}]{hint}")
-    series = SeriesSettings.checked({**dict(settings.series[name]), **changes})
+    series = SeriesSettings.checked({**dict(settings.series[name]), **overrides})
     if keys and not series.key:
         raise InvalidSettings(f"series {name} has no key")
-    since_ms, until_ms = (_moment(text) for text in period)
+    since_ms, until_ms = (_parse_time(text) for text in period)
     until_ms = until_ms or (None if data else now_ms())
-    steps = read_histories(
-        series,
-        Period(since_ms or 0, until_ms or LATEST_MS),
-        topics=settings.topics,
-        secrets=settings.secrets,
-        keys=keys or None,
-    )
     with open_engine(settings) as engine:
         source = open_data(
             data or settings.archive_folder,
@@ -85,8 +77,15 @@ def backtest_events(
             s3=settings.s3,
             engine=engine,
         )
-        histories = run_alone(source, steps)
-    walks = [_walk(name, key, series, history, show) for key, history in histories]
+        histories = read_histories(
+            source,
+            series,
+            Period(since_ms or 0, until_ms or LATEST_MS),
+            topics=settings.topics,
+            secrets=settings.secrets,
+            keys=keys or None,
+        )
+    walks = [_backtest_key(name, key, series, history, show) for key, history in histories]
     remarks = [str(source.skipped), source.times.problem or "", *source.skipped.remarks]
     if not walks:
         cause = source.times.problem or f"no whole window has an event of series {name}"
@@ -96,16 +95,16 @@ def backtest_events(
     return BandBacktest(name, series, walks, remarks=list(filter(None, remarks)))
 
 
-def _walk(
-    name: str, key: str | None, settings: SeriesSettings, history: History, show: Show
+def _backtest_key(
+    name: str, key: str | None, settings: SeriesSettings, history: History, show: ShowProgress
 ) -> WalkForwardResult:
-    def tell(row: int) -> None:
+    def on_window(row: int) -> None:
         show(f"Backtesting {band_name(name, key)}: window {row:,} of {len(history):,}")
 
-    return walk_forward(name, key, settings, history, tell)
+    return walk_forward(name, key, settings, history, on_window)
 
 
-def _moment(text: str | None) -> int | None:
+def _parse_time(text: str | None) -> int | None:
     if text is None:
         return None
     if (time_ms := read_time(text)) is None:

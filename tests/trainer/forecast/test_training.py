@@ -10,7 +10,6 @@ from prometheus_client import CollectorRegistry
 from rulecast_stream.config.series import SeriesSettings
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.core.errors import InvalidData
-from rulecast_stream.datasets.scans.jobs import run_alone
 from rulecast_stream.datasets.source import open_data
 from rulecast_stream.detectors.bands.document import parse_bands
 from rulecast_stream.kafka.batch import MessageBatch
@@ -27,7 +26,7 @@ SECONDS = SeriesSettings(interval="1s")
 
 
 def bands_of(series, source, until_ms):
-    return run_alone(source, train_bands("traffic", series, until_ms=until_ms))
+    return train_bands(source, "traffic", series, until_ms=until_ms)
 
 
 def events(offsets_ms, **fields):
@@ -37,15 +36,15 @@ def events(offsets_ms, **fields):
 
 def test_the_history_from_an_archive_equals_duckdbs(tmp_path):
     settings = Settings(storage=tmp_path, topics=["requests", "other"])
-    dice = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     archiver = Archiver(settings, ArchiverMetrics(CollectorRegistry()))
     messages = [
         Message(
             topic="requests" if offset % 5 else "other",
             partition=0,
             offset=offset,
-            value=json.dumps({"status": int(dice.choice([200, 200, 500]))}).encode(),
-            timestamp=(1, MONDAY_MS + int(dice.integers(60_000))),
+            value=json.dumps({"status": int(rng.choice([200, 200, 500]))}).encode(),
+            timestamp=(1, MONDAY_MS + int(rng.integers(60_000))),
         )
         for offset in range(2000)
     ]
@@ -53,14 +52,16 @@ def test_the_history_from_an_archive_equals_duckdbs(tmp_path):
         archiver.handle(MessageBatch.of(batch))
         archiver.flush()
     series = SeriesSettings(measure="share", matching=FAILED, interval="1s")
-    steps = read_histories(series, topics=["requests"])
-    ((_, history),) = run_alone(open_data(settings.archive_folder), steps)
-    theirs = duckdb.sql(f"""
+    source = open_data(settings.archive_folder)
+    ((_, history),) = read_histories(source, series, topics=["requests"])
+    expected = duckdb.sql(f"""
         select epoch_ms(_time) // 1000 * 1000, count_if(status >= 500) / count(*)
         from (select distinct _offset, _time, status from '{settings.archive_folder}/**/*.parquet'
               where _topic = 'requests')
         group by all order by all""").fetchall()
-    assert list(zip(history.times_ms.tolist(), history.values.tolist(), strict=True)) == theirs[:-1]
+    assert (
+        list(zip(history.times_ms.tolist(), history.values.tolist(), strict=True)) == expected[:-1]
+    )
 
 
 def test_a_short_history_gives_flat_bands_that_say_so_and_are_soon_retrained():
@@ -88,8 +89,8 @@ def test_only_the_busiest_keys_get_bands_and_a_rare_value_is_never_quoted(caplog
     paths = ["/a", "/a", "/a", "/b", "/b", "/c"] * 1000
     paths[100] = paths[-100] = "/users/alice"
     source = events(np.arange(6000) * 10, path=paths)
-    for most, keys in ((9, ["/a", "/b", "/c"]), (2, ["/a", "/b"])):
-        settings = SeriesSettings(interval="1s", key="path", max_keys=most)
+    for max_keys, keys in ((9, ["/a", "/b", "/c"]), (2, ["/a", "/b"])):
+        settings = SeriesSettings(interval="1s", key="path", max_keys=max_keys)
         documents = bands_of(settings, source, until_ms=MONDAY_MS + 60_000)
         assert [bands.key for bands in documents] == keys
     assert "watches its 2 busiest keys and leaves out 1" in caplog.text
