@@ -32,15 +32,12 @@ class Relay(ThreadingTCPServer):
 class _RelayHandler(BaseRequestHandler):
     def handle(self):
         relay, client, last_request = self.server, self.request, None
-        with (
-            suppress(OSError),
-            socket.create_connection(("127.0.0.1", relay.target_port)) as server,
-        ):
+        target = "127.0.0.1", relay.target_port
+        with suppress(OSError), socket.create_connection(target) as server:
             while chunk := (ready := select.select([client, server], [], [])[0][0]).recv(1 << 20):
                 if ready is client and (request := _REQUEST.match(chunk)):
-                    relay.requests.append(
-                        last_request := (request[1].decode(), request[2].decode())
-                    )
+                    last_request = request[1].decode(), request[2].decode()
+                    relay.requests.append(last_request)
                 response = ready is server and re.search(rb"HTTP/1.1 ([2-5]\d\d)", chunk[:100])
                 if response and relay.drops_response(*last_request, int(response[1])):
                     return
