@@ -12,6 +12,9 @@ from urllib.parse import unquote, urlsplit
 from rulecast_stream.core.errors import InvalidSettings
 from rulecast_stream.storage.s3.server import S3Server
 
+# botocore's names for the roles of a pod, a task or an instance.
+_MACHINE_ROLES = ("assume-role-with-web-identity", "container-role", "iam-role")
+
 
 @cache
 def write_client(server: S3Server) -> Any:
@@ -28,10 +31,18 @@ def write_client(server: S3Server) -> Any:
 def read_client(server: S3Server) -> Any:
     """A pyarrow file system, anonymous if there are no credentials. Raises botocore's errors.
 
-    Ask again for each request: it cannot renew temporary keys, so new keys give a new one.
+    Ask again for each request: it cannot renew keys that it was given, so new keys give a new one.
     """
     credentials = _credentials(server)
-    return _file_system(server, credentials and credentials.get_frozen_credentials())
+    if credentials is None:
+        return _file_system(server, anonymous=True)
+    keys = credentials.get_frozen_credentials()
+    if credentials.method in _MACHINE_ROLES:
+        # pyarrow finds the same role by itself, and then renews it even while a file is open.
+        return _file_system(server)
+    return _file_system(
+        server, access_key=keys.access_key, secret_key=keys.secret_key, session_token=keys.token
+    )
 
 
 @cache
@@ -57,15 +68,12 @@ def _credentials(server: S3Server) -> Any:
 
 
 @lru_cache(maxsize=8)
-def _file_system(server: S3Server, keys: Any) -> Any:
+def _file_system(server: S3Server, **credentials: Any) -> Any:
     from pyarrow.fs import S3FileSystem
 
     ca_bundle = _session(server).get_config_variable("ca_bundle")
     return S3FileSystem(
-        anonymous=keys is None,
-        access_key=keys and keys.access_key,
-        secret_key=keys and keys.secret_key,
-        session_token=keys and keys.token,
+        **credentials,
         endpoint_override=server.endpoint,
         region=server.region,
         connect_timeout=server.timeout_seconds,

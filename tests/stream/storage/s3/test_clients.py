@@ -4,6 +4,8 @@ import json
 import shutil
 import subprocess
 from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
 import pytest
 
@@ -71,6 +73,32 @@ def test_reads_renew_keys_that_are_about_to_expire(bucket, use_profile, tmp_path
         list_tree(bucket.root)
     issue(SECRET_KEY)
     assert (bucket.root / "file").read_bytes() == b"content"
+
+
+def test_a_containers_role_is_renewed_while_a_file_is_open(bucket, use_profile, monkeypatch):
+    issued = []
+
+    class Issuer(BaseHTTPRequestHandler):
+        def do_GET(self):
+            # botocore asks first. pyarrow's keys are then always about to expire.
+            expiry = datetime.now(UTC) + timedelta(seconds=2 if issued else 3600)
+            issued.append(f"{expiry:%Y-%m-%dT%H:%M:%SZ}")
+            keys = {"AccessKeyId": ACCESS_KEY, "SecretAccessKey": SECRET_KEY, "Token": ""}
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps(keys | {"Expiration": issued[-1]}).encode())
+
+    bucket.put("file", b"content")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Issuer) as issuer:
+        Thread(target=issuer.serve_forever, daemon=True).start()
+        address = f"http://127.0.0.1:{issuer.server_port}/keys"
+        monkeypatch.setenv("AWS_CONTAINER_CREDENTIALS_FULL_URI", address)
+        use_profile("")
+        with (bucket.root / "file").open_native() as file:
+            at_opening = len(issued)
+            assert file.read() == b"content"
+        issuer.shutdown()
+    assert len(issued) > at_opening
 
 
 def test_a_read_says_when_the_role_cannot_be_assumed(bucket, use_profile):
