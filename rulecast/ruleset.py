@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
+from rulecast_stream.columns.events import parse_event
 from rulecast_stream.columns.secrets import DEFAULT_SECRETS
-from rulecast_stream.columns.values import Event, parse_event
+from rulecast_stream.columns.values import Event
 from rulecast_stream.core.errors import InvalidDocument
 from rulecast_stream.core.text import NOT_UTF8
 from rulecast_stream.rules.document import MAX_BYTES, Document, parse_document

@@ -25,8 +25,9 @@ import numpy as np
 import orjson
 from numba.core.dispatcher import Dispatcher
 
+from rulecast_stream.columns.events import parse_event
 from rulecast_stream.columns.scanner import Scanner
-from rulecast_stream.columns.values import as_text, flatten, lookup, parse_event
+from rulecast_stream.columns.values import as_text, flatten, lookup
 from rulecast_stream.core.errors import InvalidEvent
 from rulecast_stream.rules.document import parse_document
 from rulecast_stream.rules.evaluator import Evaluator

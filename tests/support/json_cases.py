@@ -25,17 +25,11 @@ from rulecast_stream.archive.schema import ArchiveSchema
 from rulecast_stream.archive.writer.rows import RowBuilder
 from rulecast_stream.columns.cell_values import CellValues
 from rulecast_stream.columns.columns import Columns
+from rulecast_stream.columns.events import parse_event
 from rulecast_stream.columns.kernels.cells import STRING
 from rulecast_stream.columns.scanner import Scanner
 from rulecast_stream.columns.secrets import Secrets
-from rulecast_stream.columns.values import (
-    as_length,
-    as_number,
-    as_text,
-    flatten,
-    lookup,
-    parse_event,
-)
+from rulecast_stream.columns.values import as_length, as_number, as_text, flatten, lookup
 from rulecast_stream.core.errors import InvalidEvent
 from rulecast_stream.kafka.batch import MessageBatch
 from rulecast_stream.storage.atomic_folder import AtomicFolder

@@ -20,10 +20,11 @@ from rulecast_stream.archive.format import (
 from rulecast_stream.columns.arrow import arrays
 from rulecast_stream.columns.arrow.rows import RecordRows, TableRows
 from rulecast_stream.columns.columns import Columns, Indexes, Mask
+from rulecast_stream.columns.events import parse_event
 from rulecast_stream.columns.field_discovery import find_fields, scanner_for
 from rulecast_stream.columns.kernels.cells import MISSING, OTHER
 from rulecast_stream.columns.times import timestamp_times
-from rulecast_stream.columns.values import Event, parse_event
+from rulecast_stream.columns.values import Event
 from rulecast_stream.core.errors import InvalidData, InvalidEvent
 from rulecast_stream.rules.explain import Origin
 

@@ -5,10 +5,11 @@ from functools import lru_cache
 
 import numpy as np
 
+from rulecast_stream.columns.events import parse_event
 from rulecast_stream.columns.kernels.cells import OTHER
 from rulecast_stream.columns.parser_switch import is_orjson_only
 from rulecast_stream.columns.scanner import Scanner
-from rulecast_stream.columns.values import MAX_FIELD_CHARS, flatten, parse_event
+from rulecast_stream.columns.values import MAX_FIELD_CHARS, flatten
 
 MAX_BATCH_CELLS = 4_000_000  # Fields times rows. A cell takes 17 bytes.
 

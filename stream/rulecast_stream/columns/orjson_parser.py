@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from rulecast_stream.columns.columns import Columns, Indexes
+from rulecast_stream.columns.events import parse_event
 from rulecast_stream.columns.kernels.cells import ARRAY, FALSE, MISSING, NUMBER, OTHER, STRING, TRUE
-from rulecast_stream.columns.values import Event, ancestors, lookup, parse_event
+from rulecast_stream.columns.values import Event, ancestors, lookup
 from rulecast_stream.core.errors import InvalidEvent
 
 # Decoded events can take forty times their size, so only a chunk of them is held at once.

@@ -1,4 +1,8 @@
-"""What a field and its value mean. Every faster reader is tested against these functions."""
+"""What a field and its value mean. Every faster reader is tested against these functions.
+
+A Python export holds a copy of this module, so it may use only the imports in
+export/templates/python.txt.
+"""
 
 import math
 import re
@@ -7,11 +11,6 @@ from decimal import Decimal
 from functools import lru_cache
 from numbers import Real
 from typing import Any
-
-import orjson
-
-from rulecast_stream.columns.limits import MAX_EVENT_DEPTH, SURELY_SMALL_BYTES, check_limits
-from rulecast_stream.core.errors import InvalidEvent
 
 Event = dict[str, Any]
 
@@ -22,26 +21,6 @@ _JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?
 _NUMBERS = (int, float, Real, Decimal)  # The last two reach us from Python callers.
 _ABSENT = object()
 _PLAIN = frozenset((str, int, float, bool))
-_JSON_TYPES = {list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
-
-
-def parse_event(raw: bytes | bytearray | memoryview | str) -> Event:
-    """Decode one event, or raise `InvalidEvent`. orjson is the authority on validity."""
-    if len(raw) > SURELY_SMALL_BYTES:
-        check_limits(raw)
-    try:
-        event = orjson.loads(raw)
-    except orjson.JSONDecodeError as error:
-        detail = f"not valid JSON: {error}"
-        if error.msg == "depth limit exceeded":
-            detail = f"nested more than {MAX_EVENT_DEPTH:,} levels deep"
-    else:
-        if isinstance(event, dict):
-            return event
-        found = _JSON_TYPES.get(type(event), "a number")
-        raise InvalidEvent("not_an_object", f"expected a JSON object, got {found}")
-    # Raised outside `except`: a chained traceback would keep the caller's whole batch alive.
-    raise InvalidEvent("invalid_json", detail)
 
 
 def as_number(value: object) -> float | None:

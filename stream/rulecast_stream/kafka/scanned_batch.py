@@ -6,10 +6,11 @@ import numpy as np
 
 from rulecast_stream.columns.cell_values import CellValues
 from rulecast_stream.columns.columns import Indexes, Mask
+from rulecast_stream.columns.events import parse_event
 from rulecast_stream.columns.scanner import ScanResult
 from rulecast_stream.columns.time_formats import read_time
 from rulecast_stream.columns.times import NO_TIME
-from rulecast_stream.columns.values import Event, parse_event
+from rulecast_stream.columns.values import Event
 from rulecast_stream.kafka.batch import MessageBatch
 from rulecast_stream.rules.explain import Origin
 

@@ -2,6 +2,7 @@ import tracemalloc
 
 import pytest
 
+from rulecast_stream.columns.events import parse_event
 from rulecast_stream.columns.limits import (
     MAX_EVENT_BYTES,
     MAX_EVENT_DEPTH,
@@ -9,7 +10,6 @@ from rulecast_stream.columns.limits import (
     MAX_EVENT_VALUES,
 )
 from rulecast_stream.columns.scanner import Scanner
-from rulecast_stream.columns.values import parse_event
 from rulecast_stream.core.errors import InvalidEvent
 
 

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 from random import Random
 
 import pytest
@@ -116,3 +117,10 @@ def test_the_go_passes_gofmt_and_go_vet(cases, tmp_path):
 def test_the_first_line_names_the_model_and_version(language):
     document = parse_document({"model": "checkout", "version": "v-7", "or": []})
     assert "model checkout, version v-7" in write_program(document, language).split("\n")[0]
+
+
+def test_the_python_has_no_undefined_name_or_unused_import():
+    source = write_program(parse_document({"or": []}), "python")
+    command = [sys.executable, "-m", "ruff", "check", "--isolated", "--select=F", "--quiet", "-"]
+    done = subprocess.run(command, input=source, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "")

@@ -3,7 +3,7 @@
 import pytest
 
 from rulecast.ruleset import RuleSet
-from rulecast_stream.columns.values import parse_event
+from rulecast_stream.columns.events import parse_event
 from rulecast_stream.export.python import compile_check
 from tests.support.rule_cases import conformance_cases, scorers_ids
 

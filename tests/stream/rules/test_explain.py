@@ -5,8 +5,8 @@ import orjson
 import pytest
 
 from rulecast_stream.columns.cell_values import CellValues
+from rulecast_stream.columns.events import parse_event
 from rulecast_stream.columns.scanner import Scanner
-from rulecast_stream.columns.values import parse_event
 from rulecast_stream.rules.document import parse_document
 from rulecast_stream.rules.evaluator import Evaluator
 from rulecast_stream.rules.explain import Explainer, Origin

@@ -10,10 +10,11 @@ import numpy as np
 import orjson
 
 from rulecast_stream.columns.columns import Columns, Indexes
+from rulecast_stream.columns.events import parse_event
 from rulecast_stream.columns.field_discovery import MAX_BATCH_CELLS, find_fields, scanner_for
 from rulecast_stream.columns.limits import MAX_EVENT_BYTES
 from rulecast_stream.columns.scanner import ScanResult
-from rulecast_stream.columns.values import Event, parse_event
+from rulecast_stream.columns.values import Event
 from rulecast_stream.datasets.readers.json_split import TOO_LONG, JsonTexts, split_events
 from rulecast_stream.datasets.skipped import SkipLog
 from rulecast_stream.jit.simd import PADDING

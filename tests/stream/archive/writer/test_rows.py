@@ -12,7 +12,7 @@ from confluent_kafka import Message
 from prometheus_client import CollectorRegistry
 
 from rulecast_stream.columns.columns import Columns
-from rulecast_stream.columns.values import parse_event
+from rulecast_stream.columns.events import parse_event
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.core.errors import InvalidEvent, OutputFailed
 from rulecast_stream.datasets.source import open_data
