@@ -25,7 +25,6 @@ from sklearn.ensemble import RandomForestRegressor
 
 from rulecast.cli.app import app
 from rulecast_stream.config.series import SeriesSettings
-from rulecast_stream.datasets.scans.jobs import run_alone
 from rulecast_stream.datasets.source import open_data
 from rulecast_trainer.forecast.training import train_bands
 
@@ -149,7 +148,7 @@ def measure_retraining(scratch: Path) -> None:
     pq.write_table(pa.table(table), scratch / "events.parquet")
     started, cpu_started = time.perf_counter(), time.process_time()
     source = open_data(scratch / "events.parquet", time_field="time")
-    documents = run_alone(source, train_bands("latency", settings, until_ms=int(times_ms[-1])))
+    documents = train_bands(source, "latency", settings, until_ms=int(times_ms[-1]))
     largest = max(len(document.to_json()) for document in documents)
     elapsed, cpu = time.perf_counter() - started, time.process_time() - cpu_started
     forests = sum(document.about["method"] == "forest" for document in documents)

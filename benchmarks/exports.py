@@ -28,7 +28,7 @@ from rulecast_stream.columns.scanner import Scanner
 from rulecast_stream.export.programs import LANGUAGES
 from rulecast_stream.export.sql.dialects import DIALECTS
 from rulecast_stream.export.sql.expression import write_sql
-from rulecast_stream.export.sql.schema_inference import read_table
+from rulecast_stream.export.sql.schema_inference import infer_schema
 from rulecast_stream.rules.document import Document
 from rulecast_stream.rules.evaluator import Evaluator
 
@@ -134,7 +134,7 @@ def _in_engine(
     folder.mkdir()
     with start_engine(dialect, for_timing=timed) as engine:
         for trial in trials:
-            columns = read_table(str(trial.table), trial.document)
+            columns = infer_schema(str(trial.table), trial.document)
             expression = write_sql(trial.document, DIALECTS[dialect], columns)
             engine.load(trial.table)
             differing = _count_differing(trial, engine.verdicts([expression])[0])

@@ -19,7 +19,7 @@ from rulecast_stream.config.training import TrainingOptions
 from rulecast_stream.datasets.source import open_data
 from rulecast_stream.rules.document import Document
 from rulecast_trainer.evaluation.fidelity import MIN_ANOMALIES_TO_MEASURE
-from rulecast_trainer.features.selection import given_features
+from rulecast_trainer.features.selection import features_for_fitted_teacher
 from rulecast_trainer.pipeline.document import write_document
 from rulecast_trainer.pipeline.training import train_model
 from rulecast_trainer.students.training_set import TrainingSet
@@ -72,7 +72,7 @@ def _papers_tree(split: Split, forest: IsolationForest, depth: int | None, seed:
     )
     training_set = TrainingSet(rows, teacher.score, teacher.score(rows), -forest.offset_)
     columns = TableRows(split.train.combine_chunks().to_batches()[0]).columns(names)
-    features = given_features(columns, names, teacher.name).features
+    features = features_for_fitted_teacher(columns, names, teacher.name).features
     student = learn_tree(training_set, max_depth=depth, seed=seed)
     return write_document(student, features, Document(), model="paper", topics=None, where=())
 

@@ -32,10 +32,15 @@ ARROW_READS = [
         "list(ThreadPoolExecutor(2).map(read, files))",
     )
 ]
-# Or pyarrow would spend a quarter of a second on loading pandas, and Rulecast would not.
-WITHOUT_PANDAS = (
-    "from rulecast.cli.common.startup import lean_start; (lean := lean_start()).__enter__()\n"
-)
+# Or pyarrow would load pandas, which is installed here but which the peer has no need of.
+WITHOUT_PANDAS = """
+import sys
+class HidePandas:
+    def find_spec(name, *_):
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+sys.meta_path.insert(0, HidePandas)
+"""
 
 
 class Cost(NamedTuple):

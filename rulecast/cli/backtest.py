@@ -7,7 +7,7 @@ import typer
 
 from rulecast.cli.common.options import Config, Data, Model, RulesFile, TimeField, check_output
 from rulecast.cli.common.scoring import open_scoring, report_problems
-from rulecast.cli.common.startup import lean_start
+from rulecast.cli.common.startup import reduced_gc
 from rulecast.cli.common.terminal import print_message, progress
 from rulecast_stream.core.errors import InvalidData, InvalidSettings
 
@@ -47,7 +47,7 @@ def backtest(
     check_output(report, rules, data)
     settings, document = load_settings(config), load(rules, model=model).document
     with (
-        lean_start(),
+        reduced_gc(),
         progress("Backtesting") as show,
         open_scoring(document, data, settings, time_field) as scoring,
     ):
@@ -58,11 +58,11 @@ def backtest(
 
         scoring.source.on_progress = lambda events: show(f"Backtesting: {events:,} events")
         labels = Labels(label, anomalous=anomalous or (), normal=normal or ()) if label else None
-        result = run_backtest(scoring, labels=labels, with_spreads=report is not None)
-        if scoring.fit.no_fields:
-            raise InvalidData(scoring.fit.no_fields)
+        result = run_backtest(scoring, labels=labels, with_distributions=report is not None)
+        if scoring.schema_check.no_fields:
+            raise InvalidData(scoring.schema_check.no_fields)
     if report:
         report.write_text(to_html(result), encoding="utf-8")
         print_message(f"Wrote {report}")
     print(to_json(result).decode() if as_json else to_text(result), flush=True)
-    report_problems(scoring, result.remarks)
+    report_problems(scoring, result.own_warnings)

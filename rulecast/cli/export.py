@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rulecast.cli.common.options import Config, Model, RulesFile
-from rulecast.cli.common.startup import lean_start
+from rulecast.cli.common.startup import reduced_gc
 from rulecast.cli.common.terminal import print_warning, progress
 from rulecast_stream.core.errors import InvalidSettings
 
@@ -82,7 +82,7 @@ def _check_package(package: str, to: Target) -> None:
         raise InvalidSettings(f"--package: {shorten(package)} is no package name in {to.title()}")
 
 
-@lean_start()
+@reduced_gc()
 def _sql(
     document: "Document",
     data: str | None,
@@ -96,13 +96,13 @@ def _sql(
     from rulecast_stream.core.text import format_names
     from rulecast_stream.export.sql.dialects import DIALECTS
     from rulecast_stream.export.sql.expression import write_sql
-    from rulecast_stream.export.sql.schema_inference import read_table
+    from rulecast_stream.export.sql.schema_inference import infer_schema
 
     expires = any(rule.expires for rule in document.rules)
     settings = load_settings(config)
     time_field = (time_field or settings.time_field) if expires else None
     with progress("Reading the columns"):
-        table = read_table(data, document, time_field, settings.s3)
+        table = infer_schema(data, document, time_field, settings.s3)
     expression = write_sql(document, DIALECTS[engine.value], table, time_field)
     if absent := [field for field in document.fields if not table.may_hold(field)]:
         names = format_names(absent, _FIELDS_NAMED)

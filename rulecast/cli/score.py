@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from rulecast.cli.common.options import Config, Data, Model, RulesFile, TimeField
 from rulecast.cli.common.scoring import open_scoring, report_problems
-from rulecast.cli.common.startup import lean_start
+from rulecast.cli.common.startup import reduced_gc
 from rulecast.cli.common.terminal import print_warning, progress
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def score(
 
     settings, document = load_settings(config), load(rules, model=model).document
     try:
-        with lean_start(), open_scoring(document, data, settings, time_field) as scoring:
+        with reduced_gc(), open_scoring(document, data, settings, time_field) as scoring:
             # A spinner would mix with the anomalies.
             is_quiet = sys.stdout.isatty() or scoring.source.is_stream
             with nullcontext(lambda _: None) if is_quiet else progress("Scoring") as show:
@@ -55,7 +55,7 @@ def _print_anomalies(scoring: "FileScoring", show: Callable[[str], None]) -> Non
         found += len(lines)
         sys.stdout.buffer.writelines(lines)
         sys.stdout.buffer.flush()
-        if may_warn and scoring.fit.events >= _EVENTS_BEFORE_WARNING:
+        if may_warn and scoring.schema_check.events >= _EVENTS_BEFORE_WARNING:
             may_warn = False
-            if message := scoring.fit.no_fields:
+            if message := scoring.schema_check.no_fields:
                 print_warning(f"so far, {message}")

@@ -99,6 +99,6 @@ def test_rollback_works_from_s3_a_pause_works_without_it_and_an_idle_trainer_spa
         time.sleep(2)
 
         assert relay.requests == []
-        stored = VersionStore(site.settings.versions_folder).change(MODELS, "default")
+        stored = VersionStore(site.settings.versions_folder).journal_entry(MODELS, "default")
         assert stored.action == "seen on the topic"
         assert site.models()["default"]["state"] == "paused, pinned"

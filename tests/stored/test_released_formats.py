@@ -36,7 +36,7 @@ def test_the_archive_gives_every_event(sample):
 def test_the_version_store_gives_the_same_state_verdicts_ids_and_teacher(sample):
     store, archive = VersionStore(sample / "rulecast-versions"), sample / "rulecast-archive"
     models = PublishedModels()
-    models.apply(store.change(MODELS, "default").entries.values())
+    models.apply(store.journal_entry(MODELS, "default").entries.values())
     model, (version,) = models["default"], store.versions("default")
     assert (model.problems, model.state.paused, model.state.pinned) == ({}, True, True)
     assert model.operator.unless[0].id == "home"

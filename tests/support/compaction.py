@@ -27,11 +27,11 @@ def tidy(folder, **options):
     maintenance = ArchiveMaintenance(
         folder, lambda path, reason: skipped.update({path.name: reason}), **options
     )
-    return list(maintenance.days()), skipped
+    return list(maintenance.run()), skipped
 
 
 def files_in(folder):
-    return [each.place for each in list_tree(folder) if each.place.parent.name.startswith("_hour")]
+    return [each.path for each in list_tree(folder) if each.path.parent.name.startswith("_hour")]
 
 
 def events_in(folder):

@@ -101,7 +101,7 @@ class KernelGuard:
 
 def check_text_predicates(seed, messages, events):
     """Needles are cut from the events' own strings, so that some match."""
-    rng = json_cases.Writer(seed).rng
+    rng = json_cases.JsonGenerator(seed).rng
     conditions = []
     for event in events[-3:]:
         for field, value in flatten(event).items():
@@ -138,7 +138,7 @@ def check_archive(seed, messages):
 
 def check_seed(seed, guard):
     """Returns how many messages it tried."""
-    writer = json_cases.Writer(seed)
+    writer = json_cases.JsonGenerator(seed)
     guard.at_end = writer.rng.random() < 0.75
     size = writer.rng.choice(_BATCH_SIZES)
     valid = []

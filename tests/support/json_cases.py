@@ -95,7 +95,7 @@ NOISE = [
 ]
 
 
-class Writer:
+class JsonGenerator:
     """Events of one writer mostly share their keys and spacing, as those of one topic do."""
 
     def __init__(self, seed):
@@ -183,7 +183,7 @@ def using_parser(name):
 
 def check_batch(seed, size=40):
     """Returns how many messages were valid, and how many of those the kernel decided alone."""
-    writer = Writer(seed)
+    writer = JsonGenerator(seed)
     messages = [writer.message() for _ in range(size)]
     fields = writer.rng.sample(FIELDS, writer.rng.randint(0, 8))
     scan = Scanner(fields).scan(messages)

@@ -8,7 +8,7 @@ import pyarrow as pa
 from rulecast_stream.archive.encoding import write_parquet
 from rulecast_stream.archive.folders import hour_folder
 from rulecast_stream.archive.format import FORMAT, FORMAT_KEY
-from rulecast_stream.archive.writer.rows import OWN_COLUMNS
+from rulecast_stream.archive.writer.rows import RESERVED_TYPES
 from rulecast_stream.core.time import HOUR_MS, now_ms
 
 SERVICES = ["login", "search", "checkout", "media", "admin"]
@@ -59,7 +59,7 @@ def _rows(numbers, times_ms, fields, seed):
     columns = {
         name: pa.array(values).cast(kind)
         for (name, kind), values in zip(
-            OWN_COLUMNS.items(), [*metadata, pa.nulls(len(numbers), pa.string())], strict=True
+            RESERVED_TYPES.items(), [*metadata, pa.nulls(len(numbers), pa.string())], strict=True
         )
     }
     columns |= events(len(numbers), fields, np.random.default_rng([seed, int(numbers[0])]))

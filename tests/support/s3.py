@@ -142,7 +142,7 @@ class Bucket:
         if path.is_file():
             return self.put(key, path.read_bytes())
         for file in list_tree(path):
-            self.put(f"{key}/{file.place.relative_to(path)}", file.place.read_bytes())
+            self.put(f"{key}/{file.path.relative_to(path)}", file.path.read_bytes())
         return f"{self.address}/{key}"
 
     def serve(self, site, **s3_settings):

@@ -26,7 +26,7 @@ def tidy_archive(settings: Settings, keep: str | None, *, dry_run: bool, force: 
     with progress("Tidying the archive") as show:
         for day in ArchiveMaintenance(
             archive, print_skipped, keep_since_ms=since_ms, dry_run=dry_run
-        ).days():
+        ).run():
             show(f"Tidied the archive up to {day.date}")
             total.add(day)
             if day.replaced or day.expired:

@@ -28,7 +28,7 @@ def backtest(
         typer.Option("--output", "-o", metavar="FILE", help="The CSV; by default standard output."),
     ] = None,
     plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also draw it, as PNG, SVG or PDF.")
+        Path | None, typer.Option(metavar="FILE", help="Also write_plot it, as PNG, SVG or PDF.")
     ] = None,
     series: Annotated[
         str | None, typer.Option(metavar="NAME", help="A series from the settings file.")
@@ -99,9 +99,9 @@ def backtest(
         with output.open("w", encoding="utf-8", newline="") as file:
             write_csv(replay, file)
     if plot:
-        from rulecast_trainer.evaluation.band_backtest.plot import draw
+        from rulecast_trainer.evaluation.band_backtest.plot import write_plot
 
-        draw(replay, plot)
+        write_plot(replay, plot)
     for line in summarize(replay):
         print_message(line)
 

@@ -56,7 +56,7 @@ def set_k(
     connection = Connection(config)
     read_series(connection, series)
     with connection.publisher() as publisher:
-        publisher.change(
+        publisher.update(
             SERIES_RECORDS, series, f"k {value}", lambda _: {OVERRIDES: tuning.to_json()}
         )
     print_message(

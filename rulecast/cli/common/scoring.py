@@ -34,10 +34,10 @@ def open_scoring(
 
 def report_problems(scoring: "FileScoring", remarks: Sequence[str] = ()) -> None:
     """Print what was wrong with the data. Exit with 1 if any verdict may be missing."""
-    problems = list(scoring.fit.problems())
+    problems = list(scoring.schema_check.problems())
     if scoring.source.skipped:
         problems.append(scoring.source.skipped.totals)
-    for message in (*scoring.fit.remarks(), *remarks, *problems):
+    for message in (*scoring.schema_check.remarks(), *remarks, *problems):
         print_warning(message)
     if problems:
         raise typer.Exit(1)

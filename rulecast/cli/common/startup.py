@@ -8,7 +8,7 @@ from rulecast_stream.runtime.memory import reuse_freed_memory
 
 
 @contextmanager
-def lean_start() -> Iterator[None]:
+def reduced_gc() -> Iterator[None]:
     """Collects garbage less often: importing Numba makes many objects and little garbage."""
     thresholds = gc.get_threshold()
     gc.set_threshold(200_000)

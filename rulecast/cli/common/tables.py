@@ -15,7 +15,7 @@ Row = dict[str, Any]
 
 def latest_runs(entries: Iterable[ControlEntry], kind: str) -> dict[str, Row | None]:
     """How each model's or series' training last ended, and when."""
-    runs = ((entry, TrainingStatus.of(entry)) for entry in entries if entry.kind == kind)
+    runs = ((entry, TrainingStatus.from_entry(entry)) for entry in entries if entry.kind == kind)
     return {
         entry.name: status and status._asdict() | {"at": format_time(entry.written_ms)}
         for entry, status in runs

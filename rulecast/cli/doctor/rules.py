@@ -28,7 +28,9 @@ _MIN_EXPECTED_EVENTS = 10  # With fewer, a field's absence may be chance.
 def check_rules(connection: Connection) -> Iterator[CheckResult]:
     settings, entries, models = connection.settings, connection.control_entries(), PublishedModels()
     models.apply(entries)
-    runs = {entry.name: TrainingStatus.of(entry) for entry in entries if entry.kind == STATUS}
+    runs = {
+        entry.name: TrainingStatus.from_entry(entry) for entry in entries if entry.kind == STATUS
+    }
     clients, cluster = connection.clients, connection.cluster
     recent = {
         topic: MessageBatch.join(recent_events(clients, cluster, [topic], _RECENT_EVENTS))

@@ -75,8 +75,8 @@ def _check_newest_file(settings: Settings) -> CheckResult:
 
 def _newest_file(archive: Location) -> Location | None:
     """Searches the latest past day with files, by name, since merging changes a file's mtime."""
-    spans = {each.place: span for each in list_folder(archive) if (span := span_ms(each.place))}
+    spans = {each.path: span for each in list_folder(archive) if (span := span_ms(each.path))}
     for day in sorted(spans, key=lambda day: (spans[day].start > now_ms(), -spans[day].start)):
-        if files := [each.place for each in list_tree(day) if is_archive_file(each.place.name)]:
+        if files := [each.path for each in list_tree(day) if is_archive_file(each.path.name)]:
             return max(files, key=lambda file: write_times(file.name).last_ms)
     return None

@@ -18,10 +18,10 @@ class OffsetRange(NamedTuple):
     partition: int
     first_offset: int
     last_offset: int
-    rises: bool  # The offsets strictly increase, so these rows hold no duplicates.
+    is_increasing: bool  # The offsets strictly increase, so these rows hold no duplicates.
 
 
-def offset_ranges_of(identities: pa.Table) -> list[OffsetRange]:
+def find_offset_ranges(identities: pa.Table) -> list[OffsetRange]:
     """One range for each partition that has rows."""
     topics = identities[TOPIC].combine_chunks()
     topics = topics if pa.types.is_dictionary(topics.type) else pc.dictionary_encode(topics)
@@ -40,12 +40,12 @@ def offset_ranges_of(identities: pa.Table) -> list[OffsetRange]:
     ranges = []
     for runs in np.split(order, np.flatnonzero(np.diff(partition_keys[starts[order]])) + 1):
         row, low, high = starts[runs[0]], lows[runs], highs[runs]
-        key, rises = (topics[row].as_py() or "", int(partitions[row])), low[1:] > high[:-1]
-        ranges.append(OffsetRange(*key, int(low.min()), int(high.max()), bool(rises.all())))
+        key, is_increasing = (topics[row].as_py() or "", int(partitions[row])), low[1:] > high[:-1]
+        ranges.append(OffsetRange(*key, int(low.min()), int(high.max()), bool(is_increasing.all())))
     return ranges
 
 
-def overlapping(ranges: Sequence[Sequence[OffsetRange]]) -> list[set[int]]:
+def find_overlaps(ranges: Sequence[Sequence[OffsetRange]]) -> list[set[int]]:
     """For each group of rows, given by its ranges, the other groups that it may share rows with."""
     overlaps: list[set[int]] = [set() for _ in ranges]
     active: list[tuple[OffsetRange, int]] = []

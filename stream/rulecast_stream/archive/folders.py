@@ -40,6 +40,6 @@ def stable_listing(
     earlier = listing(folder)
     while True:
         later = listing(folder)
-        if {each.place for each in earlier} <= {each.place for each in later}:
+        if {each.path for each in earlier} <= {each.path for each in later}:
             return later
         earlier = later

@@ -50,13 +50,13 @@ class ArchiveMaintenance:
         self._keep_since_ms = keep_since_ms
         self._dry_run = dry_run
 
-    def days(self) -> Iterator[DaySummary]:
+    def run(self) -> Iterator[DaySummary]:
         """Tidies each day as it is iterated, oldest first."""
         if not self._dry_run:
             self._archive.prepare()
         for each in list_folder(self._archive.root):
-            if each.is_folder and each.place.name.startswith(f"{DATE}=") and span_ms(each.place):
-                yield self._tidy_day(each.place)
+            if each.is_folder and each.path.name.startswith(f"{DATE}=") and span_ms(each.path):
+                yield self._tidy_day(each.path)
             else:
                 self._report_unknown(each, self._archive.root)
 
@@ -64,7 +64,7 @@ class ArchiveMaintenance:
         day = DaySummary(folder.name.removeprefix(f"{DATE}="))
         hours: dict[Location, FileSizes] = {}
         for file in list_tree(folder):
-            hour = file.place.parent
+            hour = file.path.parent
             is_hour = hour.parent == folder and hour.name.startswith(f"{HOUR}=") and span_ms(hour)
             if is_hour and (size := archive_file_sizes([file])):
                 hours.setdefault(hour, {}).update(size)
@@ -104,5 +104,5 @@ class ArchiveMaintenance:
         day.created += len(compactor.created - compactor.replaced)
 
     def _report_unknown(self, entry: FileInfo, parent: Location) -> None:
-        if not any(name.startswith(".") for name in entry.place.parts[len(parent.parts) :]):
-            self._on_skip(entry.place, NOT_AN_ARCHIVE_FILE)
+        if not any(name.startswith(".") for name in entry.path.parts[len(parent.parts) :]):
+            self._on_skip(entry.path, NOT_AN_ARCHIVE_FILE)

@@ -16,10 +16,10 @@ from rulecast_stream.core.time import MILLISECOND
 from rulecast_stream.rules.document import Condition, FieldName
 
 DEFAULT_K = 5.0
-FEWEST_WINDOWS = 24  # No band is learned from a shorter history.
+MIN_WINDOWS = 24  # No band is learned from a shorter history.
 MAX_KEYS = 1000
 MAX_WINDOWS = 3_000_000  # In `memory`: a month of one-second windows fits.
-SHORTEST_INTERVAL, LONGEST_INTERVAL = timedelta(milliseconds=100), timedelta(days=31)
+MIN_INTERVAL, MAX_INTERVAL = timedelta(milliseconds=100), timedelta(days=31)
 
 Measure = Literal["count", "share", "sum", "mean"]
 Direction = Literal["both", "up", "down"]
@@ -77,10 +77,10 @@ class SeriesSettings(Section):
 
     @model_validator(mode="after")
     def _check_durations(self) -> Self:
-        if not SHORTEST_INTERVAL <= self.interval <= LONGEST_INTERVAL:
+        if not MIN_INTERVAL <= self.interval <= MAX_INTERVAL:
             raise ValueError("'interval' should be from 100ms to 31d")
-        if self.history_ms < FEWEST_WINDOWS * self.interval_ms:
-            raise ValueError(f"'history' should hold at least {FEWEST_WINDOWS} intervals")
+        if self.history_ms < MIN_WINDOWS * self.interval_ms:
+            raise ValueError(f"'history' should hold at least {MIN_WINDOWS} intervals")
         if self.memory_ms < self.history_ms:
             raise ValueError("'memory' should be at least as long as 'history'")
         if self.memory_ms > MAX_WINDOWS * self.interval_ms:

@@ -48,12 +48,12 @@ class EventBatch:
     content: Rows
     file: str
     row_numbers: Indexes  # Each row's index among the file's events.
-    wanted: tuple[str, ...] | None = None  # The fields of `columns`; None for all.
+    projected_fields: tuple[str, ...] | None = None  # The fields of `columns`; None for all.
     is_piped: bool = False
     times_ms: Indexes | None = None  # Event times; `NO_TIME` for a row that has none.
     root: str = ""  # The file or folder that the user named.
-    place: str = ""  # The file's absolute path or URL.
-    unread: tuple[str, ...] = ()  # The file's columns that the projection left out.
+    address: str = ""  # The file's absolute path or URL.
+    skipped_columns: tuple[str, ...] = ()  # The file's columns that the projection left out.
 
     def __len__(self) -> int:
         return len(self.content)
@@ -64,7 +64,9 @@ class EventBatch:
 
     @cached_property
     def fields(self) -> tuple[str, ...]:
-        return tuple(self.content.fields()) if self.wanted is None else self.wanted
+        return (
+            tuple(self.content.fields()) if self.projected_fields is None else self.projected_fields
+        )
 
     @cached_property
     def columns(self) -> Columns:
@@ -102,7 +104,7 @@ class EventBatch:
         inside = (times_ms >= period.since_ms) & (times_ms < period.until_ms)
         return self if inside.all() else self.take(np.flatnonzero(inside | (times_ms == NO_TIME)))
 
-    def bounded(self) -> Iterator["EventBatch"]:
+    def split_to_fit(self) -> Iterator["EventBatch"]:
         """Split the batch until each piece fits `MAX_BATCH_CELLS`. Ids as keys make many fields."""
         cells = len(self.fields) * len(self)
         if cells <= MAX_BATCH_CELLS or len(self) == 1:
@@ -110,10 +112,10 @@ class EventBatch:
             return
         piece_count = min(len(self), int((cells / MAX_BATCH_CELLS) ** 0.5) + 1)
         for rows in np.array_split(np.arange(len(self)), piece_count):
-            yield from self.take(rows).bounded()
+            yield from self.take(rows).split_to_fit()
 
     def with_all_fields(self) -> Iterator["EventBatch"]:
-        return replace(self, wanted=None).bounded()
+        return replace(self, projected_fields=None).split_to_fit()
 
     def head(self) -> "EventBatch":
         return next(self.take(range(min(len(self), _HEAD_ROWS))).with_all_fields())
@@ -161,7 +163,7 @@ class EventBatch:
         addresses = (
             [message.decode() for message in self.take(rows).messages()]
             if self.is_piped
-            else [self.place or os.path.realpath(self.file)] * len(rows)
+            else [self.address or os.path.realpath(self.file)] * len(rows)
         )
         return [
             row_origin(self.file, number, address, None if time_ms == NO_TIME else time_ms)

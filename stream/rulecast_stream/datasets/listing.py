@@ -66,7 +66,7 @@ def list_files(path: Location, since_ms: int | None, until_ms: int | None) -> It
     else:
         found = [FileInfo(path, False, path.stat().st_size if path.is_file() else None, 0)]
     for each in found or _walk(path, _TimeRange(since_ms, until_ms)):
-        yield DataFile(each.place.absolute(), str(each.place), each.size)
+        yield DataFile(each.path.absolute(), str(each.path), each.size)
 
 
 def find_moved(deleted: DataFile) -> MovedRows | None:
@@ -75,12 +75,12 @@ def find_moved(deleted: DataFile) -> MovedRows | None:
     while merged := [
         each
         for each in stable_listing(deleted.path.parent)
-        if may_replace(each.place.name, deleted.path.name) and each.place not in searched
+        if may_replace(each.path.name, deleted.path.name) and each.path not in searched
     ]:
         for each in merged:
-            searched.add(each.place)
-            display_name = deleted.name.removesuffix(deleted.path.name) + each.place.name
-            file = replace(deleted, path=each.place, display_name=display_name, size=each.size)
+            searched.add(each.path)
+            display_name = deleted.name.removesuffix(deleted.path.name) + each.path.name
+            file = replace(deleted, path=each.path, display_name=display_name, size=each.size)
             # It may be damaged, or merged again; the next listing then has its successor.
             with suppress(InvalidData), file.reading(), file.open() as stream:
                 if row_range := replaced_ranges(pq.read_metadata(stream)).get(deleted.path.name):
@@ -107,14 +107,14 @@ def _walk(folder: Location, window: _TimeRange) -> Iterator[FileInfo]:
         # One recursive listing, since each listing is a request.
         depth = len(folder.parts)
         for file in stable_listing(folder, list_tree):
-            if all(_is_wanted(path, window) for path in _path_and_parents(file.place, depth)):
+            if all(_is_wanted(path, window) for path in _path_and_parents(file.path, depth)):
                 yield file
         return
     for each in (
         stable_listing(folder) if folder.name.startswith(f"{HOUR}=") else list_folder(folder)
     ):
-        if _is_wanted(each.place, window):
-            yield from _walk(each.place, window) if each.is_folder else [each]
+        if _is_wanted(each.path, window):
+            yield from _walk(each.path, window) if each.is_folder else [each]
 
 
 def _path_and_parents(path: Location, depth: int) -> Iterator[Location]:

@@ -35,18 +35,20 @@ def any_field(_: str) -> bool:
 @dataclass(frozen=True)
 class Projection:
     fields: Sequence[str] = ()  # Decoded for every row, as `EventBatch.columns`.
-    soon: Sequence[str] = ()  # Also needed for every row, so JSON is parsed for them at once.
-    also: Sequence[str] = ()  # Loaded, but decoded only for the rows that need them.
-    others: Sequence[Callable[[str], bool]] = ()  # Predicates that select more such fields.
+    eager_fields: Sequence[
+        str
+    ] = ()  # Also needed for every row, so JSON is parsed for them at once.
+    lazy_fields: Sequence[str] = ()  # Loaded, but decoded only for the rows that need them.
+    field_filters: Sequence[Callable[[str], bool]] = ()  # Predicates that select more such fields.
     verbatim: Sequence[str] = ()  # CSV fields in which TRUE is not rewritten as true.
     period: Period = ALL_TIME
 
     def __or__(self, other: "Projection") -> "Projection":
         return Projection(
             tuple(dict.fromkeys([*self.fields, *other.fields])),
-            (*self.soon, *other.soon),
-            (*self.also, *other.also),
-            (*self.others, *other.others),
+            (*self.eager_fields, *other.eager_fields),
+            (*self.lazy_fields, *other.lazy_fields),
+            (*self.field_filters, *other.field_filters),
             (*self.verbatim, *other.verbatim),
             self.period.hull(other.period),
         )
@@ -55,12 +57,12 @@ class Projection:
         return replace(self, period=period)
 
     @property
-    def scanned(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([*self.fields, *self.soon]))
+    def parsed_fields(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.fields, *self.eager_fields]))
 
     @property
-    def named(self) -> tuple[str, ...]:
-        return (*self.scanned, *self.also)
+    def named_fields(self) -> tuple[str, ...]:
+        return (*self.parsed_fields, *self.lazy_fields)
 
 
 def verbatim_fields(document: Document) -> set[str]:

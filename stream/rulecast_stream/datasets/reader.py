@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from rulecast_stream.archive.deduplication import first_occurrences, offset_ranges_of
+from rulecast_stream.archive.deduplication import find_offset_ranges, first_occurrences
 from rulecast_stream.archive.format import IDENTITY, is_archive
 from rulecast_stream.archive.reader import ArchiveRows, read_rows
 from rulecast_stream.columns.columns import Mask
@@ -24,7 +24,7 @@ from rulecast_stream.datasets.readers.csv import read_csv
 from rulecast_stream.datasets.readers.frames import record_batches, to_table
 from rulecast_stream.datasets.readers.json_lines import read_json
 from rulecast_stream.datasets.readers.parquet import read_identities, read_parquet
-from rulecast_stream.datasets.scans.planning import FileSlice, spans_of, survey
+from rulecast_stream.datasets.scans.planning import FileSlice, list_row_groups, to_slices
 from rulecast_stream.datasets.skipped import SkipLog
 from rulecast_stream.datasets.times import TimeReader
 
@@ -52,10 +52,12 @@ class BatchReader:
     ) -> None:
         self._root, self._skipped, self._times = root, skipped, times
         time_fields = filter(None, [root.time_field])
-        self._projection = replace(projection, soon=[*projection.soon, *time_fields])
-        self._fields_to_read = None if projection.others else self._projection.named
+        self._projection = replace(
+            projection, eager_fields=[*projection.eager_fields, *time_fields]
+        )
+        self._fields_to_read = None if projection.field_filters else self._projection.named_fields
 
-    def of_part(self, part: Iterable[FileSlice]) -> Iterator[EventBatch]:
+    def read_part(self, part: Iterable[FileSlice]) -> Iterator[EventBatch]:
         """Raises `InvalidData` for a file that cannot be read, except within a folder."""
         for piece in part:
             try:
@@ -70,15 +72,17 @@ class BatchReader:
                     raise
                 self._skipped.add_file(piece.file.name, str(error))
 
-    def of_standard_input(self) -> Iterator[EventBatch]:
+    def read_standard_input(self) -> Iterator[EventBatch]:
         with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as stream:
-            rows = read_json(stream, self._root.name, self._projection.scanned, {}, self._skipped)
+            rows = read_json(
+                stream, self._root.name, self._projection.parsed_fields, {}, self._skipped
+            )
             yield from self._finish(_number_rows(STANDARD_INPUT, rows))
 
-    def of_table(self, table: Any) -> Iterator[EventBatch]:
+    def read_table(self, table: Any) -> Iterator[EventBatch]:
         identities, keep = to_table(table, IDENTITY), None
         if is_archive(identities.column_names) and not all(
-            r.rises for r in offset_ranges_of(identities)
+            r.is_increasing for r in find_offset_ranges(identities)
         ):
             keep = first_occurrences(identities)
         batches = _number_rows("", map(read_rows, record_batches(table, self._fields_to_read)))
@@ -92,7 +96,7 @@ class BatchReader:
             raise InvalidData(f"{file.name}: not a regular file")
         if piece.rows is not None:
             keep = None
-            if piece.may_repeat:
+            if piece.may_have_duplicates:
                 others = (read_identities(*each) for each in piece.overlaps)
                 keep = first_occurrences(read_identities(file, piece.rows), others)
             yield from _drop_duplicates(
@@ -104,16 +108,18 @@ class BatchReader:
 
     def _read_parquet(self, file: DataFile, rows: range) -> Iterator[EventBatch]:
         first, partition = rows.start, file.partition()
-        for table, unread in read_parquet(file, rows, self._projection):
+        for table, skipped_columns in read_parquet(file, rows, self._projection):
             table = table if is_archive(table.schema.names) else _with_partition(table, partition)
             numbers = np.arange(first, first := first + table.num_rows)
-            yield EventBatch(read_rows(table), file.name, numbers, unread=unread)
+            yield EventBatch(read_rows(table), file.name, numbers, skipped_columns=skipped_columns)
 
     def _read_whole_file(self, file: DataFile) -> Iterator[EventBatch]:
         kind, partition, projection = file.format(), file.partition(), self._projection
         if kind == "json":
             with file.open() as stream:
-                rows = read_json(stream, file.name, projection.scanned, partition, self._skipped)
+                rows = read_json(
+                    stream, file.name, projection.parsed_fields, partition, self._skipped
+                )
                 yield from _number_rows(file.name, rows)
             return
         with file.for_arrow() as local:
@@ -122,32 +128,36 @@ class BatchReader:
                 tables = (_with_partition(table, partition) for table in tables)
                 yield from _number_rows(file.name, map(read_rows, tables))
             else:  # Parquet from a pipe, whose footer can be read only from the copy.
-                for piece in spans_of(survey([local], None, ALL_TIME)):
+                for piece in to_slices(list_row_groups([local], None, ALL_TIME)):
                     yield from self._read_slice(piece)
 
-    def _finish(self, batches: Iterable[EventBatch], place: str = "") -> Iterator[EventBatch]:
+    def _finish(self, batches: Iterable[EventBatch], address: str = "") -> Iterator[EventBatch]:
         root, wanted = self._root, tuple(dict.fromkeys(self._projection.fields))
         for batch in batches:
             batch = replace(
-                batch, wanted=wanted, is_piped=root.is_stream, root=root.name, place=place
+                batch,
+                projected_fields=wanted,
+                is_piped=root.is_stream,
+                root=root.name,
+                address=address,
             )
             if isinstance(batch.content, ArchiveRows):
                 batch = batch.with_times(batch.content.times_ms())
             elif root.time_field is not None:
                 batch = batch.with_times(batch.read_times(root.time_field, self._times))
             if len(batch := batch.within(self._projection.period)):
-                yield from batch.bounded()
+                yield from batch.split_to_fit()
 
 
-def primed_times(root: SourceInfo, slices: Sequence[FileSlice]) -> TimeReader:
+def infer_date_order(root: SourceInfo, slices: Sequence[FileSlice]) -> TimeReader:
     """A reader that has learned from the first files whether the day or the month comes first."""
     times = TimeReader()
     for piece in slices[:_MAX_FILES_FOR_DATE_ORDER] if root.time_field and len(slices) > 1 else ():
         with suppress(InvalidData):  # The scan reports it later.
-            next(BatchReader(root, Projection(), SkipLog(), times).of_part([piece]), None)
+            next(BatchReader(root, Projection(), SkipLog(), times).read_part([piece]), None)
         if not times.is_order_unknown:
             break
-    return times.blank()
+    return times.for_next_part()
 
 
 def _canonical_path(file: DataFile) -> str:

@@ -124,7 +124,7 @@ class Reservoir:
         self._chunks: list[_Chunk] = []
         self._rows = self._bytes = 0
 
-    def wants(self, keys: Keys, eligible: Mask) -> Indexes:
+    def candidate_rows(self, keys: Keys, eligible: Mask) -> Indexes:
         """The indexes of the eligible rows that may end up in the sample; pass those to `add`."""
         rows = np.flatnonzero(eligible & (keys < self._key_limit))
         if len(rows) > self._max_rows:

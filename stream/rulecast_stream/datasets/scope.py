@@ -22,7 +22,7 @@ class Scope:
     incidents: Sequence[tuple[int, int]] = ()  # Excluded periods. A row with no time is kept.
 
     @property
-    def needs(self) -> Projection:
+    def projection(self) -> Projection:
         return Projection([each.field for each in self.where], period=self.period)
 
     def rows(self, batch: EventBatch) -> Mask:
@@ -68,7 +68,7 @@ class CountJob:
     """A `Job` that counts the rows in a scope, and finds their first and last time."""
 
     def __init__(self, scope: Scope) -> None:
-        self.needs = scope.needs
+        self.projection = scope.projection
         self._scope = scope
 
     def start(self) -> RowCount:

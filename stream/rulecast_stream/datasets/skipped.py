@@ -16,8 +16,8 @@ class SkipLog:
     """
 
     def __init__(self, on_skip: Callable[[str], None] | None = None) -> None:
-        self.count = 0  # Of lines.
-        self.first: list[str] = []  # Messages for the first bad lines.
+        self.line_count = 0  # Of lines.
+        self.first_lines: list[str] = []  # Messages for the first bad lines.
         self._files: dict[str, str] = {}
         self.remarks: list[str] = []  # On what a reader took for a title, units or totals.
         self._on_skip = on_skip
@@ -45,7 +45,7 @@ class SkipLog:
             self._notify(message)
 
     def merge(self, later: "SkipLog") -> None:
-        self._add_lines(later.first, later.count)
+        self._add_lines(later.first_lines, later.line_count)
         for name, problem in later._files.items():
             self.add_file(name, problem)
         for message in later.remarks:
@@ -58,12 +58,12 @@ class SkipLog:
         return log
 
     def _add_lines(self, first: list[str], count: int) -> None:
-        for message in first[: _MAX_LINES_REPORTED - len(self.first)]:
-            self.first.append(message)
+        for message in first[: _MAX_LINES_REPORTED - len(self.first_lines)]:
+            self.first_lines.append(message)
             self._notify(message)
-        if self.count <= _MAX_LINES_REPORTED < self.count + count:
+        if self.line_count <= _MAX_LINES_REPORTED < self.line_count + count:
             self._notify("further bad lines are only counted")
-        self.count += count
+        self.line_count += count
 
     def _notify(self, message: str) -> None:
         if self._on_skip:
@@ -71,16 +71,16 @@ class SkipLog:
 
     @property
     def totals(self) -> str:
-        lines = "1 line that is not an event" if self.count == 1 else ""
-        lines = f"{self.count:,} lines that are not events" if self.count > 1 else lines
+        lines = "1 line that is not an event" if self.line_count == 1 else ""
+        lines = f"{self.line_count:,} lines that are not events" if self.line_count > 1 else lines
         count = len(self.files)
         files = f"{pluralize(count, 'file')} that could not be read" if count else ""
         return "skipped " + " and ".join(filter(None, (lines, files)))
 
     def __bool__(self) -> bool:
-        return bool(self.count or self.files)
+        return bool(self.line_count or self.files)
 
     def __str__(self) -> str:
-        examples = [*self.first[:1], *self.files[:_FILES_IN_SUMMARY]]
-        more = ["…"] if len(examples) < self.count + len(self.files) else []
+        examples = [*self.first_lines[:1], *self.files[:_FILES_IN_SUMMARY]]
+        more = ["…"] if len(examples) < self.line_count + len(self.files) else []
         return f"{self.totals}: {'; '.join(examples + more)}" if self else ""

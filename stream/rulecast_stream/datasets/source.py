@@ -16,14 +16,19 @@ from rulecast_stream.datasets.engines.threads import ThreadEngine, read_ahead
 from rulecast_stream.datasets.files import DataFile
 from rulecast_stream.datasets.listing import is_folder, list_files, locate
 from rulecast_stream.datasets.projection import ALL_TIME, Period, Projection, any_field
-from rulecast_stream.datasets.reader import STANDARD_INPUT, BatchReader, SourceInfo, primed_times
+from rulecast_stream.datasets.reader import (
+    STANDARD_INPUT,
+    BatchReader,
+    SourceInfo,
+    infer_date_order,
+)
 from rulecast_stream.datasets.scans.jobs import Job, StreamingJob
 from rulecast_stream.datasets.scans.planning import (
     FileSlice,
     group_into_parts,
+    list_row_groups,
     plan_slices,
-    spans_of,
-    survey,
+    to_slices,
 )
 from rulecast_stream.datasets.scans.task import ScanTask, TaskReport, merge_results
 from rulecast_stream.datasets.skipped import SkipLog
@@ -87,7 +92,7 @@ class Source:
         self,
         fields: Sequence[str] | None = None,
         *,
-        also: Sequence[str] = (),
+        lazy_fields: Sequence[str] = (),
         verbatim: Collection[str] = (),
     ) -> Iterator[EventBatch]:
         """Read the data once, on this thread. `Projection` explains the arguments.
@@ -96,7 +101,9 @@ class Source:
         unless it was found in a folder: then it is recorded in `skipped`.
         """
         others = [any_field] if fields is None else []
-        projection = Projection(fields or (), (), also, others, tuple(verbatim), self._period)
+        projection = Projection(
+            fields or (), (), lazy_fields, others, tuple(verbatim), self._period
+        )
         self._begin_pass()
         for batch in self._read(projection, self._lazy_slices(), self.skipped, self.times):
             yield from batch.with_all_fields() if fields is None else [batch]
@@ -104,7 +111,7 @@ class Source:
     def head(self) -> EventBatch | None:
         """The first events, with all their fields. For a pipe, None until it is being read."""
         if self._head is None and not self.is_stream:
-            projection = Projection(others=[any_field], period=self._period)
+            projection = Projection(field_filters=[any_field], period=self._period)
             first = next(self._read(projection, self._lazy_slices(), SkipLog(), TimeReader()), None)
             self._head = first and first.head()
         return self._head
@@ -147,13 +154,13 @@ class Source:
         self, jobs: Sequence[Job[Any]], drain: Callable[[Any], Any] | None
     ) -> Iterator[Iterator[TaskReport]]:
         """The scan's threads end with the block: one left blocked would hang the process's exit."""
-        projection = reduce(or_, (job.needs for job in jobs))
+        projection = reduce(or_, (job.projection for job in jobs))
         projection = projection.with_period(projection.period.within(self._period))
-        periods = {job.needs.period for job in jobs}
+        periods = {job.projection.period for job in jobs}
         slices = [each for each in self._slices if any(map(each.period.overlaps, periods))]
         scan_task, parts = ScanTask(self._info, projection, jobs, drain), group_into_parts(slices)
         self._begin_pass()
-        self.times = self._primed_times.blank()
+        self.times = self._primed_times.for_next_part()
         if self._has_files and not self.is_stream and (len(parts) > 1 or not self._is_local):
             task = partial(scan_task.run_part, self._primed_times)
             with closing(self._engine.run(task, parts)) as reports:
@@ -189,9 +196,11 @@ class Source:
     ) -> Generator[EventBatch, None, None]:
         reader = BatchReader(self._info, projection, skipped, times)
         if self._has_files:
-            batches = reader.of_part(slices)
+            batches = reader.read_part(slices)
         else:
-            batches = reader.of_standard_input() if self.is_stream else reader.of_table(self._data)
+            batches = (
+                reader.read_standard_input() if self.is_stream else reader.read_table(self._data)
+            )
         for batch in batches:
             if self.is_stream and self._head is None:
                 self._head = batch.head()
@@ -199,7 +208,7 @@ class Source:
 
     @cached_property
     def _primed_times(self) -> TimeReader:
-        return primed_times(self._info, self._slices)
+        return infer_date_order(self._info, self._slices)
 
     @property
     def _is_local(self) -> bool:
@@ -210,7 +219,7 @@ class Source:
             yield from list_files(self._data, *self._period)
 
     def _lazy_slices(self) -> Iterator[FileSlice]:
-        return spans_of(survey(self._files(), self.time_field, self._period))
+        return to_slices(list_row_groups(self._files(), self.time_field, self._period))
 
     @cached_property
     def _slices(self) -> list[FileSlice]:

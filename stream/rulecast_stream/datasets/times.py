@@ -42,7 +42,7 @@ class TimeReader:
         self.unreadable += len(failed)
         return times_ms
 
-    def blank(self) -> "TimeReader":
+    def for_next_part(self) -> "TimeReader":
         """A reader for a later part of the source, which knows only the order of day and month."""
         reader = TimeReader()
         reader._day_first = self._day_first

@@ -156,13 +156,6 @@ def compile_check(document: Document) -> Callable[..., list[str]]:
     return check
 
 
-def compile_matcher(document: Document) -> Callable[[values.Event], list[int]]:
-    """As `compile_check`, but giving each rule's place in `Document.rules`."""
-    check = compile_check(document)
-    places = {rule.id: place for place, rule in enumerate(document.rules)}
-    return lambda event: [places[rule_id] for rule_id in ids] if (ids := check(event)) else []
-
-
 def _body(document: Document) -> str:
     language = Python(document)
     code = translate(document, language)

@@ -50,9 +50,9 @@ class Verdicts:
         first_rule, rules = self._rules.start, len(self._rules)
         for first in range(0, len(rows), _ROWS_LISTED_AT_ONCE):
             chunk = np.ascontiguousarray(rows[first : first + _ROWS_LISTED_AT_ONCE], np.int64)
-            ends, format_names = np.empty_like(chunk), np.empty(len(chunk) * rules, np.int64)
-            match.list_matches(self._matches, first_rule, rules, chunk, ends, format_names)
-            matched, start = format_names[: ends[-1]].tolist(), 0
+            ends, indexes = np.empty_like(chunk), np.empty(len(chunk) * rules, np.int64)
+            match.list_matches(self._matches, first_rule, rules, chunk, ends, indexes)
+            matched, start = indexes[: ends[-1]].tolist(), 0
             for end in ends.tolist():
                 yield matched[start:end]
                 start = end

@@ -20,7 +20,7 @@ _SMALL_BYTES = 4 << 20  # Fetched whole, which is quicker than a request for eac
 
 
 class FileInfo(NamedTuple):
-    place: Location
+    path: Location
     is_folder: bool
     size: int | None  # None for all but regular files.
     modified_ns: int
@@ -65,7 +65,7 @@ def list_tree(folder: Location) -> list[FileInfo]:
     """The files at any depth, sorted by path."""
     if isinstance(folder, S3Path):
         return [each for each in _list_prefix(folder, recursive=True) if not each.is_folder]
-    nested = (list_tree(each.place) if each.is_folder else [each] for each in list_folder(folder))
+    nested = (list_tree(each.path) if each.is_folder else [each] for each in list_folder(folder))
     return [file for files in nested for file in files]
 
 
@@ -110,4 +110,4 @@ def _list_prefix(prefix: S3Path, *, recursive: bool) -> list[FileInfo]:
         )
         for info in prefix.list_entries(recursive=recursive)
     ]
-    return sorted(entries, key=lambda each: each.place.parts)
+    return sorted(entries, key=lambda each: each.path.parts)

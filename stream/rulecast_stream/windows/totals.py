@@ -29,7 +29,7 @@ class Totals(NamedTuple):
 
     def value(self, measure: Measure) -> float | None:
         """None for a share or a mean of nothing."""
-        value = float(values_of(measure, self.events, self.counted, self.total))
+        value = float(series_values(measure, self.events, self.counted, self.total))
         return None if np.isnan(value) else value
 
     def sample_size(self, measure: Measure) -> int:
@@ -43,7 +43,7 @@ def two_sum(left: float, right: float) -> tuple[float, float]:
     return total, (left - (total - right_part)) + (right - right_part)
 
 
-def values_of(
+def series_values(
     measure: Measure, events: ArrayLike, counted: ArrayLike, total: ArrayLike
 ) -> NDArray[np.float64]:
     """The series' values for one window or many; NaN for a share or a mean of nothing."""

@@ -18,7 +18,7 @@ from rulecast_stream.rules.document import parse_document
 from tests.support.deployment import RULECAST, above, clean_environment
 from tests.support.json_cases import (
     FIELDS,
-    Writer,
+    JsonGenerator,
     archivable_messages,
     archive_rows,
     check_batch,
@@ -50,7 +50,7 @@ def test_orjson_alone_reads_every_value_as_lookup_does():
 
 @pytest.mark.parametrize("seed", range(40))
 def test_both_parsers_give_the_same_cells_errors_and_fields(seed):
-    writer = Writer(seed)
+    writer = JsonGenerator(seed)
     messages = [writer.message() for _ in range(writer.rng.choice([1, 5, 600]))]
     scanner = Scanner(writer.rng.sample(FIELDS, 8))
 
@@ -71,7 +71,7 @@ def test_both_parsers_give_the_same_cells_errors_and_fields(seed):
 
 @pytest.mark.parametrize("seed", range(60))
 def test_both_parsers_archive_the_same_rows(seed):
-    writers = Writer(seed), Writer(seed + 1000)
+    writers = JsonGenerator(seed), JsonGenerator(seed + 1000)
     batches = [archivable_messages(writer, 40) for writer in (*writers, *writers)]
     options = {"secrets": ["c"] * (seed % 2), "max_columns": [3, 1000, 1000][seed % 3]}
     fast, slow = with_each_parser(lambda: archive_rows(batches, **options))

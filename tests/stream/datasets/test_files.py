@@ -87,7 +87,7 @@ def test_a_listing_is_repeated_until_no_file_left_it():
         Path(), lambda _: [FileInfo(Path(n), False, 0, 0) for n in next(listings)]
     )
 
-    assert [each.place.name for each in listed] == ["c", "M"]
+    assert [each.path.name for each in listed] == ["c", "M"]
 
 
 def test_an_outage_is_not_taken_for_a_bad_file(bucket):

@@ -66,14 +66,14 @@ def whole_and_split(monkeypatch):
 @pytest.fixture
 def reads(monkeypatch):
     """The file and the columns of each read of Parquet data."""
-    found, read = [], parquet._read
+    found, read = [], parquet._read_chunks
 
     def spy(file, rows, projection):
         for decoded in read(file, rows, projection):
             found.append((file.name, decoded.table.schema.names))
             yield decoded
 
-    monkeypatch.setattr(parquet, "_read", spy)
+    monkeypatch.setattr(parquet, "_read_chunks", spy)
     return found
 
 
@@ -142,17 +142,19 @@ def test_backtest_and_score_say_the_same_in_parts(lake, whole_and_split):
     def run():
         labels = Labels("status", anomalous=["status ad"])
         result = run_backtest(
-            FileScoring(RULES, open_data(lake[0])), labels=labels, with_spreads=True
+            FileScoring(RULES, open_data(lake[0])), labels=labels, with_distributions=True
         )
         anomalies = [
             json.loads(x) for each in FileScoring(RULES, open_data(lake[0])).lines() for x in each
         ]
-        spreads = [(each.alerts.tolist(), each.others.tolist()) for each in result.spreads]
+        distributions = [
+            (each.alerts.tolist(), each.others.tolist()) for each in result.distributions
+        ]
         figures = json.loads(to_json(result)) | {"examples": len(result.examples)}
         return (
             figures,
             result.timeline.bars().alerts.tolist(),
-            spreads,
+            distributions,
             [a["id"] for a in anomalies],
         )
 
@@ -295,7 +297,7 @@ def test_a_failed_scan_leaves_no_thread_waiting(tmp_path, whole_and_split, monke
 
 
 def compact(archive):
-    list(ArchiveMaintenance(archive.folder, lambda *_: None).days())
+    list(ArchiveMaintenance(archive.folder, lambda *_: None).run())
 
 
 def test_files_that_are_merged_after_their_listing_are_read_once_each(archive, reads, monkeypatch):

@@ -143,7 +143,7 @@ def test_bad_lines_are_named_and_take_no_row_number(tmp_path, monkeypatch):
     lines = ['{"n":0}', "oops", "", "[1]", json.dumps({"long": "x" * 300}), '{"n":1}', '{"n":']
     source = open_data(write_file(tmp_path, "e.jsonl", "\n".join(lines)))
     assert [row for batch in source.batches() for row in batch.row_numbers] == [0, 1]
-    named = [each.split(", ", 1)[1].split(":")[0] for each in source.skipped.first]
+    named = [each.split(", ", 1)[1].split(":")[0] for each in source.skipped.first_lines]
     assert named == ["line 2", "line 4", "line 5", "line 7"]
 
 

@@ -18,7 +18,7 @@ def feature_of(values, reading):
     sample = FieldSample(columns_of(f=values), "f")
     if reading == "category":
         return CategoricalFeature.from_sample(sample)
-    return NumericFeature.of(sample, reading)
+    return NumericFeature.from_sample(sample, reading)
 
 
 def evaluate(conditions, values):

@@ -81,7 +81,7 @@ def test_writers_that_race_leave_the_topic_as_the_store_is(site, publisher_in):
     with ThreadPoolExecutor() as pool:
         list(pool.map(publish_some, range(3)))
 
-    stored = registries[0].store.change("models", "default")
+    stored = registries[0].store.journal_entry("models", "default")
     assert on_topic(site).entries == stored.entries
     assert on_topic(site).state.paused
     assert len(registries[0].store.versions("default")) == 10

@@ -94,7 +94,7 @@ class AgreementCounter:
 
 class RowSelector(Protocol):
     @property
-    def needs(self) -> Projection: ...
+    def projection(self) -> Projection: ...
     def rows(self, batch: EventBatch) -> Mask: ...
 
 
@@ -104,7 +104,7 @@ class AgreementJob:
     def __init__(self, teacher: Teacher, document: Document, selector: RowSelector) -> None:
         self._teacher, self._counter, self._selector = teacher, AgreementCounter(document), selector
         self._fields = [*teacher.fields, *document.fields]
-        self.needs = replace(selector.needs, also=self._fields)
+        self.projection = replace(selector.projection, lazy_fields=self._fields)
 
     def start(self) -> Agreement:
         return Agreement()
@@ -125,8 +125,8 @@ class _RandomSubset:
     share: float
 
     @property
-    def needs(self) -> Projection:
-        return self.scope.needs
+    def projection(self) -> Projection:
+        return self.scope.projection
 
     def rows(self, batch: EventBatch) -> Mask:
         return self.scope.rows(batch) & (batch.random_keys(0, "fidelity") < self.share)

@@ -40,11 +40,11 @@ class BatchScorer:
         return BatchScorer, (self.document, self.secrets, self.include_fields)
 
     @property
-    def needs(self) -> Projection:
+    def projection(self) -> Projection:
         verbatim = tuple(verbatim_fields(self.document))
-        return Projection(self.document.fields, also=self.include_fields, verbatim=verbatim)
+        return Projection(self.document.fields, lazy_fields=self.include_fields, verbatim=verbatim)
 
-    def judge(self, whole: EventBatch) -> Iterator[ScoredBatch]:
+    def score(self, whole: EventBatch) -> Iterator[ScoredBatch]:
         """A large batch is split, to bound the memory that many rules take."""
         step = self._pipeline.max_rows
         for first in range(0, len(whole), step):
@@ -68,7 +68,7 @@ class BatchScorer:
 
 
 class FileScoring:
-    """One pass over a source. `fit` tells afterwards whether the data suited the rules."""
+    """One pass over a source. `schema_check` tells afterwards whether the data suited the rules."""
 
     def __init__(
         self,
@@ -79,16 +79,18 @@ class FileScoring:
         include_fields: Sequence[str] = (),
     ) -> None:
         self.source = source
-        self.judge = BatchScorer(document, secrets, tuple(include_fields))
-        self.anomalies = self.judge.anomalies
-        self.fit = SchemaCheck(document, source, secrets)
+        self.scorer = BatchScorer(document, secrets, tuple(include_fields))
+        self.anomalies = self.scorer.anomalies
+        self.schema_check = SchemaCheck(document, source, secrets)
 
     def batches(self) -> Iterator[ScoredBatch]:
-        """On this thread, so that `fit` is up to date after each."""
-        needs = self.judge.needs
-        for batch in self.source.batches(needs.fields, also=needs.also, verbatim=needs.verbatim):
-            for scored in self.judge.judge(batch):
-                self.fit.add(scored.batch, scored.verdicts.in_scope)
+        """On this thread, so that `schema_check` is up to date after each."""
+        projection = self.scorer.projection
+        for batch in self.source.batches(
+            projection.fields, lazy_fields=projection.lazy_fields, verbatim=projection.verbatim
+        ):
+            for scored in self.scorer.score(batch):
+                self.schema_check.add(scored.batch, scored.verdicts.in_scope)
                 yield scored
 
     def lines(self) -> Iterator[list[bytes]]:
@@ -96,7 +98,9 @@ class FileScoring:
         if self.source.is_stream:
             yield from (_json_lines(self.anomalies(scored)) for scored in self.batches())
         else:
-            self.fit.stats = (yield from self.source.stream(_AnomalyLinesJob(self.judge))).stats
+            self.schema_check.stats = (
+                yield from self.source.stream(_AnomalyLinesJob(self.scorer))
+            ).stats
 
 
 def _json_lines(anomalies: Iterator[Anomaly]) -> list[bytes]:
@@ -110,17 +114,17 @@ class _AnomalyLines:
 
 
 class _AnomalyLinesJob:
-    def __init__(self, judge: BatchScorer) -> None:
-        self.needs = judge.needs
-        self._judge = judge
+    def __init__(self, scorer: BatchScorer) -> None:
+        self.projection = scorer.projection
+        self._scorer = scorer
 
     def start(self) -> _AnomalyLines:
-        return _AnomalyLines(FieldStats(self._judge.document))
+        return _AnomalyLines(FieldStats(self._scorer.document))
 
     def add(self, so_far: _AnomalyLines, batch: EventBatch) -> _AnomalyLines:
-        for scored in self._judge.judge(batch):
+        for scored in self._scorer.score(batch):
             so_far.stats.add(scored.batch, scored.verdicts.in_scope)
-            so_far.lines += _json_lines(self._judge.anomalies(scored))
+            so_far.lines += _json_lines(self._scorer.anomalies(scored))
         return so_far
 
     def drain(self, so_far: _AnomalyLines) -> list[bytes]:

@@ -36,7 +36,9 @@ class NumericFeature(BaseModel, frozen=True):
     floor: float  # A lower bound of the training values.
 
     @classmethod
-    def of(cls, sample: FieldSample, reading: Literal["number", "length"]) -> "NumericFeature":
+    def from_sample(
+        cls, sample: FieldSample, reading: Literal["number", "length"]
+    ) -> "NumericFeature":
         values = sample.numbers if reading == "number" else sample.lengths
         floor = round_down(float(values.min(initial=0)), digits=1)
         gaps = _gaps(sample, len(values))

@@ -9,7 +9,7 @@ import numpy as np
 from rulecast_stream.columns.columns import Floats, Indexes
 from rulecast_trainer.features.field_sample import MIN_ROWS_TO_QUOTE, FieldSample
 
-SMALL_SET = 20
+MAX_SMALL_SET = 20
 
 # The first kind of id may be a stable small set, such as tenants. The second never is.
 _ID_WORDS = {"id", "uid", "ip", "number", "no", "seq", "sequence", "key", "nonce"}
@@ -51,27 +51,27 @@ _EPOCH_SECONDS = 9.4e8, 2.6e9  # The years 2000 to 2052.
 _SEGMENTS = 10
 
 
-def words_of(field: str) -> list[str]:
+def name_words(field: str) -> list[str]:
     """The words of a field's last key: `geo.metroCode` has "metro" and "code"."""
     return [word.lower() for word in _WORD.findall(field.rpartition(".")[2])] or [""]
 
 
 def has_id_name(field: str) -> bool:
-    last = words_of(field)[-1]
+    last = name_words(field)[-1]
     return last in _ID_WORDS or last in _TRANSIENT_ID_WORDS or bool(_JOINED_ID.fullmatch(last))
 
 
 def has_transient_id_name(field: str) -> bool:
-    return words_of(field)[-1] in _TRANSIENT_ID_WORDS
+    return name_words(field)[-1] in _TRANSIENT_ID_WORDS
 
 
 def has_version_name(field: str) -> bool:
-    last = words_of(field)[-1]
+    last = name_words(field)[-1]
     return last in _VERSION_WORDS or last.endswith("version")
 
 
 def has_time_name(field: str) -> bool:
-    return not _TIME_WORDS.isdisjoint(words_of(field))
+    return not _TIME_WORDS.isdisjoint(name_words(field))
 
 
 def is_numeric(sample: FieldSample) -> bool:
@@ -87,7 +87,7 @@ def is_numeric(sample: FieldSample) -> bool:
 
 def is_code(sample: FieldSample) -> bool:
     """Whether integers are nominal, such as ports or HTTP statuses, and not quantities."""
-    named = words_of(sample.field)[-1] in _CODE_WORDS
+    named = name_words(sample.field)[-1] in _CODE_WORDS
     if named or has_id_name(sample.field) or has_version_name(sample.field):
         return bool(sample.counts.sum() >= 0.99 * sample.count)
     distinct = sample.distinct_numbers
@@ -99,7 +99,7 @@ def is_code(sample: FieldSample) -> bool:
 def is_time(sample: FieldSample) -> bool:
     if not is_numeric(sample):
         return _most_texts_match(sample, _TIME_TEXT)
-    if words_of(sample.field)[-1] in _CERTAIN_TIME_WORDS:
+    if name_words(sample.field)[-1] in _CERTAIN_TIME_WORDS:
         return True
     low, high = np.quantile(sample.numbers, [0.05, 0.95], method="nearest")
     if has_time_name(sample.field) and 19_700_101 <= low <= high <= 20_991_231:

@@ -48,7 +48,7 @@ class FeatureSelection:
     notes: list[str] = field(default_factory=list)
 
     @property
-    def watched(self) -> list[Feature]:
+    def guarded(self) -> list[Feature]:
         return self.features + self.unused
 
     def mark_unused(self, feature: Feature, why: str) -> None:
@@ -92,7 +92,9 @@ def select_features(
     return selection
 
 
-def given_features(columns: Columns, fields: Sequence[str], teacher: str) -> FeatureSelection:
+def features_for_fitted_teacher(
+    columns: Columns, fields: Sequence[str], teacher: str
+) -> FeatureSelection:
     """Features for a user's fitted teacher: all of `fields`, with their values unchanged."""
     selection = FeatureSelection()
     for sample in (FieldSample(columns, name) for name in fields):
@@ -108,7 +110,7 @@ def given_features(columns: Columns, fields: Sequence[str], teacher: str) -> Fea
                 "exclude it"
             )
         else:
-            selection.features.append(NumericFeature.of(sample, "number"))
+            selection.features.append(NumericFeature.from_sample(sample, "number"))
     return selection
 
 
@@ -161,7 +163,7 @@ def _feature_or_reason(sample: FieldSample, has_times: bool) -> Feature | str:
         return IDENTIFIER
     if recognition.is_counter(sample.numbers):
         return COUNTER
-    if len(sample.distinct_numbers) <= recognition.SMALL_SET and _is_version(
+    if len(sample.distinct_numbers) <= recognition.MAX_SMALL_SET and _is_version(
         sample.field, np.searchsorted(sample.distinct_numbers, sample.numbers), has_times
     ):
         return VERSION
@@ -189,14 +191,18 @@ def _best_encoding(sample: FieldSample) -> Feature | str:
     if not sample.count:
         return RARE
     if sample.is_array:
-        return NumericFeature.of(sample, "length")
+        return NumericFeature.from_sample(sample, "length")
     if recognition.is_numeric(sample):
         if recognition.is_code(sample) and _is_categorical(sample):
             return CategoricalFeature.from_sample(sample)
-        return NumericFeature.of(sample, "number")
+        return NumericFeature.from_sample(sample, "number")
     if _is_categorical(sample):
         return CategoricalFeature.from_sample(sample)
-    return NumericFeature.of(sample, "length") if sample.kind_share(STRING) > 0.5 else UNREADABLE
+    return (
+        NumericFeature.from_sample(sample, "length")
+        if sample.kind_share(STRING) > 0.5
+        else UNREADABLE
+    )
 
 
 def _is_categorical(sample: FieldSample) -> bool:

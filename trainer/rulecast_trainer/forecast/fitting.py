@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rulecast_stream.columns.columns import Floats
-from rulecast_stream.config.series import FEWEST_WINDOWS, SeriesSettings
+from rulecast_stream.config.series import MIN_WINDOWS, SeriesSettings
 from rulecast_stream.core.errors import RulecastError
 from rulecast_stream.core.text import pluralize
 from rulecast_stream.core.time import DAY_MS, LATEST_MS, to_datetime, to_iso
@@ -38,7 +38,7 @@ class TooLittleHistory(RulecastError):
     def __init__(self, name: str, windows: int) -> None:
         super().__init__(
             f"series {name} has {pluralize(windows, 'whole window')} with a value, "
-            f"and bands need {FEWEST_WINDOWS}"
+            f"and bands need {MIN_WINDOWS}"
         )
         self.windows = windows
 
@@ -50,7 +50,7 @@ def fit_bands(
     remembered = _trim_start(history.between(until_ms - settings.memory_ms, until_ms))
     recent = remembered.between(until_ms - settings.history_ms, until_ms)
     has_value = np.isfinite(recent.values)
-    if len(known := recent[has_value]) < FEWEST_WINDOWS:
+    if len(known := recent[has_value]) < MIN_WINDOWS:
         raise TooLittleHistory(name, len(known))
     age_ms = until_ms - int(known.times_ms[0])
     is_forest = can_fit_forest(known.times_ms)

@@ -17,7 +17,7 @@ from rulecast_stream.datasets.projection import ALL_TIME, Period, Projection
 from rulecast_stream.datasets.scans.jobs import JobSource
 from rulecast_stream.windows.aggregator import WindowAggregator, WindowTotals
 from rulecast_stream.windows.keys import MAX_KEY_CHARS
-from rulecast_stream.windows.totals import values_of
+from rulecast_stream.windows.totals import series_values
 from rulecast_trainer.forecast.calendar import Times
 from rulecast_trainer.forecast.history import History
 
@@ -59,7 +59,7 @@ class Histories:
         sums = np.zeros(len(times_ms))
         events[indexes], counted[indexes] = totals.events[rows], totals.counted[rows]
         sums[indexes] = totals.sums[rows, 0]
-        values = values_of(measure, events, counted, sums)
+        values = series_values(measure, events, counted, sums)
         return History(times_ms, values, events, counted if measure == "mean" else events)
 
 
@@ -95,7 +95,7 @@ class _SeriesScope:
     secrets: Secrets
 
     @cached_property
-    def needs(self) -> Projection:
+    def projection(self) -> Projection:
         return Projection(self.settings.fields, period=self.period)
 
     def new_aggregator(self, keys: Sequence[str] = ()) -> WindowAggregator:
@@ -112,7 +112,7 @@ class _SeriesScope:
 
 class _KeyCountJob:
     def __init__(self, series: _SeriesScope, field: str) -> None:
-        self.needs = series.needs
+        self.projection = series.projection
         self._series, self._field, self._aggregator = series, field, series.new_aggregator()
 
     def start(self) -> Counter[str]:
@@ -141,7 +141,7 @@ class _HistoryResult:
 
 class _HistoryJob:
     def __init__(self, series: _SeriesScope, keys: Sequence[str]) -> None:
-        self.needs = series.needs
+        self.projection = series.projection
         self._series, self._keys = series, keys
 
     def start(self) -> _HistoryResult:

@@ -50,11 +50,11 @@ def _guards(feature: Feature, sample: FieldSample) -> Iterator[ConditionJson]:
     if isinstance(feature, NumericFeature):
         yield from _range_guards(feature, sample)
         return
-    is_small = len(sample.counts) <= recognition.SMALL_SET
+    is_small = len(sample.counts) <= recognition.MAX_SMALL_SET
     if sample.count < _MIN_ROWS_FOR_SET or (is_small and recognition.set_changed(sample.codes)):
         return
     if not is_small or len(feature.values) < len(sample.counts):
-        reading = NumericFeature.of(
+        reading = NumericFeature.from_sample(
             sample, "number" if recognition.is_numeric(sample) else "length"
         )
         yield from _range_guards(reading, sample)
@@ -76,7 +76,7 @@ def _range_guards(feature: NumericFeature, sample: FieldSample) -> Iterator[Cond
             yield feature.compare(">", round_up(max(_upper_limit(values), 2 * high), digits=1))
         return
     factor = _MARGIN
-    if 1 < len(sample.distinct_numbers) <= recognition.SMALL_SET:
+    if 1 < len(sample.distinct_numbers) <= recognition.MAX_SMALL_SET:
         codes = np.searchsorted(sample.distinct_numbers, values)
         if recognition.is_replaced(codes):
             return

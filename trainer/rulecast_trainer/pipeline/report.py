@@ -11,7 +11,7 @@ from rulecast_trainer.evaluation.fidelity import MIN_ANOMALIES_TO_MEASURE, NEAR_
 from rulecast_trainer.features.selection import FeatureSelection
 from rulecast_trainer.pipeline.budget import ScoreThreshold, percent
 from rulecast_trainer.pipeline.window import TrainingWindow
-from rulecast_trainer.teachers.teacher import Model
+from rulecast_trainer.teachers.teacher import TeacherModel
 
 FORMAT = 1
 
@@ -26,7 +26,7 @@ def build_report(
     document: Document,
     window: TrainingWindow,
     selection: FeatureSelection,
-    teacher: Model,
+    teacher: TeacherModel,
     agreement: Agreement,
     rate: float,
     cut: ScoreThreshold,

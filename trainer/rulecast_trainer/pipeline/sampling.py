@@ -49,8 +49,8 @@ class _SampleJob:
     key_limit: float
 
     @property
-    def needs(self) -> Projection:
-        return replace(self.scope.needs, others=[self.keep_field])
+    def projection(self) -> Projection:
+        return replace(self.scope.projection, field_filters=[self.keep_field])
 
     def start(self) -> SampleResult:
         return SampleResult(Reservoir(self.max_rows, self.key_limit))
@@ -59,12 +59,14 @@ class _SampleJob:
         in_scope, keys = self.scope.rows(batch), batch.random_keys(self.seed, "sample")
         sample.count += RowCount.from_mask(batch.times_ms, in_scope)
         sample.has_times |= batch.times_ms is not None
-        if not len(rows := sample.reservoir.wants(keys, in_scope)):
+        if not len(rows := sample.reservoir.candidate_rows(keys, in_scope)):
             return sample
         keys = keys[rows]
         for piece in batch.take(rows).with_all_fields():
             kept = {field: self.keep_field(field) for field in piece.fields}
-            sample.record_dropped([*(field for field in kept if not kept[field]), *batch.unread])
+            sample.record_dropped(
+                [*(field for field in kept if not kept[field]), *batch.skipped_columns]
+            )
             columns = piece.read([field for field in kept if kept[field]])
             sample.reservoir.add(columns, keys[: len(piece)], piece.times_ms)
             keys = keys[len(piece) :]

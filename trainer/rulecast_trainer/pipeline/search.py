@@ -23,7 +23,7 @@ from rulecast_trainer.features.encoding import Feature, encode
 from rulecast_trainer.pipeline.budget import ScoreThreshold, rows_needed
 from rulecast_trainer.pipeline.window import HELD_OUT_SHARE, TrainingWindow
 from rulecast_trainer.teachers.built_in import BuiltInTeacher
-from rulecast_trainer.teachers.teacher import Model, Teacher
+from rulecast_trainer.teachers.teacher import Teacher, TeacherModel
 
 _MIN_SAMPLED_ANOMALIES = 150  # With fewer in the sample, the window is searched.
 _TOP_ROWS = 20_000
@@ -75,8 +75,10 @@ class WindowSearch:
     held_out_from_ms: int | None
 
     @property
-    def needs(self) -> Projection:
-        return replace(self.scope.needs, soon=[self.time_field] if self.time_field else [])
+    def projection(self) -> Projection:
+        return replace(
+            self.scope.projection, eager_fields=[self.time_field] if self.time_field else []
+        )
 
     def rows(self, batch: EventBatch) -> Mask:
         selected, held_out = self.split(batch)
@@ -87,7 +89,7 @@ class WindowSearch:
         selected = self.scope.rows(batch) & (batch.random_keys(self.seed, "sweep") < self.share)
         times_ms: Indexes | None = batch.times_ms
         if times_ms is None and self.time_field:
-            times_ms = batch.read_times(self.time_field, self.times.blank())
+            times_ms = batch.read_times(self.time_field, self.times.for_next_part())
             selected &= self.scope.outside_incidents(times_ms)
         if times_ms is None or self.held_out_from_ms is None:
             return selected, batch.random_keys(self.seed, "held out") < HELD_OUT_SHARE
@@ -96,7 +98,7 @@ class WindowSearch:
     def make_job(
         self,
         features: Sequence[Feature],
-        model: Model,
+        model: TeacherModel,
         guards: Document,
         rows: Floats,
         scores: Floats,
@@ -117,7 +119,7 @@ class WindowSearch:
         return source.run(AgreementJob(teacher, document, latest))
 
 
-def run_search(source: JobSource, job: "SearchJob", model: Model) -> SearchResult:
+def run_search(source: JobSource, job: "SearchJob", model: TeacherModel) -> SearchResult:
     """If the job's minimum score and pre-filter pass too few rows, scan again without them."""
     result = source.run(job)
     if len(result.scores) < min(2 * TARGET_ANOMALIES, result.rows_scored):
@@ -129,13 +131,13 @@ def run_search(source: JobSource, job: "SearchJob", model: Model) -> SearchResul
 class SearchJob:
     search: WindowSearch
     features: Sequence[Feature]
-    model: Model
+    model: TeacherModel
     guards: Evaluator
     min_score: float
 
     @property
-    def needs(self) -> Projection:
-        return replace(self.search.needs, also=self._fields)
+    def projection(self) -> Projection:
+        return replace(self.search.projection, lazy_fields=self._fields)
 
     def start(self) -> SearchResult:
         return SearchResult(np.empty((0, len(self.features))), np.empty(0), self.min_score)

@@ -21,7 +21,11 @@ from rulecast_trainer.evaluation.fidelity import AgreementCounter
 from rulecast_trainer.features.encoding import encode
 from rulecast_trainer.features.field_sample import FieldSample
 from rulecast_trainer.features.names import unknown_names
-from rulecast_trainer.features.selection import FeatureSelection, given_features, select_features
+from rulecast_trainer.features.selection import (
+    FeatureSelection,
+    features_for_fitted_teacher,
+    select_features,
+)
 from rulecast_trainer.features.usual import describe_usual
 from rulecast_trainer.pipeline.budget import ScoreThreshold, target_rate
 from rulecast_trainer.pipeline.document import write_document
@@ -107,7 +111,7 @@ def train_model(
         cut, columns = found.cut(rate), window.unpack()
         if found.guard_hits:
             guard_hits = Columns.concatenate(found.guard_hits)
-            guards = refit_guards(guards, selection.watched, _field_samples(columns), guard_hits)
+            guards = refit_guards(guards, selection.guarded, _field_samples(columns), guard_hits)
             del guard_hits
         rows, scores = found.combine_with_sample(encode(features, columns)[~held_out], scores)
         del columns, found
@@ -121,7 +125,7 @@ def train_model(
         student, features, guards, model=model, topics=topics, where=options.where
     )
     columns = window.unpack()
-    usual = describe_usual(selection.watched, _field_samples(columns), document.fields)
+    usual = describe_usual(selection.guarded, _field_samples(columns), document.fields)
 
     on_stage("Measuring them")
     fitted = Teacher(tuple(features), detector, cut.score)
@@ -168,7 +172,7 @@ def _select_and_guard(
                 f"the teacher {given.name} takes {given.width} columns, and the data has "
                 f"{len(fields)}: {shorten(fields)}; exclude those that it was not fitted on"
             )
-        selection = given_features(columns, fields, given.name)
+        selection = features_for_fitted_teacher(columns, fields, given.name)
     else:
         selection = select_features(
             list(samples.values()), include=options.include, has_times=window.has_times
@@ -176,7 +180,7 @@ def _select_and_guard(
         if not selection.features:
             reasons = "; ".join(group_fields(window.left_out | selection.left_out))
             raise InvalidData(f"no field to learn from: {reasons or 'the events are empty'}")
-    return selection, fit_guards(selection.watched if options.guards else [], samples)
+    return selection, fit_guards(selection.guarded if options.guards else [], samples)
 
 
 def _field_samples(columns: Columns) -> dict[str, FieldSample]:

@@ -133,7 +133,7 @@ def _overlap_ms(incidents: Sequence[tuple[int, int]], first_ms: int, last_ms: in
 
 def _has_event_time_name(field: str) -> bool:
     return recognition.has_time_name(field) and _EVENT_TIME_WORDS.issuperset(
-        recognition.words_of(field)
+        recognition.name_words(field)
     )
 
 

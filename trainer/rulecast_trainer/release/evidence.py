@@ -49,14 +49,16 @@ class _ReplayJob:
 
     def __init__(self, documents: Sequence[Document], scope: Scope) -> None:
         self._scorers, self._scope = [BatchScorer(document) for document in documents], scope
-        self.needs = reduce(or_, (each.needs for each in self._scorers)).with_period(scope.period)
+        self.projection = reduce(or_, (each.projection for each in self._scorers)).with_period(
+            scope.period
+        )
 
     def start(self) -> Indexes:
         return np.zeros((len(self._scorers), 2), np.int64)
 
     def add(self, counts: Indexes, batch: EventBatch) -> Indexes:
         for row, scorer in zip(counts, self._scorers, strict=True):
-            for piece, verdicts, _ in scorer.judge(batch):
+            for piece, verdicts, _ in scorer.score(batch):
                 counted = verdicts.in_scope & self._scope.rows(piece)
                 row += np.count_nonzero(verdicts.flagged & counted), np.count_nonzero(counted)
         return counts

@@ -62,7 +62,7 @@ class Publisher:
         entries = self._topic_records.values()
         return {each.name: each for each in entries if each.kind == kind and each.value is not None}
 
-    def change(self, family: RecordFamily, name: str, action: str, update: UpdateFunction) -> None:
+    def update(self, family: RecordFamily, name: str, action: str, update: UpdateFunction) -> None:
         """Journal the update with compare-and-set, then block until the topic has it."""
         while True:
             before = self.sync(family, name)
@@ -95,7 +95,7 @@ class Publisher:
         """Block until the store and the topic agree on this name; return the latest entry."""
         while True:
             # Read the store first: a change marked as delivered is then sure to be in the topic.
-            stored = self.store.change(family.folder, name)
+            stored = self.store.journal_entry(family.folder, name)
             self._apply(self._reader.catch_up())
             newer, unsent = self._differences(family, name, stored)
             if newer:

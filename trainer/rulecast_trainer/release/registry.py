@@ -120,7 +120,7 @@ class ModelRegistry:
                 raise ActionRefused(f"no model {name!r} is published; see 'rulecast rules list'")
             return update(_to_records(entries))
 
-        self._publisher.change(MODEL_RECORDS, name, action, checked)
+        self._publisher.update(MODEL_RECORDS, name, action, checked)
 
 
 def earlier_version(store: VersionStore, name: str, live: Document | None) -> Document:
@@ -128,8 +128,8 @@ def earlier_version(store: VersionStore, name: str, live: Document | None) -> Do
     goes further back."""
     skipped = {content_digest(live)} if live else set()
     was_rolled_back = False
-    for number in range(store.change(MODELS, name).number, 0, -1):
-        change = store.change(MODELS, name, number)
+    for number in range(store.journal_entry(MODELS, name).number, 0, -1):
+        change = store.journal_entry(MODELS, name, number)
         if document := _to_records(change.entries).rules:
             if was_rolled_back:
                 skipped.add(content_digest(document))

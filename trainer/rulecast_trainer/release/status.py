@@ -17,7 +17,7 @@ class TrainingStatus(NamedTuple):
     detail: str
 
     @classmethod
-    def of(cls, entry: ControlEntry) -> Self | None:
+    def from_entry(cls, entry: ControlEntry) -> Self | None:
         with suppress(ValueError, LookupError, TypeError):
             content = orjson.loads(entry.value or b"")
             return cls(content["result"], str(content["detail"]))

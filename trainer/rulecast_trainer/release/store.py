@@ -84,9 +84,9 @@ class VersionStore:
         """Oldest first. Versions with no file in `order/` come first, by modification time."""
         files = list_tree(self.root / MODELS / _quoted(model) / "versions")
         stored = {
-            file.place.parent.name: file.modified_ns
+            file.path.parent.name: file.modified_ns
             for file in files
-            if file.place.name == _RULES_FILE
+            if file.path.name == _RULES_FILE
         }
         order = self._order(model)
         ordered = sorted(stored, key=lambda name: (order.get(name, 0), stored[name], name))
@@ -105,15 +105,15 @@ class VersionStore:
         return None if content is None else orjson.loads(content)
 
     def teacher_file(self, model: str, version: str) -> tuple[str, bytes] | None:
-        files = (each.place for each in list_folder(self._version_path(model, version)))
+        files = (each.path for each in list_folder(self._version_path(model, version)))
         teachers = (file for file in files if file.name not in (_RULES_FILE, _REPORT_FILE))
         return next(((file.name, file.read_bytes()) for file in teachers), None)
 
     def names(self, family: str) -> list[str]:
-        folders = (each.place for each in list_folder(self.root / family) if each.is_folder)
+        folders = (each.path for each in list_folder(self.root / family) if each.is_folder)
         return sorted(unquote(folder.name) for folder in folders if (folder / "journal").is_dir())
 
-    def change(self, family: str, name: str, number: int | None = None) -> JournalEntry:
+    def journal_entry(self, family: str, name: str, number: int | None = None) -> JournalEntry:
         """A journal entry, by default the latest. Number 0 is the empty state before the first."""
         folder = self.root / family / _quoted(name)
         files = _numbered_files(folder / "journal", ".")
@@ -171,7 +171,7 @@ class VersionStore:
 
 def _numbered_files(folder: Location, separator: str) -> list[tuple[int, str]]:
     """The number that each file's name starts with, and the rest of the name."""
-    names = (each.place.name.partition(separator) for each in list_folder(folder))
+    names = (each.path.name.partition(separator) for each in list_folder(folder))
     return [(int(number), rest) for number, _, rest in names if number.isdecimal()]
 
 

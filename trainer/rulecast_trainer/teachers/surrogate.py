@@ -10,7 +10,7 @@ import numpy as np
 
 from rulecast_stream.columns.columns import Floats
 from rulecast_trainer.teachers.detector import FittedDetector
-from rulecast_trainer.teachers.teacher import Model
+from rulecast_trainer.teachers.teacher import TeacherModel
 
 _PROBE_ROWS = 5000
 _REGRESSION_ROWS = 10_000  # This many of the top rows, and as many from all ranks.
@@ -18,7 +18,9 @@ _REGRESSION_ROWS = 10_000  # This many of the top rows, and as many from all ran
 ScoreFunction = Callable[[Floats], Floats]
 
 
-def surrogate_scorer(teacher: Model, rows: Floats, scores: Floats, seed: int) -> ScoreFunction:
+def surrogate_scorer(
+    teacher: TeacherModel, rows: Floats, scores: Floats, seed: int
+) -> ScoreFunction:
     """`teacher.score`, or a regression on `scores` if the top rows score differently alone."""
     if not isinstance(teacher, FittedDetector):
         return teacher.score

@@ -26,7 +26,7 @@ from rulecast_trainer.teachers.onnx_model import OnnxModel
 FORMAT = 1
 FILE_NAME = "teacher.npz"
 
-Model = BuiltInTeacher | OnnxModel | FittedDetector
+TeacherModel = BuiltInTeacher | OnnxModel | FittedDetector
 
 
 class _Header(BaseModel):
@@ -41,7 +41,7 @@ class Teacher:
     """Flags the events whose score is above `cut`."""
 
     features: tuple[Feature, ...]
-    model: Model
+    model: TeacherModel
     cut: float
 
     @property
@@ -81,7 +81,7 @@ def load_teacher(content: bytes) -> Teacher:
         raise InvalidData(f"the stored teacher cannot be read: {cause}") from None
 
 
-def _load_model(header: _Header, arrays: Mapping[str, Any]) -> Model:
+def _load_model(header: _Header, arrays: Mapping[str, Any]) -> TeacherModel:
     if "onnx" in arrays:
         return OnnxModel(arrays["onnx"].tobytes(), header.name)
     space = _from_arrays(FeatureSpace, "space", arrays)

@@ -34,7 +34,7 @@ FileSizes = dict[str, int]  # Bytes by file name.
 def archive_file_sizes(listed: Iterable[FileInfo]) -> FileSizes:
     """The sizes of the regular files that have an archive file's name."""
     regular = (each for each in listed if not each.is_folder and each.size is not None)
-    return {each.place.name: each.size or 0 for each in regular if is_archive_file(each.place.name)}
+    return {each.path.name: each.size or 0 for each in regular if is_archive_file(each.path.name)}
 
 
 def plan_merges(sizes: FileSizes) -> list[list[str]]:

@@ -27,7 +27,7 @@ from rulecast_stream.kafka.batch import MessageBatch
 log = logging.getLogger(__name__)
 
 _TIME = pa.timestamp("ms", "UTC")
-OWN_COLUMNS = {
+RESERVED_TYPES = {
     archive_format.TOPIC: pa.string(),
     archive_format.PARTITION: pa.int32(),
     archive_format.OFFSET: pa.int64(),
@@ -74,7 +74,7 @@ class RowBuilder:
             _array(self._times_ms(batch, scan.columns), _TIME),
             rest,
         ]
-        table = pa.table(dict(zip(OWN_COLUMNS, reserved_arrays, strict=True)) | arrays)
+        table = pa.table(dict(zip(RESERVED_TYPES, reserved_arrays, strict=True)) | arrays)
         return table.filter(scan.readable) if scan.rejected else table, scan.rejected
 
     def _fields_to_scan(self) -> list[str]:

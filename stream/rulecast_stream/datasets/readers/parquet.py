@@ -26,10 +26,10 @@ _MIN_ROWS_FOR_DICTIONARY = 10_000
 
 class ParquetChunk(NamedTuple):
     table: pa.RecordBatch
-    unread: tuple[str, ...]  # The columns that `Projection.others` rejected.
+    skipped_columns: tuple[str, ...]  # The columns that `Projection.others` rejected.
 
 
-def open_parquet(file: DataFile, *, with_codes: bool = False) -> pq.ParquetFile:
+def open_parquet(file: DataFile, *, read_dictionaries: bool = False) -> pq.ParquetFile:
     source = pa.BufferReader(_decompress(file)) if file.is_compressed else file.open()
     # In nanoseconds, Spark's INT96 timestamps would wrap around outside the years 1677 to 2262.
     reader = partial(
@@ -42,7 +42,7 @@ def open_parquet(file: DataFile, *, with_codes: bool = False) -> pq.ParquetFile:
         buffer_size=0 if file.is_remote else _BUFFER_BYTES,
     )
     parquet = reader()
-    if with_codes and (columns := _dictionary_columns(parquet.metadata)):
+    if read_dictionaries and (columns := _dictionary_columns(parquet.metadata)):
         parquet = reader(metadata=parquet.metadata, read_dictionary=columns)
     version = (parquet.metadata.metadata or {}).get(archive_format.FORMAT_KEY, b"0")
     if not version.isdigit() or int(version) > archive_format.FORMAT:
@@ -78,7 +78,7 @@ def read_parquet(file: DataFile, rows: range, projection: Projection) -> Iterato
         try:
             with current.reading():
                 shifted = range(rows.start + row_offset, rows.stop + row_offset)
-                for chunk in _read(current, shifted, projection):
+                for chunk in _read_chunks(current, shifted, projection):
                     rows = rows[chunk.table.num_rows :]
                     yield chunk
         except FileGone:
@@ -102,9 +102,9 @@ def read_identities(file: DataFile, rows: range) -> pa.Table:
     return pa.concat_tables(parts)
 
 
-def _read(file: DataFile, rows: range, projection: Projection) -> Iterator[ParquetChunk]:
-    parquet = open_parquet(file, with_codes=True)
-    paths, unread = _project(parquet.schema_arrow, projection)
+def _read_chunks(file: DataFile, rows: range, projection: Projection) -> Iterator[ParquetChunk]:
+    parquet = open_parquet(file, read_dictionaries=True)
+    paths, skipped_columns = _project(parquet.schema_arrow, projection)
     groups = {
         index: group
         for index, group in enumerate(row_groups(parquet.metadata))
@@ -115,7 +115,7 @@ def _read(file: DataFile, rows: range, projection: Projection) -> Iterator[Parqu
     if not paths:
         for first in rows[::step]:
             yield ParquetChunk(
-                pa.record_batch({"": pa.nulls(min(step, rows.stop - first))}), unread
+                pa.record_batch({"": pa.nulls(min(step, rows.stop - first))}), skipped_columns
             )
         return
     for pack in pack_by_size(groups, lambda index: len(groups[index]), step):
@@ -125,28 +125,28 @@ def _read(file: DataFile, rows: range, projection: Projection) -> Iterator[Parqu
             start, stop = max(rows.start - first, 0), min(rows.stop - first, table.num_rows)
             first += table.num_rows
             if start < stop:
-                yield ParquetChunk(table.slice(start, stop - start), unread)
+                yield ParquetChunk(table.slice(start, stop - start), skipped_columns)
             if first >= rows.stop:
                 return
 
 
 def _project(schema: pa.Schema, projection: Projection) -> tuple[Sequence[str], tuple[str, ...]]:
     reserved = archive_format.RESERVED if archive_format.is_archive(schema.names) else ()
-    named = PathFilter([*projection.named, *reserved])
-    if not projection.others:
+    named = PathFilter([*projection.named_fields, *reserved])
+    if not projection.field_filters:
         return list(_needed_paths(schema, "", named)), ()
     # Only a plain column is sure to hold no field but the one of its name.
-    unread = tuple(
+    skipped_columns = tuple(
         member.name
         for member in schema
         if member.name not in named
         and not (pa.types.is_nested(member.type) or isinstance(member.type, pa.BaseExtensionType))
-        and not any(accepts(member.name) for accepts in projection.others)
+        and not any(accepts(member.name) for accepts in projection.field_filters)
     )
     index = unnamed_index(schema)
-    left_out = {*unread, *index}
+    left_out = {*skipped_columns, *index}
     paths = [name for name in schema.names if name not in left_out]
-    return paths, tuple(name for name in unread if name not in index)
+    return paths, tuple(name for name in skipped_columns if name not in index)
 
 
 def _dictionary_columns(metadata: pq.FileMetaData) -> list[int]:

@@ -14,7 +14,7 @@ import orjson
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rulecast_stream.archive.deduplication import OffsetRange, offset_ranges_of, overlapping
+from rulecast_stream.archive.deduplication import OffsetRange, find_offset_ranges, find_overlaps
 from rulecast_stream.archive.file_names import is_merged
 from rulecast_stream.archive.format import OFFSET, PARTITION, TIME, TOPIC, is_archive
 from rulecast_stream.columns.time_formats import read_time
@@ -41,7 +41,9 @@ class FileSlice:
     file: DataFile
     rows: range | None = None  # None: the whole of a file that cannot be split.
     period: Period = ALL_TIME  # No row's time is outside it.
-    may_repeat: bool = False  # It may hold duplicates of its own rows or of those in `overlaps`.
+    may_have_duplicates: bool = (
+        False  # It may hold duplicates of its own rows or of those in `overlaps`.
+    )
     overlaps: tuple[tuple[DataFile, range], ...] = ()
     problem: str | None = None  # Why the file cannot be read.
 
@@ -84,14 +86,14 @@ def plan_slices(
 
     min_size = max(sum(map(size_of, files)) // _MAX_PARTS, _FOOTER_TASK_BYTES)
     packs = list(pack_by_size(files, size_of, min_size))
-    task = partial(survey, time_field=time_field, period=period)
+    task = partial(list_row_groups, time_field=time_field, period=period)
     if len(packs) <= 1:
-        return list(spans_of(task(files)))
+        return list(to_slices(task(files)))
     with closing(engine.run(task, packs)) as groups:
-        return list(spans_of(with_progress(groups)))
+        return list(to_slices(with_progress(groups)))
 
 
-def survey(
+def list_row_groups(
     files: Iterable[DataFile], time_field: str | None, period: Period
 ) -> Iterator[RowGroupInfo]:
     """List the row groups that can hold events of the period, from each file's footer."""
@@ -102,7 +104,7 @@ def survey(
             yield RowGroupInfo(FileSlice(file, problem=str(error)))
 
 
-def spans_of(groups: Iterable[RowGroupInfo]) -> Iterator[FileSlice]:
+def to_slices(groups: Iterable[RowGroupInfo]) -> Iterator[FileSlice]:
     """Join adjacent row groups into slices. One that may hold duplicates is a slice of its own."""
     for _, in_folder in groupby(groups, lambda each: each.slice.file.path.parent):
         for _, of_file in groupby(_mark_duplicates(list(in_folder)), lambda piece: piece.file.path):
@@ -136,7 +138,7 @@ def _list_file_groups(file: DataFile, time_field: str | None, period: Period) ->
     # Compaction merged the file. Its rows are read from there, under their old name and numbers.
     rows = range(moved.rows)
     return (
-        [RowGroupInfo(FileSlice(file, rows), offset_ranges_of(read_identities(file, rows)))]
+        [RowGroupInfo(FileSlice(file, rows), find_offset_ranges(read_identities(file, rows)))]
         if rows
         else []
     )
@@ -145,7 +147,7 @@ def _list_file_groups(file: DataFile, time_field: str | None, period: Period) ->
 def _list_parquet_groups(
     file: DataFile, time_field: str | None, period: Period
 ) -> Iterator[RowGroupInfo]:
-    parquet = open_parquet(file, with_codes=True)
+    parquet = open_parquet(file, read_dictionaries=True)
     names = parquet.schema_arrow.names
     has_offsets = is_archive(names)
     time_column = _time_column_index(parquet, TIME if has_offsets else time_field)
@@ -154,7 +156,7 @@ def _list_parquet_groups(
         if rows and piece.period.overlaps(period):
             ids = [TOPIC, PARTITION, OFFSET]
             table = parquet.read_row_group(index, ids, use_threads=False) if has_offsets else None
-            yield RowGroupInfo(piece, () if table is None else offset_ranges_of(table))
+            yield RowGroupInfo(piece, () if table is None else find_offset_ranges(table))
 
 
 def _time_column_index(parquet: pq.ParquetFile, field: str | None) -> int | None:
@@ -191,11 +193,11 @@ def _mark_duplicates(in_folder: Sequence[RowGroupInfo]) -> Iterator[FileSlice]:
     slices = [each.slice for each in in_folder]
     # The first occurrence wins. Merged files rank last: they are copies, and may be damaged.
     ranks = [(is_merged(piece.file.path.name), index) for index, piece in enumerate(slices)]
-    for index, others in enumerate(overlapping([each.offset_ranges for each in in_folder])):
+    for index, others in enumerate(find_overlaps([each.offset_ranges for each in in_folder])):
         before = [slices[other] for other in sorted(others) if ranks[other] < ranks[index]]
-        if before or not all(run.rises for run in in_folder[index].offset_ranges):
+        if before or not all(run.is_increasing for run in in_folder[index].offset_ranges):
             overlaps = tuple((piece.file, piece.rows) for piece in before if piece.rows)
-            yield replace(slices[index], may_repeat=True, overlaps=overlaps)
+            yield replace(slices[index], may_have_duplicates=True, overlaps=overlaps)
         else:
             yield slices[index]
 
@@ -204,7 +206,7 @@ def _contiguous_runs(slices: Sequence[FileSlice]) -> Iterator[list[FileSlice]]:
     run = [slices[0]]
     for before, piece in pairwise(slices):
         follows = before.rows and piece.rows and before.rows.stop == piece.rows.start
-        if not follows or before.may_repeat or piece.may_repeat:
+        if not follows or before.may_have_duplicates or piece.may_have_duplicates:
             yield run
             run = []
         run.append(piece)

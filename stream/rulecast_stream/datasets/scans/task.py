@@ -28,9 +28,9 @@ class ScanTask:
     drain: Callable[[Any], Any] | None  # Called on the first job's result after each batch.
 
     def run_part(self, times: TimeReader, part: Part) -> Iterator[TaskReport | None]:
-        skipped, times, rows = SkipLog(), times.blank(), 0
+        skipped, times, rows = SkipLog(), times.for_next_part(), 0
         for report in self.run_batches(
-            BatchReader(self.info, self.projection, skipped, times).of_part(part)
+            BatchReader(self.info, self.projection, skipped, times).read_part(part)
         ):
             rows += report.rows
             if report.output or report.results:
@@ -56,7 +56,7 @@ def merge_results(job: Job[Any], earlier: Any, later: Any) -> Any:
 
 
 def _add_batch(job: Job[Any], result: Any, batch: EventBatch) -> Any:
-    if isinstance(result, Exception) or not len(batch := batch.within(job.needs.period)):
+    if isinstance(result, Exception) or not len(batch := batch.within(job.projection.period)):
         return result
     try:
         return job.add(result, batch)

@@ -44,7 +44,7 @@ _KINDS = {
 _JSON_KINDS = {bool: "boolean", int: "float", float: "float", str: "string", list: "list"}
 
 
-def read_table(
+def infer_schema(
     data: str, document: Document, time_field: str | None = None, s3: S3Settings | None = None
 ) -> TableSchema:
     """Raises `InvalidData` where SQL over these files could not give the scorer's verdicts."""

@@ -12,7 +12,7 @@ from rulecast_stream.archive.encoding import write_parquet
 from rulecast_stream.archive.file_names import new_name
 from rulecast_stream.archive.folders import hour_folder
 from rulecast_stream.archive.schema import TYPES, ArchiveSchema, with_schema
-from rulecast_stream.archive.writer.rows import OWN_COLUMNS, RowBuilder
+from rulecast_stream.archive.writer.rows import RESERVED_TYPES, RowBuilder
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.core.errors import OutputFailed, StorageError
 from rulecast_stream.core.time import HOUR_MS, now_ms
@@ -101,7 +101,9 @@ class Archiver:
 
     def _joined(self, tables: list[pa.Table]) -> pa.Table:
         """Every file has every column known so far, so that engines can read them together."""
-        types = OWN_COLUMNS | {field: TYPES[name] for field, name in self._layout.columns.items()}
+        types = RESERVED_TYPES | {
+            field: TYPES[name] for field, name in self._layout.columns.items()
+        }
         schema = pa.schema(types, {archive_format.FORMAT_KEY: str(archive_format.FORMAT)})
         return pa.concat_tables(with_schema(table, schema) for table in tables)
 

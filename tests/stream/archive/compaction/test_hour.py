@@ -71,7 +71,7 @@ def watch(event, _):
     if event in ("os.link", "os.remove") and next(steps) == int(sys.argv[2]):
         os.kill(os.getpid(), signal.SIGKILL)
 sys.addaudithook(watch)
-list(ArchiveMaintenance(pathlib.Path(sys.argv[1]), print).days())
+list(ArchiveMaintenance(pathlib.Path(sys.argv[1]), print).run())
 """
 
 

@@ -20,7 +20,7 @@ from rulecast_stream.kafka.batch import MessageBatch
 from rulecast_stream.runtime.metrics import ArchiverMetrics
 from rulecast_stream.services.archiver.handler import Archiver
 from rulecast_stream.storage.atomic_folder import AtomicFolder
-from tests.support.json_cases import FIELDS, Writer
+from tests.support.json_cases import FIELDS, JsonGenerator
 
 
 class Archive:
@@ -78,7 +78,7 @@ def test_an_archived_row_reads_as_its_event_did(tmp_path, seed):
     archive = Archive(tmp_path, archive={"max_columns": [3, 1000][seed % 2]})
     events = {}
     for part in range(3):
-        writer = Writer(seed * 3 + part)
+        writer = JsonGenerator(seed * 3 + part)
         messages = [writer.message() for _ in range(40)]
         for offset, message in enumerate(messages, archive.offset):
             try:

@@ -47,7 +47,7 @@ spark._MAX_FETCH_BYTES = 1
 for name in ("local", "spark"):
     with open_engine(Settings(engine=name, spark=properties, startup_timeout="120s")) as engine:
         scoring = FileScoring(rules, open_data(data, engine=engine))
-        backtest = run_backtest(scoring, with_spreads=True)
+        backtest = run_backtest(scoring, with_distributions=True)
         lines = FileScoring(rules, open_data(data, engine=engine)).lines()
         print(json.dumps({
             "confusion": vars(agreement_on(data, teacher, rules, engine=engine)),

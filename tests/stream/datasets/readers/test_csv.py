@@ -118,7 +118,7 @@ def test_a_late_empty_row_repeats_no_event_and_no_complaint(read, monkeypatch):
     events, skipped = read(HEADER + "".join(rows), ["ms"])
     kept = [None if row == 80 else str(row) for row in range(100) if row not in (5, 70, 90)]
     assert [each.get("ms") for each in events] == kept
-    assert [each.split(", ")[1][:6] for each in skipped.first] == ["row 7:", "row 92"]
+    assert [each.split(", ")[1][:6] for each in skipped.first_lines] == ["row 7:", "row 92"]
 
 
 def test_a_row_named_total_at_the_end_of_any_block_is_an_event(read, monkeypatch):

@@ -20,7 +20,7 @@ from rulecast_stream.archive.maintenance import ArchiveMaintenance
 from rulecast_stream.core.time import to_datetime
 from rulecast_stream.export.sql.dialects import DIALECTS
 from rulecast_stream.export.sql.expression import write_sql
-from rulecast_stream.export.sql.schema_inference import read_table
+from rulecast_stream.export.sql.schema_inference import infer_schema
 from rulecast_stream.rules.document import parse_document
 from tests.support import rule_cases
 
@@ -61,7 +61,7 @@ def run(dialect, engine, tmp_path):
         path = tmp_path / "events.parquet"
         pq.write_table(table.append_column("row_no", pa.array(range(len(table)))), path)
         engine.load(path)
-        columns = read_table(str(path), documents[0], time_field)
+        columns = infer_schema(str(path), documents[0], time_field)
         expressions = [
             write_sql(each, DIALECTS[dialect], columns, time_field) for each in documents
         ]
@@ -202,7 +202,7 @@ def test_spark_reads_the_archivers_own_files(dialect, engine, is_merged, tmp_pat
         rows = pq.read_table(file, partitioning=None)
         pq.write_table(rows[:300], file.with_name("1-000000000000.parquet"))
         pq.write_table(rows[300:], file)
-        assert [day.replaced for day in ArchiveMaintenance(archive, print).days()] == [2]
+        assert [day.replaced for day in ArchiveMaintenance(archive, print).run()] == [2]
     engine.load(archive)
     last = "SELECT path, `client.country`, id, tags, get_json_object(_rest, '$.status') FROM events"
     (row,) = engine.query(f"{last} WHERE _date = '2027-01-01' AND _hour = 0 AND _offset = 599")
@@ -259,6 +259,6 @@ def test_types_that_only_some_engines_have(run, dialect, engine, tmp_path):
         "CREATE TABLE events (row_no int, s pair);"
         "INSERT INTO events VALUES (0, (2, NULL)), (1, ('NaN', 'a')), (2, NULL)"
     )
-    columns = read_table(str(path), documents[0])
+    columns = infer_schema(str(path), documents[0])
     found = engine.verdicts([write_sql(each, DIALECTS[dialect], columns) for each in documents])
     assert found == [[True, False, False], [False, True, False]]

@@ -43,7 +43,7 @@ def test_of_racing_writers_exactly_one_takes_each_number_of_the_journal(bucket):
     for number in range(1, 16):
         won = race(lambda writer, number=number: append(writer, number))
         assert won.count(True) == 1
-        assert store.change(MODELS, "m").action == f"by {won.index(True)}"
+        assert store.journal_entry(MODELS, "m").action == f"by {won.index(True)}"
 
 
 def test_racing_archivers_agree_on_every_columns_type(bucket):
@@ -76,7 +76,7 @@ def test_a_flush_that_arrived_but_seemed_to_fail_is_not_archived_twice(bucket):
 
         archive.archiver.flush()
 
-        assert [each.place.suffix for each in list_tree(archive.folder)].count(".parquet") == 1
+        assert [each.path.suffix for each in list_tree(archive.folder)].count(".parquet") == 1
 
 
 def test_columns_that_were_added_just_before_an_outage_are_not_added_twice(bucket):

@@ -70,7 +70,7 @@ class DistributionSampler:
             (self._alerts, verdicts.flagged),
             (self._others, verdicts.in_scope & ~verdicts.flagged),
         ):
-            if len(rows := sample.wants(keys, wanted)):
+            if len(rows := sample.candidate_rows(keys, wanted)):
                 sample.add(columns.take(rows, self._document.fields), keys[rows])
 
     def merge(self, later: "DistributionSampler") -> None:

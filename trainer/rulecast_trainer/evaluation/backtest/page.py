@@ -18,8 +18,8 @@ def to_html(backtest: Backtest) -> str:
     template = _environment().get_template("report.html")
     return template.render(
         backtest=backtest,
-        warnings=backtest.cautions,
-        distributions=backtest.spreads,
+        warnings=backtest.warnings,
+        distributions=backtest.distributions,
         sampled_rows=SAMPLED_ROWS,
         summary=summary,
     )

@@ -32,9 +32,9 @@ class Backtest:
     rules: list[RuleHits]
     examples: list[Anomaly]
     accuracy: Accuracy | None
-    spreads: list[FieldDistribution]
-    remarks: list[str]  # Of the backtest itself.
-    cautions: list[str]  # Those, and all that was amiss in the data.
+    distributions: list[FieldDistribution]
+    own_warnings: list[str]  # Of the backtest itself.
+    warnings: list[str]  # Those, and all that was amiss in the data.
 
     @property
     def alert_rate(self) -> float | None:
@@ -42,31 +42,31 @@ class Backtest:
 
 
 def run_backtest(
-    scoring: FileScoring, *, labels: Labels | None = None, with_spreads: bool = False
+    scoring: FileScoring, *, labels: Labels | None = None, with_distributions: bool = False
 ) -> Backtest:
-    source, fit, document = scoring.source, scoring.fit, scoring.judge.document
-    totals = source.run(_BacktestJob(scoring.judge, source, labels, with_spreads))
-    fit.stats = totals.stats
+    source, schema_check, document = scoring.source, scoring.schema_check, scoring.scorer.document
+    totals = source.run(_BacktestJob(scoring.scorer, source, labels, with_distributions))
+    schema_check.stats = totals.stats
     accuracy = totals.labels.accuracy() if totals.labels else None
-    remarks = [totals.times.problem] if totals.times.problem else []
+    own_warnings = [totals.times.problem] if totals.times.problem else []
     if labels and labels.field in document.fields:
-        remarks.append(f"the rules read the label {labels.field!r}, which flatters them")
+        own_warnings.append(f"the rules read the label {labels.field!r}, which flatters them")
     skipped = [str(source.skipped)] if source.skipped else []
     return Backtest(
         model=document.model,
         version=document.version,
         data=source.name,
-        events=fit.events,
-        in_scope=fit.in_scope,
+        events=schema_check.events,
+        in_scope=schema_check.in_scope,
         alerts=totals.alerts,
         time_field=totals.time_field,
         timeline=totals.timeline,
         rules=totals.hits.by_rule(accuracy),
         examples=totals.hits.examples(),
         accuracy=accuracy,
-        spreads=totals.spreads.finish(totals.hits) if totals.spreads else [],
-        remarks=remarks,
-        cautions=[*fit.problems(), *skipped, *fit.remarks(), *remarks],
+        distributions=totals.distributions.finish(totals.hits) if totals.distributions else [],
+        own_warnings=own_warnings,
+        warnings=[*schema_check.problems(), *skipped, *schema_check.remarks(), *own_warnings],
     )
 
 
@@ -76,7 +76,7 @@ class _BacktestTotals:
     hits: RuleHitCounter
     timeline: Timeline
     labels: Labels | None
-    spreads: DistributionSampler | None
+    distributions: DistributionSampler | None
     time_field: str | None
     times: TimeReader
     alerts: int = 0
@@ -84,15 +84,15 @@ class _BacktestTotals:
 
 class _BacktestJob:
     def __init__(
-        self, scorer: BatchScorer, source: Source, labels: Labels | None, with_spreads: bool
+        self, scorer: BatchScorer, source: Source, labels: Labels | None, with_distributions: bool
     ) -> None:
-        self._scorer, self._labels, self._with_spreads = scorer, labels, with_spreads
+        self._scorer, self._labels, self._with_distributions = scorer, labels, with_distributions
         self._time_field, self._times = source.time_field, TimeReader()
         if self._time_field is None and (head := source.head()):
             self._time_field, self._times = guess_time_field(head, scorer.secrets)
         fields = [*scorer.document.fields, *([labels.field] if labels else [])]
         times = [self._time_field] if self._time_field else []
-        self.needs = replace(scorer.needs, fields=fields, soon=times)
+        self.projection = replace(scorer.projection, fields=fields, eager_fields=times)
 
     def start(self) -> _BacktestTotals:
         scorer = self._scorer
@@ -101,16 +101,16 @@ class _BacktestJob:
             RuleHitCounter(scorer),
             Timeline(),
             deepcopy(self._labels),
-            DistributionSampler(scorer) if self._with_spreads else None,
+            DistributionSampler(scorer) if self._with_distributions else None,
             self._time_field,
-            self._times.blank(),
+            self._times.for_next_part(),
         )
 
     def add(self, totals: _BacktestTotals, batch: EventBatch) -> _BacktestTotals:
         secrets = self._scorer.secrets
         if batch.is_piped and not totals.stats.events and totals.time_field is None:
             totals.time_field, totals.times = guess_time_field(batch.head(), secrets)
-        for scored in self._scorer.judge(batch):
+        for scored in self._scorer.score(batch):
             totals.stats.add(scored.batch, scored.verdicts.in_scope)
             totals.alerts += len(scored.flagged_rows)
             if scored.batch.times_ms is None and totals.time_field:
@@ -119,8 +119,8 @@ class _BacktestJob:
             if scored.batch.times_ms is not None:
                 totals.timeline.add(scored.batch.times_ms, scored.flagged_rows)
             totals.hits.add(scored, totals.labels.add(scored, secrets) if totals.labels else None)
-            if totals.spreads:
-                totals.spreads.add(scored)
+            if totals.distributions:
+                totals.distributions.add(scored)
         return totals
 
     def merge(self, totals: _BacktestTotals, later: _BacktestTotals) -> _BacktestTotals:
@@ -132,6 +132,6 @@ class _BacktestJob:
         totals.time_field = totals.time_field or later.time_field
         if totals.labels and later.labels:
             totals.labels.merge(later.labels)
-        if totals.spreads and later.spreads:
-            totals.spreads.merge(later.spreads)
+        if totals.distributions and later.distributions:
+            totals.distributions.merge(later.distributions)
         return totals

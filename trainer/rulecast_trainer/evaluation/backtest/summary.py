@@ -49,7 +49,7 @@ def to_json(backtest: Backtest) -> bytes:
         | {"precision": accuracy.precision, "recall": accuracy.recall, "f1": accuracy.f1},
         "rules": backtest.rules,
         "examples": backtest.examples,
-        "cautions": backtest.cautions,
+        "cautions": backtest.warnings,
     }
     return orjson.dumps(result, option=orjson.OPT_INDENT_2)
 

@@ -23,5 +23,5 @@ def guess_time_field(head: EventBatch, secrets: Secrets) -> tuple[str | None, Ti
     # Names that end in "date" come last, because such a field may have no time of day.
     for field in sorted(candidates, key=lambda field: field.lower().endswith("date")):
         if np.mean(head.read_times(field, reader := TimeReader()) != NO_TIME) > 0.5:
-            return field, reader.blank()
+            return field, reader.for_next_part()
     return None, TimeReader()

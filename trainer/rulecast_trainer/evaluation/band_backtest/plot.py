@@ -19,9 +19,9 @@ _MAX_POINTS = 8000
 _BAND, _EXPECTED, _ACTUAL, _ALERT = "#c6dbef", "#2171b5", "#252525", "#d7301f"
 
 
-def draw(backtest: BandBacktest, path: Path) -> None:
+def write_plot(backtest: BandBacktest, path: Path) -> None:
     """Write one subplot for each key, or for the keys with the most incidents."""
-    results = sorted(backtest.walks, key=lambda result: -result.alerts.sum())[:_MAX_PANELS]
+    results = sorted(backtest.results, key=lambda result: -result.alerts.sum())[:_MAX_PANELS]
     figure = Figure(figsize=(11, 1.2 + 2.4 * len(results)), layout="constrained")
     panels = figure.subplots(len(results), sharex=True, squeeze=False)[:, 0]
     for panel, result in zip(panels, results, strict=True):

@@ -7,7 +7,7 @@ from typing import TextIO
 
 import numpy as np
 
-from rulecast_stream.config.series import FEWEST_WINDOWS
+from rulecast_stream.config.series import MIN_WINDOWS
 from rulecast_stream.core.text import pluralize
 from rulecast_stream.core.time import to_iso
 from rulecast_stream.rules.reasons import format_number
@@ -24,7 +24,7 @@ def write_csv(backtest: BandBacktest, file: TextIO) -> None:
     """A file's rows keep their order. A series with a key gets that as one more column."""
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow([*COLUMNS, "key"] if backtest.settings.key else COLUMNS)
-    for result in backtest.walks:
+    for result in backtest.results:
         table = np.column_stack([result.history.values, result.bands, result.alerts])
         if backtest.file:
             timestamps, table = backtest.file.timestamps, table[backtest.file.windows]
@@ -38,7 +38,7 @@ def write_csv(backtest: BandBacktest, file: TextIO) -> None:
 
 
 def summarize(backtest: BandBacktest) -> Iterator[str]:
-    results, prefix = backtest.walks, f"{FILE_SERIES}: " if backtest.file else ""
+    results, prefix = backtest.results, f"{FILE_SERIES}: " if backtest.file else ""
     opened = [each for result in results for each in result.anomalies if each["status"] == "open"]
     for anomaly in sorted(opened, key=lambda each: each["time"])[:_INCIDENTS_SHOWN]:
         yield f"{anomaly['time']}  {anomaly['reason'].removeprefix(prefix)}"
@@ -51,7 +51,7 @@ def summarize(backtest: BandBacktest) -> Iterator[str]:
         f"{judged:,} of {windows:,} windows judged."
     )
     if not judged:
-        yield f"No band was learned: that takes {FEWEST_WINDOWS} values within one history."
+        yield f"No band was learned: that takes {MIN_WINDOWS} values within one history."
     if flat := sum(result.flat_windows for result in results):
         yield (
             f"{flat:,} of them had a flat forecast, because the history was too short for a "

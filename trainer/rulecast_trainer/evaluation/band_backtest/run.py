@@ -29,7 +29,7 @@ FILE_SERIES = "series"
 class BandBacktest:
     title: str
     settings: SeriesSettings
-    walks: list[WalkForwardResult]
+    results: list[WalkForwardResult]
     file: SeriesFile | None = None
     remarks: list[str] = field(default_factory=list)
 
@@ -85,14 +85,14 @@ def backtest_events(
             secrets=settings.secrets,
             keys=keys or None,
         )
-    walks = [_backtest_key(name, key, series, history, show) for key, history in histories]
+    results = [_backtest_key(name, key, series, history, show) for key, history in histories]
     remarks = [str(source.skipped), source.times.problem or "", *source.skipped.remarks]
-    if not walks:
+    if not results:
         cause = source.times.problem or f"no whole window has an event of series {name}"
         raise InvalidData(f"{source.name}: {cause}")
     if histories.keys_left_out:
         remarks.append(f"{histories.keys_left_out:,} quieter keys are left out; see max_keys")
-    return BandBacktest(name, series, walks, remarks=list(filter(None, remarks)))
+    return BandBacktest(name, series, results, remarks=list(filter(None, remarks)))
 
 
 def _backtest_key(

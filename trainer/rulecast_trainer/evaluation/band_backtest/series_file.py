@@ -10,10 +10,10 @@ from rulecast_stream.columns.columns import Columns, Floats
 from rulecast_stream.columns.time_formats import read_time
 from rulecast_stream.columns.times import NO_TIME
 from rulecast_stream.config.series import (
-    FEWEST_WINDOWS,
-    LONGEST_INTERVAL,
+    MAX_INTERVAL,
     MAX_WINDOWS,
-    SHORTEST_INTERVAL,
+    MIN_INTERVAL,
+    MIN_WINDOWS,
 )
 from rulecast_stream.core.errors import InvalidData
 from rulecast_stream.core.text import shorten, suggestion
@@ -77,7 +77,7 @@ def _read_all(
         if (rows := rows + len(batch)) > MAX_WINDOWS:
             raise InvalidData(f"{source.name}: a series may have at most {MAX_WINDOWS:,} rows")
     if source.skipped:
-        raise InvalidData([*source.skipped.first, *source.skipped.files][0])
+        raise InvalidData([*source.skipped.first_lines, *source.skipped.files][0])
     if not chosen:
         raise InvalidData(f"{source.name}: no rows")
     return *chosen, Columns.concatenate(times), np.concatenate(values)
@@ -125,7 +125,7 @@ def _read_values(name: str, columns: Columns, field: str, first_row: int) -> Flo
 
 def _first_interval(times_ms: Times) -> timedelta:
     """The median step among the rows before the first band, so that no band looks ahead."""
-    steps_ms = np.diff(np.maximum.accumulate(times_ms[:FEWEST_WINDOWS]))
+    steps_ms = np.diff(np.maximum.accumulate(times_ms[:MIN_WINDOWS]))
     steps_ms = np.sort(steps_ms[steps_ms > 0])
     step = timedelta(milliseconds=int(steps_ms[len(steps_ms) // 2]) if len(steps_ms) else 60_000)
-    return min(max(step, SHORTEST_INTERVAL), LONGEST_INTERVAL)
+    return min(max(step, MIN_INTERVAL), MAX_INTERVAL)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rulecast_stream.columns.columns import Floats, Mask
-from rulecast_stream.config.series import FEWEST_WINDOWS, SeriesSettings
+from rulecast_stream.config.series import MIN_WINDOWS, SeriesSettings
 from rulecast_stream.detectors.bands.detector import BandDetector
 from rulecast_stream.detectors.bands.document import BandDocument, parse_bands
 from rulecast_stream.detectors.bands.state import Window
@@ -52,7 +52,7 @@ def walk_forward(
                 learned = fit_bands(name, key, settings, history, window.start_ms)
                 bands = parse_bands(learned.to_json())
             except TooLittleHistory as error:
-                retry_row = row + FEWEST_WINDOWS - error.windows
+                retry_row = row + MIN_WINDOWS - error.windows
         verdict = detector.judge(window, bands)
         if bands and verdict.band:
             result.bands[row] = verdict.band[:3]
