@@ -34,7 +34,7 @@ _SCRAPE_EVERY_SECONDS = 15
 _TRICKLE_SECONDS = 10
 _TIMED = {
     "updates": [
-        (LoopMetricsBuffer, "note"),
+        (LoopMetricsBuffer, "record_batch"),
         (LoopMetricsBuffer, "export"),
         (active_models.ActiveModels, "export_counts"),
         (prometheus_client.Counter, "inc"),
@@ -53,13 +53,13 @@ class Stopwatch:
     def __init__(self, events: int):
         self.stop = StopFlag()
         self.seconds = Counter()
-        self.marks = []  # Events read, CPU time and wall time: at the start and at the end.
+        self.readings = []  # Events read, CPU time and wall time: at the start and at the end.
         self._events = events
         self._is_inside = False
 
-    def around(self, part, function):
+    def time_calls(self, part, function):
         def timed(*arguments):
-            if self._is_inside or len(self.marks) != 1:
+            if self._is_inside or len(self.readings) != 1:
                 return function(*arguments)
             self._is_inside, started = True, time.thread_time()
             result = function(*arguments)
@@ -69,16 +69,16 @@ class Stopwatch:
 
         return timed
 
-    def after(self, step):
-        def watched(loop):
+    def wrap_step(self, step):
+        def wrapped(loop):
             step(loop)
             read = loop._metrics.events._value.get()
-            if read >= (self._events if self.marks else 1):
-                self.marks.append((read, time.process_time(), time.monotonic()))
-            if len(self.marks) == 2:
+            if read >= (self._events if self.readings else 1):
+                self.readings.append((read, time.process_time(), time.monotonic()))
+            if len(self.readings) == 2:
                 self.stop.request()
 
-        return watched
+        return wrapped
 
 
 def measure(workload: Workload, brokers: str, *, backlog: int = 0, rate: int = 0) -> str:
@@ -96,13 +96,13 @@ def measure(workload: Workload, brokers: str, *, backlog: int = 0, rate: int = 0
         write_entries(site.create_topics().connect()[0], entries)
         if trickle:
             stack.enter_context(_replaying(site, trickle, rate))
-        stack.enter_context(patch.object(ConsumeLoop, "step", watch.after(ConsumeLoop.step)))
-        for part, places in _TIMED.items():
-            for owner, name in places:
-                timed = watch.around(part, getattr(owner, name))
+        stack.enter_context(patch.object(ConsumeLoop, "step", watch.wrap_step(ConsumeLoop.step)))
+        for part, functions in _TIMED.items():
+            for owner, name in functions:
+                timed = watch.time_calls(part, getattr(owner, name))
                 stack.enter_context(patch.object(owner, name, timed))
         run_scorer(ProcessContext("scorer", site.settings, registry, watch.stop), earliest=True)
-    events, cpu_seconds, elapsed = (end - start for start, end in zip(*watch.marks, strict=True))
+    events, cpu_seconds, elapsed = (end - start for start, end in zip(*watch.readings, strict=True))
     parts = [watch.seconds[part] for part in _TIMED]
     parts.append(_scrape_seconds(registry) * elapsed / _SCRAPE_EVERY_SECONDS)
     shares = [f"{seconds / cpu_seconds:.1%}" for seconds in (*parts, sum(parts))]

@@ -1,7 +1,7 @@
 """CPU per event of the whole watcher process, beside the scorer's, on real Kafka.
 
-Both read the scorer benchmark's events, and are measured in its way: a long topic less a very
-short one. The scorer runs that benchmark's five models. It takes about two minutes.
+Both read the scorer benchmark's events, and are measured as it does: the CPU time for a long topic
+minus that for a very short one. The scorer runs that benchmark's five models. It takes two minutes.
 """
 
 import argparse
@@ -60,11 +60,11 @@ def measure(fields: int, count: int, rounds: int, brokers: str) -> str:
         short, long = f"{site.name}-short", f"{site.name}-long"
         race.fill(site, short, workload.events, _FEW_EVENTS)
         race.fill(site, long, workload.events, count)
-        place = brokers, Path(folder)
+        brokers_and_folder = brokers, Path(folder)
         costs = []
         for seconds in (
-            lambda topic: race.run("rulecast", workload, topic, *place).cpu_seconds,
-            lambda topic: watcher_seconds(series, topic, *place),
+            lambda topic: race.run("rulecast", workload, topic, *brokers_and_folder).cpu_seconds,
+            lambda topic: watcher_seconds(series, topic, *brokers_and_folder),
         ):
             seconds(short)  # This compiles the kernels, if that is still to do.
             extra = statistics.median(seconds(long) - seconds(short) for _ in range(rounds))

@@ -12,7 +12,7 @@ _MAX_EVENTS, _MAX_BYTES = 50_000, 20 << 20
 _HISTORY_SHARE = 0.6
 _PARTS = 4
 _REASONS_PER_PART = 4
-_RETRAIN_PATIENCE_SECONDS = 20
+_RETRAIN_TIMEOUT_SECONDS = 20
 _SETTINGS = {
     "archive": {"max_file_age": "1s"},
     "trainer": {"interval": "3s"},
@@ -24,35 +24,41 @@ def run(data: str, stop: StopFlag) -> None:
     events = _first_events(data)
     cut = max(int(len(events) * _HISTORY_SHARE), 1)
     history, live = events[:cut], events[cut:]
-    with demo_services(_SETTINGS) as stage:
-        show = Narrator(stage, stop)
-        show.begin(len(history), lambda: stage.sender.send(history))
-        show.until("the first rules", show.has_rules)
-        show.tell("demo", f"Streaming the next {len(live):,} events", "bold")
+    with demo_services(_SETTINGS) as services:
+        narrator = Narrator(services, stop)
+        narrator.start_services(len(history), lambda: services.sender.send(history))
+        narrator.wait_until("the first rules", narrator.has_rules)
+        narrator.report("demo", f"Streaming the next {len(live):,} events", "bold")
         for part in range(_PARTS):
-            seen = len(show.anomalies)
-            stage.sender.send(live[part * len(live) // _PARTS : (part + 1) * len(live) // _PARTS])
-            show.catch_up(len(history))
-            reasons = dict.fromkeys(anomaly["reason"] for anomaly in show.anomalies[seen:])
+            already_seen = len(narrator.anomalies)
+            services.sender.send(
+                live[part * len(live) // _PARTS : (part + 1) * len(live) // _PARTS]
+            )
+            narrator.catch_up(len(history))
+            reasons = dict.fromkeys(
+                anomaly["reason"] for anomaly in narrator.anomalies[already_seen:]
+            )
             for reason in list(reasons)[:_REASONS_PER_PART]:
-                show.tell("ANOMALY", reason, "red")
+                narrator.report("ANOMALY", reason, "red")
             if part + 1 == _PARTS // 2:
-                _await_retrain(show)
-        show.sum_up("The alert budget was 1%; 'rulecast train' makes rules that you can keep")
+                _await_retrain(narrator)
+        narrator.print_summary(
+            "The alert budget was 1%; 'rulecast train' makes rules that you can keep"
+        )
 
 
-def _await_retrain(show: Narrator) -> None:
-    """The gate may rightly hold a retrain on real data back."""
-    stage, deadline = show.stage, show.seconds + _RETRAIN_PATIENCE_SECONDS
-    show.until(
+def _await_retrain(narrator: Narrator) -> None:
+    """Wait for a second version, or for the release gate to hold it back, as it may rightly do."""
+    services, deadline = narrator.services, narrator.seconds + _RETRAIN_TIMEOUT_SECONDS
+    narrator.wait_until(
         "a retrain",
         lambda: (
-            len(show.versions) > 1
-            or stage.total("trainer", "training_runs_total", result="held")
-            or show.seconds > deadline
+            len(narrator.versions) > 1
+            or services.total("trainer", "training_runs_total", result="held")
+            or narrator.seconds > deadline
         ),
     )
-    stage.stop("trainer")
+    services.stop("trainer")
 
 
 def _first_events(data: str) -> list[bytes]:

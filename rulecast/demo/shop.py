@@ -22,9 +22,9 @@ from rulecast_stream.runtime.stop import StopFlag
 from rulecast_stream.services.watcher.service import load_kernels, run_watcher
 
 _HISTORY_EVENTS = 12_000
-_EVENTS_PER_SECOND = 20  # By the shop's clock.
+_EVENTS_PER_SECOND = 20  # By the simulated clock.
 _SPEED = 25
-_SPELL_MS = 30_000
+_INCIDENT_MS = 30_000
 _INCIDENT_REQUESTS = 4
 _REASONS_SHOWN = 2
 _WINDOWS = {"interval": "10s", "grace": "20s", "recovery": 2}
@@ -42,20 +42,22 @@ _SETTINGS = {
 }
 
 
-class _Traffic:
-    """The shop has a clock of its own, which began hours ago and stands still while nothing is
-    sent. So minutes pass in seconds, and a busy machine makes no event late."""
+class _ShopTraffic:
+    """Sends requests on a simulated clock, which starts hours ago and stops while none are sent.
+
+    So minutes pass in seconds, and a busy machine makes no event late.
+    """
 
     def __init__(self, shop: Shop, sender: PacedProducer) -> None:
         self.clock_ms: float = now_ms() - 6 * HOUR_MS
         self._shop = shop
         self._sender = sender
-        self._chance = random.Random(1)
-        self._spell, self._spell_until_ms = ORDINARY, 0.0
-        self._flowed_at = 0.0
+        self._random = random.Random(1)
+        self._incident, self._incident_until_ms = ORDINARY, 0.0
+        self._last_sent_at = 0.0
 
-    def cast(self, spell: SeriesIncident) -> None:
-        self._spell, self._spell_until_ms = spell, self.clock_ms + _SPELL_MS
+    def start_incident(self, incident: SeriesIncident) -> None:
+        self._incident, self._incident_until_ms = incident, self.clock_ms + _INCIDENT_MS
 
     def send(self, requests: list[Request], times_ms: list[int] | None = None) -> None:
         times_ms = times_ms or [int(self.clock_ms)] * len(requests)
@@ -65,91 +67,95 @@ class _Traffic:
     def send_history(self) -> None:
         self._send_while(lambda count: count < _HISTORY_EVENTS)
 
-    def flow(self) -> None:
-        before, self._flowed_at = self._flowed_at, time.monotonic()
-        until_ms = self.clock_ms + min(self._flowed_at - before, 0.5) * _SPEED * 1000
+    def send_due(self) -> None:
+        before, self._last_sent_at = self._last_sent_at, time.monotonic()
+        until_ms = self.clock_ms + min(self._last_sent_at - before, 0.5) * _SPEED * 1000
         self._send_while(lambda _: self.clock_ms < until_ms)
 
-    def _send_while(self, goes_on: Callable[[int], bool]) -> None:
+    def _send_while(self, condition: Callable[[int], bool]) -> None:
         requests: list[Request] = []
         times_ms = []
-        while goes_on(len(requests)):
-            spell = self._spell if self.clock_ms < self._spell_until_ms else ORDINARY
-            self.clock_ms += 1000 * self._chance.expovariate(_EVENTS_PER_SECOND * spell.traffic)
-            requests.append(self._shop.request_during(spell))
+        while condition(len(requests)):
+            incident = self._incident if self.clock_ms < self._incident_until_ms else ORDINARY
+            self.clock_ms += 1000 * self._random.expovariate(_EVENTS_PER_SECOND * incident.traffic)
+            requests.append(self._shop.request_during(incident))
             times_ms.append(int(self.clock_ms))
         self.send(requests, times_ms)
 
 
 def run(stop: StopFlag) -> None:
     shop = Shop(seed=1)
-    with demo_services(_SETTINGS) as stage:
-        show, traffic = Narrator(stage, stop), _Traffic(shop, stage.sender)
-        show.begin(_HISTORY_EVENTS, traffic.send_history)
-        for series in stage.settings.series.values():
-            load_kernels(series, stage.settings)
-        show.until("the first rules", show.has_rules)
-        show.until("the first bands", lambda: stage.total("trainer", "published_bands") == 2)
-        stage.start("watcher", run_watcher)
-        show.until("the watcher", lambda: stage.total("watcher", "assigned_partitions"))
-        show.tell("demo", f"Live traffic begins, at {_SPEED} times the speed of life", "bold")
-        show.feed = traffic.flow
+    with demo_services(_SETTINGS) as services:
+        narrator, traffic = Narrator(services, stop), _ShopTraffic(shop, services.sender)
+        narrator.start_services(_HISTORY_EVENTS, traffic.send_history)
+        for series in services.settings.series.values():
+            load_kernels(series, services.settings)
+        narrator.wait_until("the first rules", narrator.has_rules)
+        narrator.wait_until(
+            "the first bands", lambda: services.total("trainer", "published_bands") == 2
+        )
+        services.start("watcher", run_watcher)
+        narrator.wait_until("the watcher", lambda: services.total("watcher", "assigned_partitions"))
+        narrator.report("demo", f"Live traffic begins, at {_SPEED} times the speed of life", "bold")
+        narrator.send_due_events = traffic.send_due
         incidents = list(shop.incidents.items())
-        results = [_plant(show, traffic, *incident) for incident in incidents[:2]]
-        spells = [_cast(show, traffic, TRAFFIC_DROP, "traffic")]
-        spells.append(_cast(show, traffic, FAILURE_JUMP, "failures"))
-        show.until("a retrain", lambda: len(show.versions) > 1)
-        stage.stop("trainer")
-        results += [_plant(show, traffic, *incident) for incident in incidents[2:]]
-        show.until("the incidents to end", lambda: not show.open_incidents)
-        stage.stop("watcher")
-        show.feed = None
-        show.catch_up(_HISTORY_EVENTS)
+        results = [_plant_requests(narrator, traffic, *incident) for incident in incidents[:2]]
+        series_results = [_plant_series_incident(narrator, traffic, TRAFFIC_DROP, "traffic")]
+        series_results.append(_plant_series_incident(narrator, traffic, FAILURE_JUMP, "failures"))
+        narrator.wait_until("a retrain", lambda: len(narrator.versions) > 1)
+        services.stop("trainer")
+        results += [_plant_requests(narrator, traffic, *incident) for incident in incidents[2:]]
+        narrator.wait_until("the incidents to end", lambda: not narrator.open_incidents)
+        services.stop("watcher")
+        narrator.send_due_events = None
+        narrator.catch_up(_HISTORY_EVENTS)
         caught = sum(count for _, count in results)
-        others = stage.sender.sent - _HISTORY_EVENTS - len(incidents) * _INCIDENT_REQUESTS
-        show.sum_up(
+        others = services.sender.sent - _HISTORY_EVENTS - len(incidents) * _INCIDENT_REQUESTS
+        windows = services.total("watcher", "windows_total")
+        narrator.print_summary(
             *(
                 f"{name}: {count} of {_INCIDENT_REQUESTS} requests caught"
                 for name, count in results
             ),
-            f"{len(show.anomalies) - caught} of {others:,} other requests were flagged too, "
-            f"on an alert budget of {stage.settings.models['default'].alert_rate:.1%}",
-            *spells,
-            f"{len(show.incidents)} incidents in {stage.total('watcher', 'windows_total')} windows",
+            f"{len(narrator.anomalies) - caught} of {others:,} other requests were flagged too, "
+            f"on an alert budget of {services.settings.models['default'].alert_rate:.1%}",
+            *series_results,
+            f"{len(narrator.incidents)} incidents in {windows} windows",
         )
 
 
-def _plant(
-    show: Narrator, traffic: _Traffic, name: str, make: Callable[[], Request]
+def _plant_requests(
+    narrator: Narrator, traffic: _ShopTraffic, name: str, make: Callable[[], Request]
 ) -> tuple[str, int]:
-    show.wait(0.5)
-    show.tell("demo", f"Planting {name}", "bold")
+    narrator.wait(0.5)
+    narrator.report("demo", f"Planting {name}", "bold")
     requests = [make() for _ in range(_INCIDENT_REQUESTS)]
     traffic.send(requests)
-    feed, show.feed = show.feed, None
-    show.catch_up(_HISTORY_EVENTS)
-    show.feed = feed
+    send_due_events, narrator.send_due_events = narrator.send_due_events, None
+    narrator.catch_up(_HISTORY_EVENTS)
+    narrator.send_due_events = send_due_events
     planted = {request["request_id"] for request in requests}
-    caught = [each for each in show.anomalies if each["fields"]["request_id"] in planted]
+    caught = [each for each in narrator.anomalies if each["fields"]["request_id"] in planted]
     for anomaly in caught[:_REASONS_SHOWN]:
-        show.tell("ANOMALY", anomaly["reason"], "red")
+        narrator.report("ANOMALY", anomaly["reason"], "red")
     return name, len(caught)
 
 
-def _cast(show: Narrator, traffic: _Traffic, spell: SeriesIncident, series: str) -> str:
-    """Wait until the series has an incident, or has been judged to well after the spell."""
-    show.tell("demo", f"Planting {spell.name}, which no single request shows", "bold")
-    traffic.cast(spell)
-    seen, over_seconds = len(show.incidents), (traffic.clock_ms + 10 * _SPELL_MS) / 1000
+def _plant_series_incident(
+    narrator: Narrator, traffic: _ShopTraffic, incident: SeriesIncident, series: str
+) -> str:
+    """Start it, and wait until it is detected or the windows well after it have closed."""
+    narrator.report("demo", f"Planting {incident.name}, which no single request shows", "bold")
+    traffic.start_incident(incident)
+    already_seen, total = len(narrator.incidents), narrator.services.total
+    over_seconds = (traffic.clock_ms + 10 * _INCIDENT_MS) / 1000
 
     def is_caught() -> bool:
-        return any(each["model"] == series for each in show.incidents[seen:])
+        return any(each["model"] == series for each in narrator.incidents[already_seen:])
 
     def is_missed() -> bool:
-        closed = show.stage.total("watcher", "series_closed_timestamp_seconds", series=series)
-        return closed > over_seconds and not show.stage.total(
-            "watcher", "incidents_total", series=series
-        )
+        closed = total("watcher", "series_closed_timestamp_seconds", series=series)
+        return closed > over_seconds and not total("watcher", "incidents_total", series=series)
 
-    show.until(spell.name, lambda: is_caught() or is_missed())
-    return f"{spell.name}: {f'caught by the band of {series}' if is_caught() else 'missed'}"
+    narrator.wait_until(incident.name, lambda: is_caught() or is_missed())
+    return f"{incident.name}: {f'caught by the band of {series}' if is_caught() else 'missed'}"

@@ -14,7 +14,7 @@ from rulecast_stream.runtime.stop import StopFlag
 _TICK_SECONDS = 0.05
 _INCIDENT_EVERY_SECONDS = 120
 _INCIDENT_REQUESTS = 12
-_SPELL_SECONDS = 40
+_SERIES_INCIDENT_SECONDS = 40
 
 
 def send_traffic(
@@ -22,28 +22,28 @@ def send_traffic(
     rate: float,
     seconds: float | None,
     stop: StopFlag,
-    tell: Callable[[str], None],
+    report: Callable[[str], None],
 ) -> None:
-    """The first spell comes after six minutes, when ten-second windows have had time for bands."""
+    """The first series incident comes after six minutes, when ten-second windows have bands."""
     shop, started, planted = Shop(), time.monotonic(), 0
     first, second, third, fourth = shop.incidents
     order: list[str | SeriesIncident] = [first, second, TRAFFIC_DROP, third, FAILURE_JUMP, fourth]
     plan = itertools.cycle(order)
-    spell, owed, before = ORDINARY, 0.0, 0.0
+    ongoing, due, before = ORDINARY, 0.0, 0.0
     limit = math.inf if seconds is None else seconds
     while not stop.requested and (elapsed := time.monotonic() - started) < limit:
-        if elapsed >= planted * _INCIDENT_EVERY_SECONDS + _SPELL_SECONDS:
-            spell = ORDINARY
-        owed, before = owed + (elapsed - before) * rate * spell.traffic, elapsed
-        requests = [shop.request_during(spell) for _ in range(int(min(owed, rate)))]
-        owed -= len(requests)
+        if elapsed >= planted * _INCIDENT_EVERY_SECONDS + _SERIES_INCIDENT_SECONDS:
+            ongoing = ORDINARY
+        due, before = due + (elapsed - before) * rate * ongoing.traffic, elapsed
+        requests = [shop.request_during(ongoing) for _ in range(int(min(due, rate)))]
+        due -= len(requests)
         if elapsed >= (planted + 1) * _INCIDENT_EVERY_SECONDS:
             planted += 1
             if isinstance(incident := next(plan), SeriesIncident):
-                spell = incident
-                tell(f"Planted {spell.name}, for {_SPELL_SECONDS} s")
+                ongoing = incident
+                report(f"Planted {ongoing.name}, for {_SERIES_INCIDENT_SECONDS} s")
             else:
                 requests += [shop.incidents[incident]() for _ in range(_INCIDENT_REQUESTS)]
-                tell(f"Planted {incident}")
+                report(f"Planted {incident}")
         sender.send(list(map(orjson.dumps, requests)))
         stop.wait(_TICK_SECONDS)

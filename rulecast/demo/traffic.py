@@ -10,7 +10,7 @@ Request = dict[str, Any]
 
 
 class SeriesIncident(NamedTuple):
-    """A while in which every request is ordinary, and their sum may not be."""
+    """A period in which each request is ordinary, but their count or failure rate may not be."""
 
     name: str
     traffic: float = 1  # As a share of the usual.
@@ -50,30 +50,30 @@ class Shop:
         self._random = random.Random(seed)
 
     def request(self) -> Request:
-        chance = self._random
-        endpoint = chance.choices(_ENDPOINTS, [each.weight for each in _ENDPOINTS])[0]
+        rng = self._random
+        endpoint = rng.choices(_ENDPOINTS, [each.weight for each in _ENDPOINTS])[0]
         request: Request = {
-            "request_id": f"{chance.getrandbits(64):016x}",
+            "request_id": f"{rng.getrandbits(64):016x}",
             "time": to_iso(now_ms()),
             "method": endpoint.method,
             "path": endpoint.path,
             "status": self._pick(_STATUSES),
-            "latency_ms": round(endpoint.latency_ms * chance.lognormvariate(0, 0.4)),
-            "response_bytes": round(endpoint.response_bytes * chance.lognormvariate(0, 0.3)),
+            "latency_ms": round(endpoint.latency_ms * rng.lognormvariate(0, 0.4)),
+            "response_bytes": round(endpoint.response_bytes * rng.lognormvariate(0, 0.3)),
             "client": {
-                "address": "10.{}.{}.{}".format(*chance.randbytes(3)),
+                "address": "10.{}.{}.{}".format(*rng.randbytes(3)),
                 "country": self._pick(_COUNTRIES),
                 "agent": self._pick(_AGENTS),
-                "requests_last_minute": 1 + int(chance.expovariate(1 / 6)),
+                "requests_last_minute": 1 + int(rng.expovariate(1 / 6)),
             },
-            "headers": {"cookie": f"session={chance.getrandbits(48):012x}"},
+            "headers": {"cookie": f"session={rng.getrandbits(48):012x}"},
         }
         if endpoint.path == "/search":
-            request["query"] = " ".join(chance.sample(_WORDS, chance.randint(2, 5)))
+            request["query"] = " ".join(rng.sample(_WORDS, rng.randint(2, 5)))
         return request
 
-    def request_during(self, spell: SeriesIncident) -> Request:
-        fails = self._random.random() < spell.failing
+    def request_during(self, incident: SeriesIncident) -> Request:
+        fails = self._random.random() < incident.failing
         return self.request() | ({"status": 500} if fails else {})
 
     def credential_stuffing(self) -> Request:

@@ -1,7 +1,7 @@
 """The demo's trainer, in a process of its own.
 
-A process compiles one kernel at a time, so there the trainer's compile beside the scorer's; and
-training does not wait for the other services' turns at the interpreter.
+Numba compiles one kernel at a time in a process, so this lets the trainer's kernels compile in
+parallel with the scorer's. Training also does not compete with the other services for the GIL.
 """
 
 import logging
@@ -16,6 +16,7 @@ from multiprocessing.synchronize import Event
 
 from prometheus_client import CollectorRegistry
 
+from rulecast.demo.broker import EmbeddedCluster
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.runtime.stop import StopFlag, Stopped
 from rulecast_stream.runtime.workers import WorkerPool
@@ -32,7 +33,7 @@ class TrainerProcess:
         self._listener = QueueListener(self._records, listener)
         # Inherited, so that Ctrl-C during its imports prints no traceback.
         before = signal.signal(signal.SIGINT, signal.SIG_IGN)
-        self._worker = WorkerPool(partial(_work, settings, self.may_train, self._records), 1)
+        self._worker = WorkerPool(partial(_worker_main, settings, self.may_train, self._records), 1)
         signal.signal(signal.SIGINT, before)
 
     def serve(self, process: ProcessContext) -> None:
@@ -44,7 +45,7 @@ class TrainerProcess:
             self._listener.stop()
 
 
-def _work(
+def _worker_main(
     settings: Settings,
     may_train: Event,
     records: "Queue[logging.LogRecord]",
@@ -60,14 +61,16 @@ def _work(
     )
     logging.getLogger("rulecast_trainer.service.scheduler").setLevel(logging.INFO)
     with suppress(Stopped):
-        _compile(stop)
+        _compile_kernels(stop)
         while not may_train.wait(0.05):
             stop.check()
-        run_trainer(ProcessContext("trainer", settings, registry, stop))
+        run_trainer(
+            ProcessContext("trainer", settings, registry, stop, cluster_class=EmbeddedCluster)
+        )
 
 
-def _compile(stop: StopFlag) -> None:
-    """Train on next to nothing, while the history is still on its way to the archive."""
+def _compile_kernels(stop: StopFlag) -> None:
+    """Compile the kernels by training on a tiny table, while the history is being archived."""
     import numpy as np
     import pyarrow as pa
 

@@ -20,7 +20,7 @@ _BATCH_BYTES = 8 << 20
 
 
 class MessageBatch:
-    """Messages that have a value. `values` are what is read as JSON."""
+    """The messages that are not tombstones. `values` is their JSON, decoded if it was framed."""
 
     def __init__(self, messages: list[Message], values: list[bytes]) -> None:
         self.messages = messages
@@ -37,14 +37,14 @@ class MessageBatch:
 
     @classmethod
     def join(cls, batches: Iterable[Self]) -> Self:
-        parts, whole = list(batches), cls([], [])
+        parts, joined = list(batches), cls([], [])
         if len(parts) == 1:
             return parts[0]
         for batch in parts:
-            whole.undecodable |= {len(whole) + row: why for row, why in batch.undecodable.items()}
-            whole.messages += batch.messages
-            whole.values += batch.values
-        return whole
+            joined.undecodable |= {len(joined) + row: e for row, e in batch.undecodable.items()}
+            joined.messages += batch.messages
+            joined.values += batch.values
+        return joined
 
     def __len__(self) -> int:
         return len(self.messages)
@@ -91,13 +91,13 @@ class MessageBatch:
 
 
 def batch_size(typical: list[bytes], batch_bytes: int = _BATCH_BYTES) -> int:
-    """Enough such events to spread a batch's fixed costs, and few enough to stay in the cache."""
+    """How many events like these to poll: enough to amortize fixed costs, yet fit the CPU cache."""
     sample = typical[:: len(typical) // 16 + 1]
     fitting = batch_bytes * len(sample) // (sum(map(len, sample)) + 1)
     return min(max(fitting, BATCH_EVENTS[0]), BATCH_EVENTS[-1])
 
 
 def tune_gc() -> None:
-    """Otherwise it walks each batch's messages several times, and now and then all of Numba."""
+    """Keep the collector from scanning each batch several times, and Numba's objects at all."""
     gc.freeze()
     gc.set_threshold(10 * BATCH_EVENTS[-1])

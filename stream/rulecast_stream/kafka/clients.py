@@ -15,14 +15,14 @@ from rulecast_stream.config.settings import Settings
 from rulecast_stream.core.errors import BrokerError, InvalidSettings
 
 _Client = TypeVar("_Client")
-_Answer = TypeVar("_Answer")
+_Result = TypeVar("_Result")
 Properties = dict[str, Any]
 
 PRODUCING = {
     "compression.type": "lz4",
     "linger.ms": 2,  # Records come a batch at a time anyway, so waiting gains little.
     "message.timeout.ms": 30_000,
-    "partitioner": "murmur2_random",  # As Java's, so that a key has one partition.
+    "partitioner": "murmur2_random",  # A key gets the same partition as from Java's client.
     "queue.buffering.max.kbytes": 65_536,
 }
 _PRODUCER = PRODUCING | {"enable.idempotence": True, "delivery.report.only.error": True}
@@ -38,18 +38,18 @@ _CONSUMER = FETCHING | {
     "auto.commit.interval.ms": 500,
     "enable.auto.offset.store": False,
 }
-# The protocol of Kafka 4 takes these from the broker, and refuses them here.
+# Kafka 4's group protocol (KIP-848) takes these from the broker, and refuses them here.
 _CLASSIC_GROUP = {
     "partition.assignment.strategy": "cooperative-sticky",
     "session.timeout.ms": 10_000,
 }
 
-_REPEAT_SECONDS = 30
+_LOG_EVERY_SECONDS = 30
 
 log = logging.getLogger(__name__)
 
 _library_log = logging.getLogger("librdkafka")
-# One table serves all clients, so each ignores some of it; and failures reach `_on_error` too.
+# All clients get the same properties, so each warns of some. Failures also reach `_on_error`.
 _library_log.addFilter(lambda record: not record.getMessage().startswith(("CONFWARN", "FAIL")))
 
 
@@ -82,48 +82,47 @@ class Clients:
         return "cooperative" in strategy
 
     def producer(self, defaults: Properties | None = None) -> Producer:
-        own = _PRODUCER | (defaults or {})
-        return self._build(Producer, own)
+        return self._build(Producer, _PRODUCER | (defaults or {}))
 
-    def member(self, worker: int = 0) -> Consumer:
+    def group_consumer(self, worker: int = 0) -> Consumer:
         """A consumer for this role's group."""
         instance = self.settings.kafka.get("group.instance.id")
         unique = {"group.instance.id": f"{instance}-{worker}"} if instance else {}
         return self._consumer({"group.id": self.group} | unique)
 
-    def reader(self) -> Consumer:
+    def standalone_consumer(self) -> Consumer:
         """A consumer that is assigned partitions by hand and commits nothing."""
         return self._consumer(
             {"group.id": self.group, "enable.auto.commit": False, "enable.partition.eof": True}
         )
 
-    def admin(self, *, creates_on_lookup: bool = False) -> AdminClient:
-        return self._build(AdminClient, {}, {"allow.auto.create.topics": creates_on_lookup})
+    def admin(self) -> AdminClient:
+        return self._build(AdminClient, {}, {"allow.auto.create.topics": False})
 
-    def report(self, error: KafkaError) -> None:
+    def log_error(self, error: KafkaError) -> None:
         """Log a failure that the client retries by itself, without repeating it every second."""
         now = time.monotonic()
-        if now - self._logged_at.get(error.code(), -_REPEAT_SECONDS) >= _REPEAT_SECONDS:
+        if now - self._logged_at.get(error.code(), -_LOG_EVERY_SECONDS) >= _LOG_EVERY_SECONDS:
             self._logged_at[error.code()] = now
             log.warning("Kafka: %s", error.str())
 
     @contextmanager
-    def translate_errors(self, what: str) -> Iterator[None]:
+    def translate_errors(self, action: str) -> Iterator[None]:
         """Turn a failed request into a `BrokerError` that says what was being done."""
         try:
             yield
         except KafkaException as error:
-            raise BrokerError(f"cannot {what}: {error.args[0].str()}") from None
+            raise BrokerError(f"cannot {action}: {error.args[0].str()}") from None
 
-    def _consumer(self, fixed: Properties) -> Consumer:
+    def _consumer(self, overrides: Properties) -> Consumer:
         is_classic = self.settings.kafka.get("group.protocol", "classic") == "classic"
-        return self._build(Consumer, _CONSUMER | (_CLASSIC_GROUP if is_classic else {}), fixed)
+        return self._build(Consumer, _CONSUMER | (_CLASSIC_GROUP if is_classic else {}), overrides)
 
     def _build(
         self,
-        kind: Callable[[Properties], _Client],
+        client_class: Callable[[Properties], _Client],
         defaults: Properties,
-        fixed: Properties | None = None,
+        overrides: Properties | None = None,
     ) -> _Client:
         common = {
             "bootstrap.servers": ",".join(self.settings.brokers),
@@ -134,18 +133,18 @@ class Clients:
             "logger": _library_log,
         }
         try:
-            return kind(common | defaults | self._user_properties | (fixed or {}))
+            return client_class(common | defaults | self._user_properties | (overrides or {}))
         except KafkaException as error:
             raise InvalidSettings(f"kafka: {error.args[0].str()}") from None
 
     def _on_error(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
             self.last_failure = error.str()
-            self.report(error)
+            self.log_error(error)
 
 
-def retry(seconds: float, request: Callable[..., _Answer], *arguments: object) -> _Answer:
-    """A new cluster or topic refuses requests until its leaders and coordinator are up."""
+def retry(seconds: float, request: Callable[..., _Result], *arguments: object) -> _Result:
+    """Retry for `seconds`: a new cluster or topic refuses requests until its leaders are up."""
     deadline = time.monotonic() + seconds
     while True:
         try:

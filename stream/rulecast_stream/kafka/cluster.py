@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 # Only closed segments are compacted, and by default one stays open for a week.
 _CONTROL_CONFIG = {"cleanup.policy": "compact", "segment.ms": str(3_600_000)}
-# A watcher reads all of this when it starts. Keys that nobody writes again outlive any window.
+# A starting watcher reads all of it. Retention clears abandoned keys, and outlasts any window.
 _STATE_CONFIG = {
     "cleanup.policy": "compact,delete",
     "segment.ms": str(300_000),
@@ -33,11 +33,11 @@ _STATE_CONFIG = {
     "retention.ms": str(70 * DAY_MS),
 }
 _WINDOWS_CONFIG = {"cleanup.policy": "delete", "retention.ms": str(7 * DAY_MS)}
-_PROBE_SECONDS = 1.0
+_ATTEMPT_SECONDS = 1.0
 
 
 class Cluster:
-    """Raises `BrokerError` if no broker answers within `wait_seconds`, and `Stopped` if asked."""
+    """Connects at once. Raises `BrokerError` after `wait_seconds`, or `Stopped` on a stop."""
 
     def __init__(
         self, clients: Clients, wait_seconds: float | None = None, stop: StopFlag | None = None
@@ -46,11 +46,6 @@ class Cluster:
         self._settings = clients.settings
         self._admin = clients.admin()
         self._metadata = self._connect(wait_seconds or clients.timeout_seconds, stop or StopFlag())
-
-    @property
-    def is_embedded(self) -> bool:
-        """librdkafka's built-in broker creates a topic on look-up, and has no admin requests."""
-        return str(self._metadata.cluster_id).startswith("mockCluster")
 
     def has(self, topic: str) -> bool:
         return topic in self._metadata.topics
@@ -68,21 +63,19 @@ class Cluster:
 
     def denied(self, topic: str, operations: set[AclOperation]) -> set[AclOperation]:
         """Those of the operations that the broker says this user may not do."""
-        if self.is_embedded:
-            return set()
         with self._clients.translate_errors(f"look up topic {topic!r}"):
             allowed = self.describe(topic).result().authorized_operations
         return set() if allowed is None else operations - set(allowed)
 
     def topic_id(self, topic: str) -> str:
         """It changes when the topic is deleted and created again."""
-        if self.is_embedded:
-            return str(self._metadata.cluster_id)
         with self._clients.translate_errors(f"look up topic {topic!r}"):
             return str(self.describe(topic).result().topic_id)
 
-    def ask_ends(self, partitions: Iterable[TopicPartition]) -> dict[TopicPartition, Future[Any]]:
-        """Each answer's `offset` is the one that the partition's next message will get."""
+    def request_end_offsets(
+        self, partitions: Iterable[TopicPartition]
+    ) -> dict[TopicPartition, Future[Any]]:
+        """Does not block. Each result's `offset` is the one that the next message will get."""
         self._admin.poll(0)
         wanted = {partition: OffsetSpec.latest() for partition in partitions}
         return self._admin.list_offsets(wanted, request_timeout=self._clients.timeout_seconds)
@@ -101,37 +94,34 @@ class Cluster:
             log.info("Created topic %s", topic)
 
     def create(self, topics: Iterable[str]) -> list[str]:
-        """Create those that are missing and give their names. Refuses a wrong control topic."""
+        """Create the missing ones and return their names. The control topic must be compacted."""
         topics = list(topics)
         self.refresh()
-        created = [topic for topic in topics if not self.has(topic) and self._create(topic)]
+        created = [topic for topic in topics if not self.has(topic) and self._create_topic(topic)]
         self.await_topics(topics)
         if self._settings.control_topic in topics:
             self.check_compaction()
         return created
 
     def await_topics(self, topics: list[str]) -> None:
-        """A broker learns of a new topic a moment after the controller has made it."""
+        """Block until brokers list the topics, which is a moment after their creation."""
         deadline = time.monotonic() + self._clients.timeout_seconds
         self.refresh()
-        while absent := [topic for topic in topics if not self._is_known(topic)]:
+        while absent := [topic for topic in topics if not self._has_partitions(topic)]:
             if time.monotonic() > deadline:
                 raise BrokerError(f"topic {absent[0]!r} was created but has not appeared")
             time.sleep(0.05)
             self.refresh()
 
     def cleanup_policy(self, topic: str) -> str:
-        if self.is_embedded:
-            return "compact"
-
-        def ask() -> str:
+        def fetch() -> str:
             resource = ConfigResource(ResourceType.TOPIC, topic)
             answers = self._admin.describe_configs([resource], request_timeout=timeout)
             return str(answers[resource].result()["cleanup.policy"].value)
 
         timeout = self._clients.timeout_seconds
         with self._clients.translate_errors(f"verify that topic {topic!r} is compacted"):
-            return retry(_PROBE_SECONDS, ask)
+            return retry(_ATTEMPT_SECONDS, fetch)
 
     def check_compaction(self) -> None:
         topic = self._settings.control_topic
@@ -148,7 +138,7 @@ class Cluster:
 
     def _connect(self, wait_seconds: float, stop: StopFlag) -> ClusterMetadata:
         deadline = time.monotonic() + wait_seconds
-        attempt_seconds = _PROBE_SECONDS
+        attempt_seconds = _ATTEMPT_SECONDS
         while True:
             try:
                 return self._admin.list_topics(timeout=attempt_seconds)
@@ -160,23 +150,21 @@ class Cluster:
                     cause = self._clients.last_failure or error.args[0].str()
                     raise BrokerError(f"cannot reach Kafka at {brokers}: {cause}") from None
                 # Short tries notice a stop; longer ones let a large cluster answer.
-                attempt_seconds = min(attempt_seconds + _PROBE_SECONDS, left + 0.1, 5)
+                attempt_seconds = min(attempt_seconds + _ATTEMPT_SECONDS, left + 0.1, 5)
 
-    def _create(self, topic: str) -> bool:
+    def _create_topic(self, topic: str) -> bool:
+        """False if another process created it first."""
         timeout = self._clients.timeout_seconds
         wanted = self._settings.new_topics
-        ordered = {
+        single_partition = {
             self._settings.control_topic: _CONTROL_CONFIG,
             self._settings.state_topic: _STATE_CONFIG,
         }
-        configs = ordered | {self._settings.windows_topic: _WINDOWS_CONFIG}
+        configs = single_partition | {self._settings.windows_topic: _WINDOWS_CONFIG}
         with self._clients.translate_errors(f"create topic {topic!r}"):
-            if self.is_embedded:
-                self._clients.admin(creates_on_lookup=True).list_topics(topic, timeout)
-                return True
             request = NewTopic(
                 topic,
-                1 if topic in ordered else wanted.partitions,
+                1 if topic in single_partition else wanted.partitions,
                 wanted.replication_factor or min(3, len(self._metadata.brokers)),
                 config=configs.get(topic, {}),
             )
@@ -188,5 +176,5 @@ class Cluster:
                 return False
         return True
 
-    def _is_known(self, topic: str) -> bool:
+    def _has_partitions(self, topic: str) -> bool:
         return self.has(topic) and bool(self.partitions(topic))

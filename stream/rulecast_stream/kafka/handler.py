@@ -1,4 +1,4 @@
-"""What the consume loop asks of the scorer, the archiver and the watcher."""
+"""The interface between the consume loop and the scorer, the archiver and the watcher."""
 
 from collections.abc import Callable, Collection, Mapping
 from typing import Protocol
@@ -8,13 +8,13 @@ from rulecast_stream.kafka.messages import Partition
 
 
 class Handler(Protocol):
-    """What a process does with events. It keeps its outputs until `flush` succeeds."""
+    """Turns events into outputs, and keeps those until `flush` succeeds."""
 
     def prepare(self) -> Collection[str]:
-        """Called between batches. Gives the topics that can be handled now."""
+        """Called before each poll. Returns the topics to read; the others are paused."""
 
     def handle(self, batch: MessageBatch) -> None:
-        """Take a batch. Even if this raises `OutputFailed`, the batch has been taken."""
+        """The batch is never passed again, so keep it even when raising `OutputFailed`."""
 
     def is_due(self, waited_seconds: float) -> bool:
         """Whether to flush, given how long the oldest uncommitted event has been held, or 0."""
@@ -27,18 +27,18 @@ class Handler(Protocol):
 
 
 class StatefulHandler(Protocol):
-    """What a handler needs besides if it keeps state for each partition."""
+    """Further callbacks, for a handler that keeps state for each partition."""
 
-    def take(
+    def on_assign(
         self, topic_ids: Mapping[Partition, str], next_offsets: Mapping[Partition, int]
     ) -> None:
-        """Newly assigned partitions. `next_offsets` is kept current with what was handled."""
+        """`topic_ids` lists the new partitions. `next_offsets` is live: the loop updates it."""
 
-    def release(self, partitions: Collection[Partition]) -> None:
-        """Whatever was not flushed for them will be read again by their next owner."""
+    def on_revoke(self, partitions: Collection[Partition]) -> None:
+        """They were revoked or lost. Their next owner reads again whatever was not flushed."""
 
-    def note_gap(self, partition: Partition) -> None:
+    def on_offset_gap(self, partition: Partition) -> None:
         """Events expired before they were read."""
 
-    def turn(self, reached: Callable[[Partition], int]) -> None:
-        """Called with or without events. No event before `reached` is still to come."""
+    def after_poll(self, position: Callable[[Partition], int]) -> None:
+        """Called with or without events. All before a partition's `position` have been handled."""

@@ -15,7 +15,7 @@ _EVERY_SECONDS = 2
 
 
 class LagMonitor:
-    """It asks the broker, since the client's own figure freezes while a partition is paused."""
+    """Asks the broker for end offsets, since the client's cached ones go stale while paused."""
 
     def __init__(self, cluster: Cluster, gauge: Gauge) -> None:
         self._cluster = cluster
@@ -28,21 +28,22 @@ class LagMonitor:
             if all(end.done() for end in self._ends.values()):
                 self._export(consumer, next_offsets)
         elif next_offsets:
-            self._ends = self._cluster.ask_ends(TopicPartition(*each) for each in next_offsets)
+            partitions = (TopicPartition(*each) for each in next_offsets)
+            self._ends = self._cluster.request_end_offsets(partitions)
 
-    def forget(self, partition: Partition) -> None:
+    def remove(self, partition: Partition) -> None:
         self._gauge.remove(partition.topic, str(partition.number))
 
     def _export(self, consumer: Consumer, next_offsets: Mapping[Partition, int]) -> None:
         ends, self._ends = self._ends, {}
         self.due_at = time.monotonic() + _EVERY_SECONDS
-        for asked, end in ends.items():
-            partition = Partition(asked.topic, asked.partition)
+        for key, end in ends.items():
+            partition = Partition(key.topic, key.partition)
             if partition not in next_offsets:
                 continue
             # Only the client's position moves past the markers that end transactions.
-            at = max(next_offsets[partition], consumer.position([asked])[0].offset)
-            if end.exception() or (at < 0 and end.result().offset):
-                self.forget(partition)  # Unknown is absent, not zero.
+            position = max(next_offsets[partition], consumer.position([key])[0].offset)
+            if end.exception() or (position < 0 and end.result().offset):
+                self.remove(partition)  # An unknown lag is not exported as zero.
             else:
-                self._gauge.labels(*partition).set(max(end.result().offset - max(at, 0), 0))
+                self._gauge.labels(*partition).set(max(end.result().offset - max(position, 0), 0))

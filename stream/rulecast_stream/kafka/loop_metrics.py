@@ -1,4 +1,4 @@
-"""The consume loop's metrics. On a quiet topic, updating them for each batch would be dear."""
+"""Buffering the consume loop's metrics, since on a quiet topic an update per batch is costly."""
 
 import time
 
@@ -13,8 +13,11 @@ class LoopMetricsBuffer:
         self._metrics = metrics
         self._batches: list[tuple[int, int, float, int | None]] = []
 
-    def note(self, events: int, nulls: int, seconds: float, delay_ms: int | None) -> None:
+    def record_batch(self, events: int, nulls: int, seconds: float, delay_ms: int | None) -> None:
         self._batches.append((events, nulls, seconds, delay_ms))
+
+    def count_output_failure(self) -> None:
+        self._metrics.output_failures.inc()
 
     def export(self) -> None:
         metrics, batches, self._batches = self._metrics, self._batches, []

@@ -1,4 +1,4 @@
-"""Where a message lies, and what it carries besides its value."""
+"""A message's topic, partition, offset and headers."""
 
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple, cast
@@ -12,7 +12,7 @@ class Partition(NamedTuple):
 
 
 class Position(NamedTuple):
-    """Where a message lies. It identifies a source event."""
+    """Identifies a source event."""
 
     topic: str
     partition: int
@@ -21,8 +21,8 @@ class Position(NamedTuple):
 
     @classmethod
     def of(cls, message: Message) -> "Position":
-        place = message.topic(), message.partition(), message.offset(), message.timestamp()[1]
-        return cls._make(place)
+        fields = message.topic(), message.partition(), message.offset(), message.timestamp()[1]
+        return cls._make(fields)
 
     def __str__(self) -> str:
         return f"{self.topic}[{self.partition}]@{self.offset}"

@@ -49,7 +49,7 @@ class PacedProducer:
             )
 
     def _produce(self, events: Iterable[bytes], time_ms: int = 0) -> None:
-        """To the client, a time of 0 is now."""
+        """A timestamp of 0 means now."""
         for event in events:
             self.sent += 1
             while True:

@@ -19,13 +19,16 @@ def recent_events(
     """At most about `limit` events, in even shares from the partitions that have any."""
     timeout, registry = clients.timeout_seconds, clients.settings.schema_registry
     decoder = RegistryDecoder(registry) if registry else None
-    with closing(clients.reader()) as reader, clients.translate_errors("read recent events"):
+    with (
+        closing(clients.standalone_consumer()) as consumer,
+        clients.translate_errors("read recent events"),
+    ):
         spans = {}
         for topic in filter(cluster.has, topics):
             for number in cluster.partitions(topic):
-                asked = TopicPartition(topic, number)
+                key = TopicPartition(topic, number)
                 spans[topic, number] = range(
-                    *retry(timeout, reader.get_watermark_offsets, asked, timeout)
+                    *retry(timeout, consumer.get_watermark_offsets, key, timeout)
                 )
         unread = {}
         smallest_first = sorted(spans, key=lambda partition: len(spans[partition]))
@@ -33,21 +36,19 @@ def recent_events(
             if share := min(len(spans[partition]), -(-limit // (len(spans) - index))):
                 unread[partition] = spans[partition][-share:]
                 limit -= share
-        reader.assign([TopicPartition(*each, span.start) for each, span in unread.items()])
+        consumer.assign([TopicPartition(*each, span.start) for each, span in unread.items()])
         deadline = time.monotonic() + timeout
         while unread:
             messages = []
-            for message in reader.consume(1000, 0.02):
-                partition, error = (
-                    (message.topic() or "", message.partition() or 0),
-                    message.error(),
-                )
+            for message in consumer.consume(1000, 0.02):
+                partition = message.topic() or "", message.partition() or 0
+                error = message.error()
                 if error and error.code() != KafkaError._PARTITION_EOF:
                     raise BrokerError(f"cannot read recent events: {error.str()}")
                 if not error and message.offset() in unread.get(partition, ()):
                     messages.append(message)
                 elif unread.pop(partition, None) is not None:
-                    reader.pause([TopicPartition(*partition)])
+                    consumer.pause([TopicPartition(*partition)])
             if batch := MessageBatch.of(messages):
                 if decoder:
                     decoder.decode(batch)

@@ -1,4 +1,4 @@
-"""Counting unreadable events, and logging them at a rate that a flood cannot raise."""
+"""Counting unreadable events, with rate-limited logging."""
 
 import logging
 import time
@@ -16,24 +16,24 @@ log = logging.getLogger(__name__)
 
 _CAUSES = ("invalid_json", "not_an_object", TOO_LARGE, FRAMING_CAUSE)
 _LOG_EVERY_SECONDS = 10
-_TELLING_EVENTS = 50
+_MIN_SAMPLE_EVENTS = 50
 _NEARLY_ALL = 0.9
 
 
 class RejectedEvents:
-    def __init__(self, counter: Counter, fate: str) -> None:
+    def __init__(self, counter: Counter, action: str) -> None:
         self._counter = counter
-        for cause in _CAUSES:  # A rate misses whatever a series is born with.
+        for cause in _CAUSES:  # Export zeros, or Prometheus' rate() misses the first increase.
             counter.labels(cause)
-        self._fate = fate
+        self._action = action
         self._total = 0
         self._recent_events = self._recent_rejects = 0
-        self._quiet_until = {logging.WARNING: 0.0, logging.ERROR: 0.0}
+        self._next_log_at = {logging.WARNING: 0.0, logging.ERROR: 0.0}
 
-    def note(
+    def record(
         self, batch: MessageBatch, rejected: Mapping[int, InvalidEvent]
     ) -> dict[int, InvalidEvent]:
-        """Call it for every batch. Gives each rejected row's exact cause."""
+        """Call it for every batch. Returns each rejected row's exact cause."""
         causes = {row: cause_of(batch, row, error) for row, error in rejected.items()}
         for error in causes.values():
             self._counter.labels(error.cause).inc()
@@ -45,19 +45,19 @@ class RejectedEvents:
             position = Position.of(batch.messages[row])
             self._log(
                 logging.WARNING,
-                f"Event {position} was {self._fate}: {error} ({self._total} so far)",
+                f"Event {position} was {self._action}: {error} ({self._total} so far)",
             )
-            if self._recent_rejects >= max(self._recent_events, _TELLING_EVENTS) * _NEARLY_ALL:
+            if self._recent_rejects >= max(self._recent_events, _MIN_SAMPLE_EVENTS) * _NEARLY_ALL:
                 self._log(
                     logging.ERROR,
                     f"Nearly every event is unreadable: {self._recent_rejects} of the last "
                     f"{self._recent_events}, such as {position}: {error}",
                 )
-        if self._recent_events >= _TELLING_EVENTS:
+        if self._recent_events >= _MIN_SAMPLE_EVENTS:
             self._recent_events = self._recent_rejects = 0
         return causes
 
     def _log(self, level: int, message: str) -> None:
-        if (now := time.monotonic()) >= self._quiet_until[level]:
-            self._quiet_until[level] = now + _LOG_EVERY_SECONDS
+        if (now := time.monotonic()) >= self._next_log_at[level]:
+            self._next_log_at[level] = now + _LOG_EVERY_SECONDS
             log.log(level, "%s", message)

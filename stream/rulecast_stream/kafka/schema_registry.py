@@ -20,9 +20,9 @@ FRAMING_CAUSE = "schema_registry"
 _ID_HEADER = "__value_schema_id"
 _PREFIX_BYTES = {0: 5, 1: 17}  # By first byte: then comes a 4-byte id, or a 16-byte GUID.
 _NOT_FOUND = 404
-_REFUSALS = (400, _NOT_FOUND, 422)
-_KNOWN_SCHEMAS = 10_000
-_UNKNOWN_FOR_SECONDS = 10
+_CLIENT_ERRORS = (400, _NOT_FOUND, 422)
+_MAX_CACHED_SCHEMAS = 10_000
+_NOT_FOUND_CACHE_SECONDS = 10
 
 
 def schema_reference(message: Message) -> bytes | None:
@@ -70,24 +70,24 @@ class RegistryDecoder:
                 None, schema_registry_client=self._client, conf=by_id | {"validate": False}
             ),
         }
-        self._known: dict[bytes, Any] = {}
-        self._unknown: dict[bytes, InvalidEvent] = {}
-        self._unknown_until = 0.0
+        self._cache: dict[bytes, Any] = {}
+        self._not_found: dict[bytes, InvalidEvent] = {}
+        self._not_found_until = 0.0
 
     def check(self) -> None:
         """Raises `OutputFailed` unless the registry answers."""
         try:
             self._client.get_subjects()
         except Exception as error:
-            raise _outage(error) from None
+            raise _outage_error(error) from None
 
     def decode(self, batch: MessageBatch) -> None:
-        """Replace framed values with JSON. Raises `OutputFailed` while the registry is away."""
+        """Replace framed values with JSON. Raises `OutputFailed` while the registry is down."""
         from confluent_kafka.serialization import MessageField, SerializationContext
 
-        if time.monotonic() > self._unknown_until or len(self._known) > _KNOWN_SCHEMAS:
-            self._unknown.clear()
-            self._unknown_until = time.monotonic() + _UNKNOWN_FOR_SECONDS
+        if time.monotonic() > self._not_found_until or len(self._cache) > _MAX_CACHED_SCHEMAS:
+            self._not_found.clear()
+            self._not_found_until = time.monotonic() + _NOT_FOUND_CACHE_SECONDS
         for row, message in enumerate(batch.messages):
             if (reference := schema_reference(message)) is None:
                 continue
@@ -96,12 +96,12 @@ class RegistryDecoder:
             )
             try:
                 event = self._deserializer(reference)(message.value(), context)
-                batch.values[row] = orjson.dumps(event, _plain, orjson.OPT_UTC_Z)
+                batch.values[row] = orjson.dumps(event, _json_default, orjson.OPT_UTC_Z)
             except InvalidEvent as error:
                 batch.undecodable[row] = error.with_traceback(None)
             except Exception as error:  # Damaged bytes raise anything at all.
                 if _is_outage(error):
-                    raise _outage(error) from None
+                    raise _outage_error(error) from None
                 detail = f"it does not match its schema: {type(error).__name__}"
                 batch.undecodable[row] = InvalidEvent(FRAMING_CAUSE, detail)
             if row in batch.undecodable:
@@ -111,33 +111,33 @@ class RegistryDecoder:
         from confluent_kafka.schema_registry.common.serde import SchemaId
         from confluent_kafka.schema_registry.error import SchemaRegistryError
 
-        if reference in self._unknown:
-            raise self._unknown[reference]
-        if reference not in self._known:
-            named = SchemaId("AVRO")
-            named.from_bytes(io.BytesIO(reference))
+        if reference in self._not_found:
+            raise self._not_found[reference]
+        if reference not in self._cache:
+            schema_id = SchemaId("AVRO")
+            schema_id.from_bytes(io.BytesIO(reference))
             try:
-                if named.id is None:
-                    schema = self._client.get_schema_by_guid(str(named.guid))
+                if schema_id.id is None:
+                    schema = self._client.get_schema_by_guid(str(schema_id.guid))
                 else:
-                    schema = self._client.get_schema(named.id)
+                    schema = self._client.get_schema(schema_id.id)
             except SchemaRegistryError as error:
-                if error.http_status_code in _REFUSALS and _is_outage(error):
-                    self.check()  # An older registry knows no GUIDs; a proxy may know nothing.
+                if error.http_status_code in _CLIENT_ERRORS and _is_outage(error):
+                    self.check()  # Tells a registry too old for GUIDs from a broken proxy.
                 elif _is_outage(error):
                     raise
-                detail = f"the registry has no schema {named.id or named.guid or 0}"
-                raise self._unknown.setdefault(
+                detail = f"the registry has no schema {schema_id.id or schema_id.guid or 0}"
+                raise self._not_found.setdefault(
                     reference, InvalidEvent(FRAMING_CAUSE, detail)
                 ) from None
             except Exception as error:  # Such as a proxy's page in place of the answer.
-                raise _outage(error) from None
+                raise _outage_error(error) from None
             if (kind := schema.schema_type or "AVRO") not in self._deserializers:
                 raise InvalidEvent(
                     FRAMING_CAUSE, f"its schema is {kind}; only Avro and JSON are read"
                 )
-            self._known[reference] = self._deserializers[kind]
-        return self._known[reference]
+            self._cache[reference] = self._deserializers[kind]
+        return self._cache[reference]
 
 
 def _is_outage(error: Exception) -> bool:
@@ -148,17 +148,17 @@ def _is_outage(error: Exception) -> bool:
         return True
     if isinstance(error, SchemaRegistryError):
         return bool(error.http_status_code != _NOT_FOUND or error.error_code < 40400)
-    # The client lets through the errors of whichever edition of httpx it found.
+    # The client lets through the errors of whichever httpx package it found.
     return isinstance(error, OAuthTokenError) or type(error).__module__.startswith("httpx")
 
 
-def _outage(error: Exception) -> OutputFailed:
+def _outage_error(error: Exception) -> OutputFailed:
     if isinstance(error, OutputFailed):
         return error
     return OutputFailed(f"cannot use Schema Registry: {str(error)[:200]}")
 
 
-def _plain(value: object) -> object:
+def _json_default(value: object) -> object:
     if isinstance(value, Decimal):
         return orjson.Fragment(str(value))
     return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)

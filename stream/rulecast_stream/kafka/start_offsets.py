@@ -13,41 +13,44 @@ from rulecast_stream.kafka.messages import Partition
 log = logging.getLogger(__name__)
 
 
-def first_offsets(
+def commit_start_offsets(
     clients: Clients,
     cluster: Cluster,
     topics: Iterable[str],
     *,
     earliest: bool,
-    known: Container[str] = (),
+    read_before: Container[str] = (),
 ) -> dict[Partition, int]:
-    """Commit where to start in each topic that the group has never read, and give those offsets.
+    """Commit where to start in each topic that the group has never read, and return those offsets.
 
     A partition added to a topic that it has read is left to start at its beginning. So is a topic
-    that it is `known` to have read: Kafka drops offsets with their topic, and after an idle week.
+    in `read_before` that has no offsets: Kafka drops them with their topic, or after an idle week.
     """
     timeout = clients.timeout_seconds
     starts: dict[Partition, int] = {}
-    with closing(clients.reader()) as reader, clients.translate_errors("read the group's offsets"):
+    with (
+        closing(clients.standalone_consumer()) as consumer,
+        clients.translate_errors("read the group's offsets"),
+    ):
         for topic in topics:
             partitions = [TopicPartition(topic, number) for number in cluster.partitions(topic)]
-            committed = retry(timeout, reader.committed, partitions, timeout)
+            committed = retry(timeout, consumer.committed, partitions, timeout)
             has_read = any(each.offset >= 0 for each in committed)
             if has_read and earliest:
                 log.info(
                     "Group %s has read %s before, and goes on from there", clients.group, topic
                 )
-            if not has_read and topic in known:
+            if not has_read and topic in read_before:
                 log.warning(
                     "Kafka no longer has the offsets of group %s in %s; reading all that it holds",
                     clients.group,
                     topic,
                 )
-            if has_read or topic in known:
+            if has_read or topic in read_before:
                 continue
             older = 0
             for each in partitions:
-                low, high = retry(timeout, reader.get_watermark_offsets, each, timeout)
+                low, high = retry(timeout, consumer.get_watermark_offsets, each, timeout)
                 starts[Partition(topic, each.partition)] = low if earliest else high
                 older += high - low
             if earliest:
@@ -66,6 +69,6 @@ def first_offsets(
         if starts:
             # A group with members refuses this; each then commits the starts that it is assigned.
             with suppress(KafkaException):
-                offsets = [TopicPartition(*partition, at) for partition, at in starts.items()]
-                reader.commit(offsets=offsets, asynchronous=False)
+                offsets = [TopicPartition(*each, offset) for each, offset in starts.items()]
+                consumer.commit(offsets=offsets, asynchronous=False)
     return starts

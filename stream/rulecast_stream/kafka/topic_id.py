@@ -20,27 +20,24 @@ class TopicIdWatch:
         self._cluster = cluster
         self._topic = topic
         self._description: Future[Any] | None = None
-        self._asked_at = 0.0
+        self._checked_at = 0.0
 
-    def now(self) -> str:
+    def fetch(self) -> str:
         """The topic's id. It waits for the broker, and raises `BrokerError`."""
         topic_id = self._cluster.topic_id(self._topic)
-        self._description, self._asked_at, self.is_missing = None, time.monotonic(), False
+        self._description, self._checked_at, self.is_missing = None, time.monotonic(), False
         return topic_id
 
     def poll(self) -> str | None:
-        """The topic's id, whenever a fresh answer is in. It never waits."""
+        """The topic's id if a new response has arrived, or else None. It never blocks."""
         if self._description is None:
-            if (
-                time.monotonic() - self._asked_at >= _EVERY_SECONDS
-                and not self._cluster.is_embedded
-            ):
+            if time.monotonic() - self._checked_at >= _EVERY_SECONDS:
                 self._description = self._cluster.describe(self._topic)
             return None
         if not self._description.done():
             return None
         description, self._description = self._description, None
-        self._asked_at = time.monotonic()
+        self._checked_at = time.monotonic()
         if (error := description.exception()) is None:
             self.is_missing = False
             return str(description.result().topic_id)

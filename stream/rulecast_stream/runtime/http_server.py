@@ -21,12 +21,12 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def serve_http(
-    registry: CollectorRegistry, settings: MetricsSettings, usual_port: int, stall_seconds: float
+    registry: CollectorRegistry, settings: MetricsSettings, default_port: int, stall_seconds: float
 ) -> Iterator[int]:
-    """Yields the port. Unless one is set, a busy `usual_port` gives way to any free one."""
+    """Yields the port. Unless one is set, it is `default_port`, or any free one if that is busy."""
     started = time.time()
 
-    class Handler(MetricsHandler):
+    class RequestHandler(MetricsHandler):
         timeout = 10
 
         def do_GET(self) -> None:
@@ -35,33 +35,33 @@ def serve_http(
                 super().do_GET()
             elif path == "/healthz":
                 progress = registry.get_sample_value(PROGRESS) or started
-                self._answer(time.time() - progress < stall_seconds, "the main loop has stalled")
+                self._respond(time.time() - progress < stall_seconds, "the main loop has stalled")
             elif path == "/readyz":
-                self._answer(bool(registry.get_sample_value(READY)), "not ready")
+                self._respond(bool(registry.get_sample_value(READY)), "not ready")
             else:
                 self.send_error(HTTPStatus.NOT_FOUND)
 
-        def _answer(self, is_well: bool, trouble: str) -> None:
-            self.send_response(HTTPStatus.OK if is_well else HTTPStatus.SERVICE_UNAVAILABLE)
+        def _respond(self, is_ok: bool, problem: str) -> None:
+            self.send_response(HTTPStatus.OK if is_ok else HTTPStatus.SERVICE_UNAVAILABLE)
             self.send_header("Content-Type", "text/plain")
             self.end_headers()
-            self.wfile.write(f"{'ok' if is_well else trouble}\n".encode())
+            self.wfile.write(f"{'ok' if is_ok else problem}\n".encode())
 
     is_ipv6 = ":" in settings.host
     host = f"[{settings.host}]" if is_ipv6 else settings.host
 
-    class Server(ThreadingTCPServer):  # HTTPServer would wait for DNS to name the host.
+    class HttpServer(ThreadingTCPServer):  # HTTPServer would wait for DNS to name the host.
         address_family = socket.AF_INET6 if is_ipv6 else socket.AF_INET
         allow_reuse_address = daemon_threads = True
 
         def handle_error(self, *_: object) -> None:
             log.debug("An HTTP request failed", exc_info=True)
 
-    Handler.registry = registry
-    ports = [usual_port, 0] if settings.port is None else [settings.port]
+    RequestHandler.registry = registry
+    ports = [default_port, 0] if settings.port is None else [settings.port]
     for port in ports:
         try:
-            server = Server((settings.host, port), Handler)
+            server = HttpServer((settings.host, port), RequestHandler)
             break
         except OSError as error:
             if error.errno != errno.EADDRINUSE or port == ports[-1]:

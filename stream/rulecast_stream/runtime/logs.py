@@ -9,13 +9,13 @@ from rulecast_stream.core.text import one_line
 from rulecast_stream.core.time import to_iso
 
 
-class _Readable(logging.Formatter):
+class _TerminalFormatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         level = "" if record.levelno == logging.INFO else f"{record.levelname} "
         return f"{self.formatTime(record, '%H:%M:%S')} {level}{one_line(record.message)}"
 
 
-class _Json(logging.Formatter):
+class _JsonFormatter(logging.Formatter):
     def __init__(self, context: dict[str, object]) -> None:
         super().__init__()
         self._context = context
@@ -34,8 +34,8 @@ class _Json(logging.Formatter):
 
 def start_logging(**context: object) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(_Readable() if sys.stderr.isatty() else _Json(context))
-    # Other libraries' own information, such as each HTTP request, can hold credentials.
+    handler.setFormatter(_TerminalFormatter() if sys.stderr.isatty() else _JsonFormatter(context))
+    # Other libraries' INFO lines, such as each HTTP request, can hold credentials.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)
     for name in ("rulecast", "rulecast_stream", "rulecast_trainer"):

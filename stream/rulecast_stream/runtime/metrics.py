@@ -33,14 +33,14 @@ class ProcessMetrics:
         self.ready = self._gauge("ready", "1 once the process has all that it needs to work.")
         self.progress.set_to_current_time()
 
-    def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
-        return Counter(f"rulecast_{name}", meaning, labels, registry=self._registry)
+    def _counter(self, name: str, description: str, *labels: str) -> Counter:
+        return Counter(f"rulecast_{name}", description, labels, registry=self._registry)
 
-    def _gauge(self, name: str, meaning: str, *labels: str) -> Gauge:
-        return Gauge(f"rulecast_{name}", meaning, labels, registry=self._registry)
+    def _gauge(self, name: str, description: str, *labels: str) -> Gauge:
+        return Gauge(f"rulecast_{name}", description, labels, registry=self._registry)
 
-    def _histogram(self, name: str, meaning: str, buckets: tuple[float, ...]) -> Histogram:
-        return Histogram(f"rulecast_{name}", meaning, buckets=buckets, registry=self._registry)
+    def _histogram(self, name: str, description: str, buckets: tuple[float, ...]) -> Histogram:
+        return Histogram(f"rulecast_{name}", description, buckets=buckets, registry=self._registry)
 
 
 class ConsumerMetrics(ProcessMetrics):
@@ -132,7 +132,7 @@ class ArchiverMetrics(ConsumerMetrics):
 
 
 class WatcherMetrics(ConsumerMetrics):
-    """A series' windows and incidents are told by the one watcher that judges it."""
+    """Only a series' leader exports the metrics of its windows and incidents."""
 
     def __init__(self, registry: CollectorRegistry) -> None:
         super().__init__(registry)
@@ -158,11 +158,11 @@ class WatcherMetrics(ConsumerMetrics):
             "unjudged_windows", "Closed windows that got no verdict, by cause.", "series", "reason"
         )
         self.incidents = self._counter("incidents", "Incidents opened.", "series", "side")
-        self.open_incidents = self._by_key("open_incidents", "1 while an incident is open.")
-        self.actual = self._by_key("series_actual", "The latest closed window's value.")
-        self.expected = self._by_key("series_expected", "That window's forecast.")
-        self.lower = self._by_key("series_lower", "That window's lower bound.")
-        self.upper = self._by_key("series_upper", "That window's upper bound.")
+        self.open_incidents = self._keyed_gauge("open_incidents", "1 while an incident is open.")
+        self.actual = self._keyed_gauge("series_actual", "The latest closed window's value.")
+        self.expected = self._keyed_gauge("series_expected", "That window's forecast.")
+        self.lower = self._keyed_gauge("series_lower", "That window's lower bound.")
+        self.upper = self._keyed_gauge("series_upper", "That window's upper bound.")
         self.k = self._gauge("series_k", "The k in force.", "series")
         self.closed_at = self._gauge(
             "series_closed_timestamp_seconds", "The end of the latest closed window.", "series"
@@ -174,8 +174,8 @@ class WatcherMetrics(ConsumerMetrics):
             "bands_expire_timestamp_seconds", "When the first of a series' bands ends.", "series"
         )
 
-    def _by_key(self, name: str, meaning: str) -> Gauge:
-        return self._gauge(name, meaning, "series", "key")
+    def _keyed_gauge(self, name: str, description: str) -> Gauge:
+        return self._gauge(name, description, "series", "key")
 
 
 class TrainerMetrics(ProcessMetrics):

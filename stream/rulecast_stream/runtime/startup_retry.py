@@ -12,20 +12,20 @@ log = logging.getLogger(__name__)
 
 _Result = TypeVar("_Result")
 
-_LONGEST_PAUSE_SECONDS = 10
+_MAX_BACKOFF_SECONDS = 10
 
 
 def retry_until_reachable(
     start: Callable[[], _Result], metrics: ProcessMetrics, stop: StopFlag
 ) -> _Result:
-    """Outlasts an outage, healthy but not ready. A refusal, such as of wrong keys, is raised."""
-    pause_seconds = 0.25
+    """Retry `start` during an outage, healthy but not ready. Other errors are raised."""
+    backoff_seconds = 0.25
     while True:
         metrics.progress.set_to_current_time()
         try:
             return start()
         except StorageOutage as error:
             log.error("%s; waiting for it", error)
-        stop.wait(pause_seconds)
+        stop.wait(backoff_seconds)
         stop.check()
-        pause_seconds = min(2 * pause_seconds, _LONGEST_PAUSE_SECONDS)
+        backoff_seconds = min(2 * backoff_seconds, _MAX_BACKOFF_SECONDS)

@@ -3,7 +3,7 @@
 import signal
 import time
 
-_NOTICE_SECONDS = 0.05
+_POLL_SECONDS = 0.05
 
 
 class Stopped(Exception):
@@ -18,7 +18,7 @@ class StopFlag:
 
     @classmethod
     def on_signals(cls) -> "StopFlag":
-        """A handler that raised would drop the batch that Kafka's client is gathering."""
+        """Set by SIGTERM and SIGINT. Raising instead would drop the batch being consumed."""
         stop = cls()
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: stop.request())
@@ -34,4 +34,4 @@ class StopFlag:
     def wait(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
         while not self.requested and (left := deadline - time.monotonic()) > 0:
-            time.sleep(min(left, _NOTICE_SECONDS))
+            time.sleep(min(left, _POLL_SECONDS))

@@ -16,31 +16,31 @@ from rulecast_stream.core.errors import RulecastError
 from rulecast_stream.runtime.metrics import GAUGE_MERGES, PROGRESS, ProcessMetrics
 from rulecast_stream.runtime.stop import StopFlag
 
-# Given its number, its registry and its stop, a worker runs until that stop is requested.
-Work = Callable[[int, CollectorRegistry, StopFlag], None]
+# Takes the worker's number, registry and stop flag, and runs until a stop is requested.
+WorkerMain = Callable[[int, CollectorRegistry, StopFlag], None]
 
-_ANSWER_SECONDS = 2
+_COLLECT_TIMEOUT_SECONDS = 2
 
 
 class WorkerPool(Collector):
-    def __init__(self, work: Work, count: int) -> None:
+    def __init__(self, work: WorkerMain, count: int) -> None:
         # A Kafka client does not survive a fork.
         context = multiprocessing.get_context("spawn")
         pipes = [context.Pipe() for _ in range(count)]
-        self._pipes = [ours for ours, _ in pipes]
+        self._pipes = [parent_end for parent_end, _ in pipes]
         starting = CollectorRegistry()
         ProcessMetrics(starting)  # A worker that is still starting is alive, and not ready.
-        self._latest = [list(starting.collect()) for _ in pipes]
-        self._awaited: set[int] = set()
+        self._last_metrics = [list(starting.collect()) for _ in pipes]
+        self._requested: set[int] = set()
         self._lock = threading.Lock()
         self._failures = context.SimpleQueue()
         self._processes = [
-            context.Process(target=_run, args=(work, number, theirs, self._failures.put))
-            for number, (_, theirs) in enumerate(pipes)
+            context.Process(target=_run_worker, args=(work, number, child_end, self._failures.put))
+            for number, (_, child_end) in enumerate(pipes)
         ]
-        for process, (_, theirs) in zip(self._processes, pipes, strict=True):
+        for process, (_, child_end) in zip(self._processes, pipes, strict=True):
             process.start()
-            theirs.close()
+            child_end.close()
 
     def join(self, stop: StopFlag) -> None:
         """Wait for a stop or for any worker's end, then stop them all."""
@@ -62,25 +62,27 @@ class WorkerPool(Collector):
     def collect(self) -> Iterator[Metric]:
         """A worker that does not answer counts with its last figures, so no counter falls."""
         with self._lock:
-            for number in set(range(len(self._pipes))) - self._awaited:
+            for number in set(range(len(self._pipes))) - self._requested:
                 with suppress(OSError):
                     self._pipes[number].send(None)
-                    self._awaited.add(number)
-            deadline = time.monotonic() + _ANSWER_SECONDS
-            for number in sorted(self._awaited):
+                    self._requested.add(number)
+            deadline = time.monotonic() + _COLLECT_TIMEOUT_SECONDS
+            for number in sorted(self._requested):
                 with suppress(OSError, EOFError):
                     if self._pipes[number].poll(max(deadline - time.monotonic(), 0)):
                         metrics = self._pipes[number].recv()
-                        self._awaited.remove(number)
+                        self._requested.remove(number)
                         if any(metric.name == PROGRESS for metric in metrics):
-                            self._latest[number] = metrics
-            return _merged(self._latest)
+                            self._last_metrics[number] = metrics
+            return _merge_metrics(self._last_metrics)
 
 
-def _run(work: Work, number: int, parent: Connection, report: Callable[[str], None]) -> None:
+def _run_worker(
+    work: WorkerMain, number: int, parent: Connection, report_failure: Callable[[str], None]
+) -> None:
     stop, registry = StopFlag.on_signals(), CollectorRegistry()
 
-    def answer() -> None:
+    def serve_metrics() -> None:
         """The pipe closes when the parent stops, and also when it is killed."""
         with suppress(OSError, EOFError):
             while True:
@@ -88,15 +90,15 @@ def _run(work: Work, number: int, parent: Connection, report: Callable[[str], No
                 parent.send(list(registry.collect()))
         stop.request()
 
-    threading.Thread(target=answer, daemon=True).start()
+    threading.Thread(target=serve_metrics, daemon=True).start()
     try:
         work(number, registry, stop)
     except (RulecastError, OSError) as error:
-        report(str(error))
+        report_failure(str(error))
         sys.exit(1)
 
 
-def _merged(workers: list[list[Metric]]) -> Iterator[Metric]:
+def _merge_metrics(workers: list[list[Metric]]) -> Iterator[Metric]:
     by_name: dict[str, list[Metric]] = defaultdict(list)
     for metric in (metric for metrics in workers for metric in metrics):
         by_name[metric.name].append(metric)

@@ -14,16 +14,16 @@ from rulecast_stream.kafka.cluster import Cluster
 from rulecast_stream.runtime.http_server import serve_http
 from rulecast_stream.runtime.logs import start_logging
 from rulecast_stream.runtime.memory import reuse_freed_memory
+from rulecast_stream.runtime.metrics import ProcessMetrics
 from rulecast_stream.runtime.stop import StopFlag, Stopped
 from rulecast_stream.runtime.workers import WorkerPool
 
 log = logging.getLogger(__name__)
 
-
-_USUAL_PORTS = {"scorer": 9464, "archiver": 9465, "trainer": 9466, "watcher": 9467}
+_DEFAULT_PORTS = {"scorer": 9464, "archiver": 9465, "trainer": 9466, "watcher": 9467}
 # The trainer shows progress only between the stages of a run.
 _STALL_SECONDS = {"trainer": 3600}
-_USUAL_STALL_SECONDS = 60
+_DEFAULT_STALL_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -35,13 +35,23 @@ class ProcessContext:
     registry: CollectorRegistry
     stop: StopFlag
     worker: int = 0
+    cluster_class: type[Cluster] = Cluster
 
     def connect(self, *topics: str) -> tuple[Clients, Cluster]:
-        """Wait for Kafka, which may be starting too, and make sure of these topics."""
+        """Wait for Kafka, which may be starting too, and make sure that these topics exist."""
         clients = Clients(self.settings, self.role)
-        cluster = Cluster(clients, self.settings.startup_timeout.total_seconds(), self.stop)
+        wait_seconds = self.settings.startup_timeout.total_seconds()
+        cluster = self.cluster_class(clients, wait_seconds, self.stop)
         cluster.require([self.settings.control_topic, *topics])
         return clients, cluster
+
+    def idle(self, metrics: ProcessMetrics, reason: str) -> None:
+        """With no work to do, stay healthy until stopped, so that nothing restarts the process."""
+        log.info("%s", reason)
+        metrics.ready.set(1)
+        while not self.stop.requested:
+            metrics.progress.set_to_current_time()
+            self.stop.wait(1)
 
 
 Service = Callable[[ProcessContext], None]
@@ -53,18 +63,18 @@ def run_process(
     """Run until `stop` is requested. With several workers, `service` must pickle."""
     start_logging(process=role)
     registry = CollectorRegistry()
-    stall_seconds = _STALL_SECONDS.get(role, _USUAL_STALL_SECONDS)
-    with serve_http(registry, settings.metrics, _USUAL_PORTS[role], stall_seconds):
+    stall_seconds = _STALL_SECONDS.get(role, _DEFAULT_STALL_SECONDS)
+    with serve_http(registry, settings.metrics, _DEFAULT_PORTS[role], stall_seconds):
         if workers == 1:
             _serve(service, ProcessContext(role, settings, registry, stop))
         else:
-            pool = WorkerPool(partial(_work, role, service, settings), workers)
+            pool = WorkerPool(partial(_worker_main, role, service, settings), workers)
             registry.register(pool)
             pool.join(stop)
     log.info("Stopped")
 
 
-def _work(
+def _worker_main(
     role: str,
     service: Service,
     settings: Settings,

@@ -1,4 +1,4 @@
-"""Schema Registry framing, on real Kafka. A stand-in serves the registry's answers."""
+"""Schema Registry framing, on real Kafka. The registry is a fake HTTP server."""
 
 import io
 import json
@@ -28,7 +28,7 @@ AVRO = {
         },
     ],
 }
-ANSWERS = {
+RESPONSES = {
     "/schemas/ids/1": {"schema": json.dumps(AVRO)},
     f"/schemas/guids/{GUID}": {"schema": json.dumps(AVRO)},
     "/schemas/ids/2": {"schema": '{"type": "object"}', "schemaType": "JSON"},
@@ -37,15 +37,15 @@ ANSWERS = {
 }
 
 
-class Registry(BaseHTTPRequestHandler):
+class FakeRegistry(BaseHTTPRequestHandler):
     def do_GET(self):
-        if self.server.trouble == "silent":
+        if self.server.failure == "silent":
             return
-        status, answer = 200, ANSWERS.get(self.path.partition("?")[0])
-        if self.server.trouble:
+        status, answer = 200, RESPONSES.get(self.path.partition("?")[0])
+        if self.server.failure:
             status, answer = (
-                self.server.trouble,
-                {"error_code": self.server.trouble, "message": "?"},
+                self.server.failure,
+                {"error_code": self.server.failure, "message": "?"},
             )
         elif answer is None and "guids" in self.path:  # As a registry too old to have them.
             status, answer = 404, {"error_code": 404, "message": "Not Found"}
@@ -61,8 +61,8 @@ class Registry(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def registry(site):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Registry) as server:
-        server.trouble = None
+    with ThreadingHTTPServer(("127.0.0.1", 0), FakeRegistry) as server:
+        server.failure = None
         threading.Thread(target=server.serve_forever, daemon=True).start()
         site.configure(schema_registry={"url": f"http://127.0.0.1:{server.server_port}"})
         site.environment["NO_PROXY"] = site.environment["no_proxy"] = "127.0.0.1"
@@ -110,15 +110,15 @@ def test_framed_events_are_scored_and_archived_like_plain_ones(site, registry):
 
 
 def test_a_registry_outage_is_waited_out(site, registry):
-    registry.trouble = "silent"
+    registry.failure = "silent"
     site.send([framed(1, avro(901)), {"ms": 902}, framed(2, b'{"ms": 903}')], partition=0)
     scorer = site.start("scorer", "--from", "earliest").wait_until("output_failures_total")
-    for registry.trouble in (503, 404):  # The second is a proxy's, not the registry's own.
+    for registry.failure in (503, 404):  # The second is a proxy's, not the registry's own.
         scorer.wait_until("output_failures_total", scorer.metric("output_failures_total") + 1)
     time.sleep(0.6)
     assert site.lag("scorer") == 3
 
-    registry.trouble = None
+    registry.failure = None
     site.drain("scorer")
 
     assert flagged(site) == [901, 902, 903]

@@ -74,26 +74,26 @@ def test_every_client_logs_in_and_no_password_is_ever_shown(site):
     events.write_text("\n".join(map(json.dumps, (shop.request() for _ in range(1000)))))
     scorer, archiver = site.start("scorer"), site.start("archiver")
     scorer.joined()
-    said = [site.run("replay", events)]
+    results = [site.run("replay", events)]
     site.drain("archiver")
-    said.append(site.run("run", "trainer", "--once"))
+    results.append(site.run("run", "trainer", "--once"))
     site.drain("scorer")
     assert 3 <= len(site.anomalies()) <= 30
-    said.append(site.run("doctor"))
-    assert "accepts the credentials" in said[-1].stdout
+    results.append(site.run("doctor"))
+    assert "accepts the credentials" in results[-1].stdout
 
     wrong = {"RULECAST_KAFKA__SASL_PASSWORD": PASSWORD + "-staple", "RULECAST_BROKER_TIMEOUT": "4s"}
-    said.append(site.run("doctor", check=False, **wrong))
-    assert said[-1].returncode == 1
-    assert "Fix: check sasl.mechanism" in said[-1].stdout
+    results.append(site.run("doctor", check=False, **wrong))
+    assert results[-1].returncode == 1
+    assert "Fix: check sasl.mechanism" in results[-1].stdout
     untrusted = {"RULECAST_KAFKA__SSL_CA_LOCATION": "probe", "RULECAST_BROKER_TIMEOUT": "4s"}
     assert "Fix: set ssl.ca.location" in site.run("doctor", check=False, **untrusted).stdout
 
-    shown = [done.stdout + done.stderr for done in said]
-    shown += [each.log + each.get("/metrics")[1] for each in (scorer, archiver)]
+    outputs = [done.stdout + done.stderr for done in results]
+    outputs += [each.log + each.get("/metrics")[1] for each in (scorer, archiver)]
     stored = (file for file in site.settings.versions_folder.rglob("*") if file.is_file())
-    shown += [file.read_text(errors="replace") for file in stored]
-    assert PASSWORD not in "".join(shown)
+    outputs += [file.read_text(errors="replace") for file in stored]
+    assert PASSWORD not in "".join(outputs)
 
     for service in (scorer, archiver):
         service.stop()

@@ -18,7 +18,7 @@ def get(port, path, host="127.0.0.1"):
     return answer.status, answer.read().decode()
 
 
-def test_health_follows_progress_and_readiness_is_apart_from_it():
+def test_health_follows_progress_and_readiness_is_independent_of_it():
     metrics = ProcessMetrics(registry := CollectorRegistry())
     with serve_http(registry, MetricsSettings(port=0), 0, stall_seconds=60) as port:
         assert [get(port, "/healthz")[0], get(port, "/readyz")[0]] == [200, 503]

@@ -31,7 +31,7 @@ def test_off_a_terminal_every_line_is_json():
     assert "ZeroDivisionError" in failure["traceback"]
 
 
-def test_on_a_terminal_lines_are_readable_and_text_cannot_steer_it():
+def test_on_a_terminal_lines_are_readable_and_escape_sequences_are_removed():
     ours, theirs = pty.openpty()
     subprocess.run([sys.executable, "-c", PROGRAM], stderr=theirs, check=True)
     shown = os.read(ours, 10_000).decode()

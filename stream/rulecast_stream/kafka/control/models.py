@@ -1,4 +1,4 @@
-"""What the control topic's records add up to for each model."""
+"""Each model's current rules and state, folded from the control topic's records."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -12,21 +12,21 @@ from rulecast_stream.kafka.control.topic import ControlEntry
 from rulecast_stream.rules.document import Document, Rule, parse_document
 
 RULES, SHADOW, OPERATOR, STATE = "rules", "shadow", "operator", "state"
-# The order of writing: a scorer that starts meanwhile never has rules without what limits them.
+# In write order, so that a starting scorer never sees rules without their pause and exceptions.
 KINDS = (STATE, OPERATOR, SHADOW, RULES)
 
-_PAUSES_KEPT = 50
+_MAX_PAST_PAUSES = 50
 
 
 class ModelState(BaseModel):
-    """What an operator has switched. The trainer never writes it."""
+    """An operator's pause and pin. The trainer never writes it."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     format: Literal[1] = 1
     paused_since_ms: int | None = None
     pinned: StrictBool = False
-    # So that a scorer which was behind, or down, still leaves those events alone.
+    # So that a scorer which was behind, or down, still skips the events of a past pause.
     past_pauses_ms: tuple[tuple[int, int], ...] = ()
 
     @property
@@ -42,7 +42,7 @@ class ModelState(BaseModel):
     def resume(self, now_ms: int) -> "ModelState":
         if self.paused_since_ms is None:
             return self
-        pauses = (*self.past_pauses_ms, (self.paused_since_ms, now_ms))[-_PAUSES_KEPT:]
+        pauses = (*self.past_pauses_ms, (self.paused_since_ms, now_ms))[-_MAX_PAST_PAUSES:]
         return self.model_copy(update={"paused_since_ms": None, "past_pauses_ms": pauses})
 
     def to_json(self) -> bytes:
@@ -57,12 +57,12 @@ class ModelRecords:
     shadow: Document | None = None
     operator: Document | None = None
     state: ModelState = field(default_factory=ModelState)
-    entries: dict[str, ControlEntry] = field(default_factory=dict)  # What those were read from.
+    entries: dict[str, ControlEntry] = field(default_factory=dict)  # The raw records, by kind.
     problems: dict[str, str] = field(default_factory=dict)  # Why a newer record was refused.
 
     @property
     def is_off(self) -> bool:
-        """Rules must not run while what limits them is unknown."""
+        """True if the state or the operator rules are unreadable; then no rule may run."""
         return any(kind in self.problems and kind not in self.entries for kind in (STATE, OPERATOR))
 
     def with_operator_rules(self, document: Document) -> Document:
@@ -70,7 +70,7 @@ class ModelRecords:
             return document
         learned = {rule.id for rule in document.rules}
 
-        def apart(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
+        def with_unique_ids(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
             return tuple(
                 rule.model_copy(update={"id": f"operator-{rule.id}"})
                 if rule.id in learned
@@ -80,13 +80,13 @@ class ModelRecords:
 
         return document.model_copy(
             update={
-                "any_of": apart(self.operator.any_of) + document.any_of,
-                "unless": document.unless + apart(self.operator.unless),
+                "any_of": with_unique_ids(self.operator.any_of) + document.any_of,
+                "unless": document.unless + with_unique_ids(self.operator.unless),
             }
         )
 
     def take(self, entries: list[ControlEntry]) -> None:
-        """Take the newest good one of a key's records. Older ones are not even parsed."""
+        """Apply the newest valid one of a key's records. Older ones are not even parsed."""
         kind = entries[0].kind
         self.problems.pop(kind, None)
         for entry in reversed(entries):
@@ -101,7 +101,7 @@ class ModelRecords:
 
 class PublishedModels(dict[str, ModelRecords]):
     def apply(self, entries: Iterable[ControlEntry]) -> set[str]:
-        """Give the models that were touched. Kinds of record that it does not know are passed."""
+        """Return the names of the affected models. Records of unknown kinds are ignored."""
         by_key: dict[tuple[str, str], list[ControlEntry]] = {}
         for entry in entries:
             if entry.kind in KINDS:

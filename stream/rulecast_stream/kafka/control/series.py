@@ -1,4 +1,4 @@
-"""What the control topic's records add up to for each series."""
+"""Each series' current bands and overrides, folded from the control topic's records."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -36,7 +36,7 @@ class SeriesRecords:
     retired: set[str | None] = field(default_factory=set)  # Keys whose bands were withdrawn.
     tuning: SeriesOverrides = field(default_factory=SeriesOverrides)
 
-    def take(self, entry: ControlEntry) -> None:
+    def apply(self, entry: ControlEntry) -> None:
         """Raises `InvalidDocument`, and then changes nothing."""
         if entry.kind == OVERRIDES:
             self.tuning = parse_overrides(entry)
@@ -61,13 +61,13 @@ class PublishedSeries(dict[str, SeriesRecords]):
         return self.setdefault(series, SeriesRecords())
 
     def apply(self, entries: Iterable[ControlEntry]) -> list[str]:
-        """Take each key's newest good record, and tell of the newer ones that are refused."""
-        settled, refusals = set(), []
+        """Apply each key's newest valid record. Returns a message for each newer, invalid one."""
+        applied, refusals = set(), []
         for entry in reversed(list(entries)):
-            if entry.kind in (BANDS, OVERRIDES) and (entry.kind, entry.name) not in settled:
+            if entry.kind in (BANDS, OVERRIDES) and (entry.kind, entry.name) not in applied:
                 try:
-                    self[series_of(entry.name)].take(entry)
-                    settled.add((entry.kind, entry.name))
+                    self[series_of(entry.name)].apply(entry)
+                    applied.add((entry.kind, entry.name))
                 except InvalidDocument as error:
                     refusals.append(f"Refused {entry.kind}/{entry.name}: {error}")
         return refusals

@@ -23,7 +23,7 @@ MAX_DOCUMENT_BYTES = 990_000
 
 _STORE_HEADER, _WRITTEN_HEADER = "rulecast.store", "rulecast.written"
 # Setting idempotence up takes half a second, and a repeated record does no harm here.
-_WRITING = {"enable.idempotence": False, "max.in.flight": 1, "acks": "all"}
+_PRODUCER_PROPERTIES = {"enable.idempotence": False, "max.in.flight": 1, "acks": "all"}
 
 
 class ControlEntry(NamedTuple):
@@ -34,7 +34,7 @@ class ControlEntry(NamedTuple):
     written_ms: int = 0  # Kept when a record is restored, so that the newer of two is known.
 
     @classmethod
-    def of(cls, message: Message) -> "ControlEntry":
+    def from_message(cls, message: Message) -> "ControlEntry":
         kind, _, name = (message.key() or b"").decode(errors="replace").partition("/")
         headers = {key: value or b"" for key, value in headers_of(message)}
         written = headers.get(_WRITTEN_HEADER, b"")[:18]
@@ -69,35 +69,35 @@ class ControlReader:
         self._clients = clients
         self._cluster = cluster
         self._topic = topic or clients.settings.control_topic
-        self._identity = TopicIdWatch(cluster, self._topic)
-        self._open(self._identity.now())
+        self._id_watch = TopicIdWatch(cluster, self._topic)
+        self._open(self._id_watch.fetch())
 
     @property
     def is_missing(self) -> bool:
-        return self._identity.is_missing
+        return self._id_watch.is_missing
 
     def catch_up(self) -> list[ControlEntry]:
-        """Give what has not been read yet, up to at least the topic's present end."""
+        """Block until the topic's present end is reached, and return the new records."""
         timeout = self._clients.timeout_seconds
-        self._follow(self._identity.now())
+        self._reopen_if_recreated(self._id_watch.fetch())
         with self._clients.translate_errors(f"read the control topic {self._topic!r}"):
-            ends = retry(timeout, self._ends)
+            ends = retry(timeout, self._end_offsets)
         deadline = time.monotonic() + timeout
-        while any(self._reached.get(number, 0) < end for number, end in ends.items()):
+        while any(self._positions.get(number, 0) < end for number, end in ends.items()):
             if self._consume(0.005):
                 deadline = time.monotonic() + timeout
             elif time.monotonic() > deadline:
                 cause = self._clients.last_failure or "the broker did not answer in time"
                 raise BrokerError(f"cannot read the control topic {self._topic!r}: {cause}")
-        return self._take()
+        return self._drain_buffer()
 
     def poll(self) -> list[ControlEntry]:
-        """Give what has arrived, without waiting."""
-        if topic_id := self._identity.poll():
-            with suppress(BrokerError):  # The next answer tries again.
-                self._follow(topic_id)
+        """Return the new records that have arrived, without blocking."""
+        if topic_id := self._id_watch.poll():
+            with suppress(BrokerError):  # Retried when the id is next reported.
+                self._reopen_if_recreated(topic_id)
         self._consume(0)
-        return self._take()
+        return self._drain_buffer()
 
     def close(self) -> None:
         self._consumer.close()
@@ -107,38 +107,36 @@ class ControlReader:
             TopicPartition(self._topic, number, OFFSET_BEGINNING)
             for number in self._cluster.partitions(self._topic)
         ]
-        self._reached: dict[int, int] = {}
-        self._untaken: list[
-            ControlEntry
-        ] = []  # A `catch_up` that fails leaves them for the next call.
-        self._consumer = self._clients.reader()
+        self._positions: dict[int, int] = {}
+        self._buffer: list[ControlEntry] = []  # A failed `catch_up` leaves them for the next call.
+        self._consumer = self._clients.standalone_consumer()
         self._consumer.assign(self._partitions)
         self.topic_id = topic_id
 
-    def _ends(self) -> dict[int, int]:
-        """Not asked through the consumer, where the answer would queue behind its long poll."""
-        asked = self._cluster.ask_ends(self._partitions)
-        return {each.partition: end.result().offset for each, end in asked.items()}
+    def _end_offsets(self) -> dict[int, int]:
+        """Uses the admin client: the consumer's request would queue behind its long poll."""
+        futures = self._cluster.request_end_offsets(self._partitions)
+        return {each.partition: end.result().offset for each, end in futures.items()}
 
-    def _take(self) -> list[ControlEntry]:
-        entries, self._untaken = self._untaken, []
+    def _drain_buffer(self) -> list[ControlEntry]:
+        entries, self._buffer = self._buffer, []
         return entries
 
     def _consume(self, timeout_seconds: float) -> bool:
         """Whether any record came."""
-        before = len(self._untaken)
+        before = len(self._buffer)
         for message in self._consumer.consume(100, timeout_seconds):
             partition, offset = message.partition() or 0, message.offset() or 0
             if (error := message.error()) is None:
-                self._untaken.append(ControlEntry.of(message))
-                self._reached[partition] = offset + 1
+                self._buffer.append(ControlEntry.from_message(message))
+                self._positions[partition] = offset + 1
             elif error.code() == KafkaError._PARTITION_EOF:
-                self._reached[partition] = offset  # Compaction can leave a gap before the end.
+                self._positions[partition] = offset  # Compaction can leave a gap before the end.
             else:
-                self._clients.report(error)
-        return len(self._untaken) > before
+                self._clients.log_error(error)
+        return len(self._buffer) > before
 
-    def _follow(self, topic_id: str) -> None:
+    def _reopen_if_recreated(self, topic_id: str) -> None:
         if topic_id == self.topic_id:
             return
         self._cluster.await_topics([self._topic])
@@ -153,7 +151,7 @@ class ControlReader:
 
 def write_entries(clients: Clients, entries: Iterable[ControlEntry]) -> None:
     """Returns once the broker has them all, in order; raises `OutputFailed` otherwise."""
-    outbox = Outbox(clients.producer(_WRITING), flush_seconds=clients.timeout_seconds)
+    outbox = Outbox(clients.producer(_PRODUCER_PROPERTIES), flush_seconds=clients.timeout_seconds)
     for entry in entries:
         outbox.send(entry.to_record(clients.settings.control_topic))
     try:

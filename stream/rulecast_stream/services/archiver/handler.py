@@ -23,7 +23,7 @@ from rulecast_stream.storage.atomic_folder import AtomicFolder
 
 log = logging.getLogger(__name__)
 
-# Converting has a cost per column, so a trickle of events is gathered first.
+# Converting has a cost per column, so a trickle of events is buffered first.
 _CONVERT_EVENTS = 4000
 _CONVERT_BYTES = 8 << 20
 
@@ -38,47 +38,49 @@ class Archiver:
         self._rejects = RejectedEvents(metrics.skipped_events, "skipped")
         self._folder = AtomicFolder(settings.archive_folder)
         self._folder.prepare()
-        self._layout = ArchiveSchema(self._folder, settings.archive.max_columns)
-        self._rows = RowBuilder(self._layout, settings.secrets, settings.time_field, self._topics)
-        self._gathered: list[MessageBatch] = []
-        self._gathered_events = self._gathered_bytes = 0
-        self._hours: dict[int, list[pa.Table]] = {}
+        self._schema = ArchiveSchema(self._folder, settings.archive.max_columns)
+        self._row_builder = RowBuilder(
+            self._schema, settings.secrets, settings.time_field, self._topics
+        )
+        self._buffer: list[MessageBatch] = []
+        self._buffered_events = self._buffered_bytes = 0
+        self._tables_by_hour: dict[int, list[pa.Table]] = {}
         self._table_bytes = 0
-        self._names: dict[int, str] = {}  # By hour, of files whose write failed.
+        self._retry_names: dict[int, str] = {}  # By hour, of files whose write failed.
 
     def prepare(self) -> Collection[str]:
         return self._topics
 
     def handle(self, batch: MessageBatch) -> None:
         self._metrics.held_events.inc(len(batch))
-        self._gathered.append(batch)
-        self._gathered_events += len(batch)
-        self._gathered_bytes += int(batch.sizes.sum())
-        if self._gathered_events >= _CONVERT_EVENTS or self._gathered_bytes >= _CONVERT_BYTES:
-            with self._writing():
+        self._buffer.append(batch)
+        self._buffered_events += len(batch)
+        self._buffered_bytes += int(batch.sizes.sum())
+        if self._buffered_events >= _CONVERT_EVENTS or self._buffered_bytes >= _CONVERT_BYTES:
+            with self._translate_errors():
                 self._convert()
 
     def is_due(self, waited_seconds: float) -> bool:
         return (
             waited_seconds >= self._limits.max_file_age.total_seconds()
-            or self._gathered_bytes + self._table_bytes >= self._limits.max_file_mb * 2**20
+            or self._buffered_bytes + self._table_bytes >= self._limits.max_file_mb * 2**20
         )
 
     def flush(self) -> None:
-        with self._writing():
+        with self._translate_errors():
             self._convert()
-            for hour_ms in sorted(self._hours):
-                self._write(hour_ms, self._joined(self._hours[hour_ms]))
-                del self._hours[hour_ms]  # Or a retry would write it again.
+            for hour_ms in sorted(self._tables_by_hour):
+                self._write(hour_ms, self._concatenate(self._tables_by_hour[hour_ms]))
+                del self._tables_by_hour[hour_ms]  # Or a retry would write it again.
         self.discard()
 
     def discard(self) -> None:
-        self._gathered, self._gathered_events, self._gathered_bytes = [], 0, 0
-        self._hours, self._names, self._table_bytes = {}, {}, 0
+        self._buffer, self._buffered_events, self._buffered_bytes = [], 0, 0
+        self._tables_by_hour, self._retry_names, self._table_bytes = {}, {}, 0
         self._metrics.held_events.set(0)
 
     @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
@@ -87,32 +89,31 @@ class Archiver:
             raise OutputFailed(f"cannot write to {error}") from None
 
     def _convert(self) -> None:
-        if not self._gathered:
+        if not self._buffer:
             return
-        batch = MessageBatch.join(self._gathered)
-        table, rejected = self._rows.convert(batch)
-        self._rejects.note(batch, rejected)
+        batch = MessageBatch.join(self._buffer)
+        table, rejected = self._row_builder.convert(batch)
+        self._rejects.record(batch, rejected)
         for hour_ms, rows in _by_hour(table):
-            self._hours.setdefault(hour_ms, []).append(rows)
-            self._names.pop(hour_ms, None)  # A file of that name would lack these rows.
-        self._table_bytes += max(table.get_total_buffer_size(), self._gathered_bytes)
-        self._gathered, self._gathered_events, self._gathered_bytes = [], 0, 0
-        self._metrics.columns.set(len(self._layout.columns))
+            self._tables_by_hour.setdefault(hour_ms, []).append(rows)
+            self._retry_names.pop(hour_ms, None)  # A file of that name would lack these rows.
+        self._table_bytes += max(table.get_total_buffer_size(), self._buffered_bytes)
+        self._buffer, self._buffered_events, self._buffered_bytes = [], 0, 0
+        self._metrics.columns.set(len(self._schema.columns))
 
-    def _joined(self, tables: list[pa.Table]) -> pa.Table:
+    def _concatenate(self, tables: list[pa.Table]) -> pa.Table:
         """Every file has every column known so far, so that engines can read them together."""
-        types = RESERVED_TYPES | {
-            field: TYPES[name] for field, name in self._layout.columns.items()
-        }
+        fields = {field: TYPES[name] for field, name in self._schema.columns.items()}
+        types = RESERVED_TYPES | fields
         schema = pa.schema(types, {archive_format.FORMAT_KEY: str(archive_format.FORMAT)})
         return pa.concat_tables(with_schema(table, schema) for table in tables)
 
     def _write(self, hour_ms: int, rows: pa.Table) -> None:
-        name = self._names.setdefault(hour_ms, f"{hour_folder(hour_ms)}/{new_name(now_ms())}")
+        name = self._retry_names.setdefault(hour_ms, f"{hour_folder(hour_ms)}/{new_name(now_ms())}")
         # A write that seemed to fail may have arrived. Under the same name it is not there twice.
         with suppress(FileExistsError), self._folder.create(name) as file:
             write_parquet(rows, file)
-        del self._names[hour_ms]
+        del self._retry_names[hour_ms]
         self._metrics.rows.inc(rows.num_rows)
         self._metrics.files.inc()
         self._metrics.written_at.set_to_current_time()

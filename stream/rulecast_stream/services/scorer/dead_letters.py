@@ -14,7 +14,7 @@ _KEPT_KEY_BYTES = 256
 def dead_letter(topic: str, message: Message, error: InvalidEvent) -> Record:
     """The message as it came, with its origin and the cause in headers of our own."""
     origin = Position.of(message)
-    facts = {
+    details = {
         "topic": origin.topic,
         "partition": origin.partition,
         "offset": origin.offset,
@@ -22,7 +22,7 @@ def dead_letter(topic: str, message: Message, error: InvalidEvent) -> Record:
         "cause": error.cause,
         "detail": error.detail,
     }
-    ours: Headers = [(_HEADER + name, str(fact)) for name, fact in facts.items()]
+    own_headers: Headers = [(_HEADER + name, str(detail)) for name, detail in details.items()]
     value = message.value() or b""
 
     def halved(record: Record) -> Record | None:
@@ -31,6 +31,6 @@ def dead_letter(topic: str, message: Message, error: InvalidEvent) -> Record:
             return None
         kept = value[: len(record.value or b"") // 2]
         key = record.key and record.key[:_KEPT_KEY_BYTES]
-        return Record(topic, key, kept, [*ours, (_CUT_HEADER, str(len(value)))], halved)
+        return Record(topic, key, kept, [*own_headers, (_CUT_HEADER, str(len(value)))], halved)
 
-    return Record(topic, message.key(), value, [*headers_of(message), *ours], halved)
+    return Record(topic, message.key(), value, [*headers_of(message), *own_headers], halved)

@@ -18,7 +18,7 @@ from rulecast_stream.services.scorer.running_model import RunningModel
 
 log = logging.getLogger(__name__)
 
-_CHECKPOINT_SECONDS = 0.5
+_COMMIT_SECONDS = 0.5
 _SWAP_SECONDS = 0.005
 
 
@@ -29,7 +29,7 @@ class Scorer:
         self,
         settings: Settings,
         control: ControlReader,
-        read_so_far: list[ControlEntry],
+        initial_entries: list[ControlEntry],
         outbox: Outbox,
         metrics: ScorerMetrics,
     ) -> None:
@@ -43,31 +43,31 @@ class Scorer:
         self._published = PublishedModels()
         self._running: dict[str, RunningModel] = {}
         self._descriptions: dict[str, str] = {}
-        self._covered: frozenset[str] | None = None
+        self._covered_topics: frozenset[str] | None = None
         self._pending: dict[str, list[ControlEntry]] = {}  # By model: records still to be applied.
-        self._queue(read_so_far)
+        self._enqueue(initial_entries)
         self._swap()
 
     def prepare(self) -> Collection[str]:
-        self._queue(self._control.poll())
+        self._enqueue(self._control.poll())
         if self._pending:
-            self._lineup.export_counts()
+            self._active.export_counts()
             self._swap()
-        return self._covered or ()
+        return self._covered_topics or ()
 
     def handle(self, batch: MessageBatch) -> None:
         settings, outbox = self._settings, self._outbox
-        scan = self._lineup.scanner.scan(batch.values)
-        for row, error in self._rejects.note(batch, scan.rejected).items():
+        scan = self._active.scanner.scan(batch.values)
+        for row, error in self._rejects.record(batch, scan.rejected).items():
             outbox.send(dead_letter(settings.dead_letter_topic, batch.messages[row], error))
-        anomalies = self._lineup.score(batch, scan)
+        anomalies = self._active.score(batch, scan)
         outbox.send_all(settings.anomalies_topic, map(key_and_value, anomalies), without_details)
 
     def is_due(self, waited_seconds: float) -> bool:
-        return waited_seconds >= _CHECKPOINT_SECONDS or self._outbox.is_backed_up
+        return waited_seconds >= _COMMIT_SECONDS or self._outbox.is_backed_up
 
     def flush(self) -> None:
-        self._lineup.export_counts()
+        self._active.export_counts()
         for model in self._running.values():
             model.export_counts()
         self._outbox.flush()
@@ -75,13 +75,13 @@ class Scorer:
     def discard(self) -> None:
         self._outbox.discard()
 
-    def _queue(self, entries: list[ControlEntry]) -> None:
+    def _enqueue(self, entries: list[ControlEntry]) -> None:
         for entry in entries:
             if entry.kind in KINDS:
                 self._pending.setdefault(entry.name, []).append(entry)
 
     def _swap(self) -> None:
-        """Running models are replaced a few at a time, so that scoring goes on in between."""
+        """Apply pending records, a few models at a time, so that scoring goes on in between."""
         deadline = time.monotonic() + _SWAP_SECONDS
         for name in list(self._pending):
             entries = self._pending.pop(name)
@@ -89,20 +89,20 @@ class Scorer:
             model = self._published[name]
             self._replace(name, model)
             self._report(name, model, {entry.kind for entry in entries})
-            if time.monotonic() > deadline and self._can_wait():
+            if time.monotonic() > deadline and self._can_defer_swap():
                 break
         models = self._running.values()
-        self._lineup = ActiveModels(list(models), self._settings.time_field)
+        self._active = ActiveModels(list(models), self._settings.time_field)
         covered = frozenset(topic for model in models for topic in model.topics)
         waiting = [topic for topic in self._settings.scored_topics if topic not in covered]
-        if waiting and covered != self._covered:
+        if waiting and covered != self._covered_topics:
             log.info("Waiting for rules for %s; its events are kept", ", ".join(waiting))
-        self._covered = covered
+        self._covered_topics = covered
         self._metrics.ready.set(bool(covered))
 
-    def _can_wait(self) -> bool:
-        """Not while a topic or a model has no rules: its events would be scored without them."""
-        has_every_topic = self._covered == frozenset(self._settings.scored_topics)
+    def _can_defer_swap(self) -> bool:
+        """False while a topic or a model has no rules: its events would be scored without them."""
+        has_every_topic = self._covered_topics == frozenset(self._settings.scored_topics)
         return has_every_topic and self._pending.keys() <= self._running.keys()
 
     def _replace(self, name: str, model: ModelRecords) -> None:

@@ -11,9 +11,9 @@ from rulecast_stream.core.errors import RulecastError
 from rulecast_stream.core.time import now_ms
 from rulecast_stream.kafka.clients import Clients
 from rulecast_stream.kafka.control.topic import ControlEntry, ControlReader, write_entries
-from rulecast_stream.kafka.loop import ConsumeLoop, idle
+from rulecast_stream.kafka.loop import ConsumeLoop
 from rulecast_stream.kafka.outbox import Outbox
-from rulecast_stream.kafka.start_offsets import first_offsets
+from rulecast_stream.kafka.start_offsets import commit_start_offsets
 from rulecast_stream.rules.document import parse_document
 from rulecast_stream.rules.evaluator import Evaluator
 from rulecast_stream.runtime.metrics import ScorerMetrics
@@ -28,25 +28,33 @@ _STARTED = "started"
 def run_scorer(process: ProcessContext, *, earliest: bool = False) -> None:
     settings, metrics = process.settings, ScorerMetrics(process.registry)
     if not (topics := settings.scored_topics):
-        idle(metrics, process.stop, "No model is configured, so there is nothing to score")
+        process.idle(metrics, "No model is configured, so there is nothing to score")
         return
     clients, cluster = process.connect(*settings.all_topics)
     with closing(ControlReader(clients, cluster)) as control:
         entries = control.catch_up()
-        known = {entry.name for entry in entries if entry.kind == _STARTED and entry.value}
-        starts = first_offsets(clients, cluster, topics, earliest=earliest, known=known)
-        _note_started(clients, set(topics) - known)
+        started = {entry.name for entry in entries if entry.kind == _STARTED and entry.value}
+        starts = commit_start_offsets(
+            clients, cluster, topics, earliest=earliest, read_before=started
+        )
+        _record_started(clients, set(topics) - started)
         load_kernels()
         entries += control.catch_up()
         scorer = Scorer(settings, control, entries, Outbox(clients.producer()), metrics)
         loop = ConsumeLoop(
-            clients, cluster, scorer, metrics, topics=topics, starts=starts, worker=process.worker
+            clients,
+            cluster,
+            scorer,
+            metrics,
+            topics=topics,
+            start_offsets=starts,
+            worker=process.worker,
         )
         loop.run(process.stop)
 
 
-def _note_started(clients: Clients, topics: set[str]) -> None:
-    """So that a group whose offsets Kafka has dropped is not taken for a new one."""
+def _record_started(clients: Clients, topics: set[str]) -> None:
+    """Record that the group has read these topics, since Kafka may drop its offsets."""
     try:
         if topics:
             write_entries(

@@ -1,7 +1,8 @@
 """One member of the watchers' group.
 
-Each member counts its own partitions, and writes their running totals to the state topic, which
-all of them read. The member that has partition 0 of a series' first topic also judges the series.
+Each member aggregates its own partitions, and writes their partial totals to the state topic,
+which all members read. The member that has partition 0 of a series' first topic is that series'
+leader: it merges the partial totals, closes windows and checks them against the bands.
 """
 
 import logging
@@ -14,153 +15,158 @@ from rulecast_stream.kafka.control.series import PublishedSeries, series_of
 from rulecast_stream.kafka.control.topic import ControlEntry, ControlReader
 from rulecast_stream.kafka.messages import Partition
 from rulecast_stream.runtime.metrics import WatcherMetrics
-from rulecast_stream.services.watcher.end_offsets import EndOffsetPoller, EndOffsets
+from rulecast_stream.services.watcher.end_offsets import EndOffsetPoller
 from rulecast_stream.services.watcher.partition_aggregator import PartitionAggregator
 from rulecast_stream.services.watcher.partition_state import Assignment
 from rulecast_stream.services.watcher.series import WatchedSeries
 from rulecast_stream.services.watcher.staged_writer import StagedWriter
-from rulecast_stream.services.watcher.state_records import Checkpoint, PartialTotals, StateRecord
+from rulecast_stream.services.watcher.state_records import (
+    PartialTotals,
+    PartitionCheckpoint,
+    StateRecord,
+)
 from rulecast_stream.services.watcher.state_store import StateStore
 from rulecast_stream.services.watcher.window_closer import WindowCloser
 
 log = logging.getLogger(__name__)
 
-_JUDGING_SECONDS = 0.5  # In one turn, so that a long backlog of windows stalls nothing.
-_LONGEST_HOLD_SECONDS = 10
+_MAX_CLOSING_SECONDS = 0.5  # In one step, so that a long backlog of windows stalls nothing.
+_MAX_COMMIT_SECONDS = 10
 
 
 class Watcher:
-    """A `Handler` and a `StatefulHandler`. Each probe must have had its first answer."""
+    """A `Handler` and a `StatefulHandler`. Each poller must already have end offsets."""
 
     def __init__(
         self,
         settings: Settings,
         control: ControlReader,
-        ledger: StateStore,
+        store: StateStore,
         writer: StagedWriter,
-        probes: Mapping[str, EndOffsetPoller],
+        pollers: Mapping[str, EndOffsetPoller],
         metrics: WatcherMetrics,
     ) -> None:
         self._control = control
-        self._ledger = ledger
+        self._store = store
         self._writer = writer
-        self._probes = probes
+        self._pollers = pollers
         self._metrics = metrics
-        self._board = PublishedSeries()
+        self._published = PublishedSeries()
         self._series = [
-            WatchedSeries.of(name, settings, self._board[name]) for name in settings.series
+            WatchedSeries.from_settings(name, settings, self._published[name])
+            for name in settings.series
         ]
         self._descriptions: dict[str, str] = {}
-        self._swap(control.catch_up())
-        self._counter = PartitionAggregator(settings, self._series, ledger, metrics)
-        self._closers: dict[str, WindowCloser] = {}  # By the ids of the series that it judges.
-        self._arrived: dict[Partition, Assignment] = {}  # Assigned, and not yet picked up.
+        self._apply_control_entries(control.catch_up())
+        self._aggregator = PartitionAggregator(settings, self._series, store, metrics)
+        self._closers: dict[str, WindowCloser] = {}  # By id, for the series that it leads.
+        self._newly_assigned: dict[Partition, Assignment] = {}  # Not yet restored.
         self._gaps: set[Partition] = set()
-        self._answers = {topic: each.answer for topic, each in probes.items() if each.answer}
+        self._end_offsets = {topic: each.latest for topic, each in pollers.items() if each.latest}
         self._has_advanced = self._may_close = False
 
     def prepare(self) -> Collection[str]:
         if entries := self._control.poll():
-            self._swap(entries)
-        return self._probes.keys()
+            self._apply_control_entries(entries)
+        return self._pollers.keys()
 
-    def take(
+    def on_assign(
         self, topic_ids: Mapping[Partition, str], next_offsets: Mapping[Partition, int]
     ) -> None:
-        self._counter.next_offsets = next_offsets
+        self._aggregator.next_offsets = next_offsets
         for partition, topic_id in topic_ids.items():
-            self._arrived[partition] = Assignment(partition, topic_id, next_offsets[partition])
+            offset = next_offsets[partition]
+            self._newly_assigned[partition] = Assignment(partition, topic_id, offset)
 
-    def release(self, partitions: Collection[Partition]) -> None:
-        self._counter.release(partitions)
+    def on_revoke(self, partitions: Collection[Partition]) -> None:
+        self._aggregator.on_revoke(partitions)
         self._gaps.difference_update(partitions)
         for partition in partitions:
-            self._arrived.pop(partition, None)
-        for series in self._judged_with(partitions):
-            self._give_up(series)
+            self._newly_assigned.pop(partition, None)
+        for series in self._series_led_by(partitions):
+            self._stop_leading(series)
 
-    def note_gap(self, partition: Partition) -> None:
+    def on_offset_gap(self, partition: Partition) -> None:
         self._gaps.add(partition)
 
     def handle(self, batch: MessageBatch) -> None:
-        self._counter.gather(batch)
+        self._aggregator.buffer(batch)
 
-    def turn(self, reached: Callable[[Partition], int]) -> None:
-        self._settle()
-        if self._writer.is_busy:
-            self._writer.flush()  # Nothing newer may overtake what a failure has left.
-        if self._counter.has_gathered_enough:
-            self._counter.count()
-        for topic, probe in self._probes.items():
-            if (answer := probe.answer) and answer is not self._answers[topic]:
-                self._advance(topic, answer, reached)
-        self._notice(self._ledger.poll())
+    def after_poll(self, position: Callable[[Partition], int]) -> None:
+        self._restore_assigned()
+        if self._writer.has_pending:
+            self._writer.flush()  # Records left by a failed flush go before any newer ones.
+        if self._aggregator.is_buffer_due:
+            self._aggregator.aggregate()
+        for topic, poller in self._pollers.items():
+            if (end_offsets := poller.latest) and end_offsets is not self._end_offsets[topic]:
+                self._end_offsets[topic] = end_offsets
+                self._aggregator.advance_watermarks(topic, end_offsets, position)
+                self._has_advanced = True
+        self._on_state_records(self._store.poll())
         if self._may_close:
             self._close_windows()
 
     def is_due(self, waited_seconds: float) -> bool:
-        return self._has_advanced or self._writer.is_busy or waited_seconds >= _LONGEST_HOLD_SECONDS
+        is_overdue = waited_seconds >= _MAX_COMMIT_SECONDS
+        return self._has_advanced or self._writer.has_pending or is_overdue
 
     def flush(self) -> None:
-        self._settle()
-        self._counter.write(self._writer)
+        self._restore_assigned()
+        self._aggregator.write(self._writer)
         self._has_advanced = False
         self._writer.flush()
 
     def discard(self) -> None:
-        """What was staged is still true, and replaces nothing newer."""
+        """Nothing to drop: staged records stay valid, and the store fences stale ones."""
 
-    def _advance(self, topic: str, answer: EndOffsets, reached: Callable[[Partition], int]) -> None:
-        self._answers[topic] = answer
-        self._counter.advance(topic, answer, reached)
-        self._has_advanced = True
-
-    def _settle(self) -> None:
-        """Pick up new partitions where their last owner left them. Raises `OutputFailed`."""
-        if self._arrived:
+    def _restore_assigned(self) -> None:
+        """Restore new partitions from the state topic, and apply gaps. Raises `OutputFailed`."""
+        if self._newly_assigned:
             self._writer.flush()
-            self._notice(self._ledger.catch_up())
-            arrived, self._arrived = self._arrived, {}
-            for arrival in arrived.values():
-                self._counter.take(arrival)
-            for series in self._judged_with(arrived):
-                self._open(series)
+            self._on_state_records(self._store.catch_up())
+            assigned, self._newly_assigned = self._newly_assigned, {}
+            for assignment in assigned.values():
+                self._aggregator.on_assign(assignment)
+            for series in self._series_led_by(assigned):
+                self._start_leading(series)
         while self._gaps:
-            self._counter.note_gap(self._gaps.pop())
+            self._aggregator.on_offset_gap(self._gaps.pop())
 
-    def _give_up(self, series: WatchedSeries) -> None:
+    def _stop_leading(self, series: WatchedSeries) -> None:
         if closer := self._closers.pop(series.id, None):
-            closer.gauges.clear()
+            closer.metrics.clear()
 
-    def _open(self, series: WatchedSeries) -> None:
-        self._give_up(series)  # Its gauges may show keys that another watcher has since retired.
-        self._closers[series.id] = WindowCloser(series, self._ledger, self._writer, self._metrics)
+    def _start_leading(self, series: WatchedSeries) -> None:
+        self._stop_leading(series)  # Its gauges may show keys that another leader has retired.
+        self._closers[series.id] = WindowCloser(series, self._store, self._writer, self._metrics)
 
-    def _notice(self, news: list[StateRecord]) -> None:
-        for record in news:
-            if isinstance(record, Checkpoint):
+    def _on_state_records(self, applied: list[StateRecord]) -> None:
+        for record in applied:
+            if isinstance(record, PartitionCheckpoint):
                 self._may_close = True
             elif isinstance(record, PartialTotals) and record.series_id in self._closers:
-                self._closers[record.series_id].notice(record)
+                self._closers[record.series_id].on_partial(record)
 
     def _close_windows(self) -> None:
-        deadline, self._may_close = time.monotonic() + _JUDGING_SECONDS, False
+        deadline, self._may_close = time.monotonic() + _MAX_CLOSING_SECONDS, False
         for series in self._series:
             if series.id not in self._closers:
                 continue
-            if self._closers[series.id].is_overtaken:
-                self._open(series)
+            if self._closers[series.id].is_fenced:
+                self._start_leading(series)
                 self._may_close = True
                 continue
-            partitions = [each for topic in series.topics for each in self._answers[topic].ends]
+            partitions = [each for topic in series.topics for each in self._end_offsets[topic].ends]
             self._may_close |= not self._closers[series.id].close(partitions, deadline)
 
-    def _judged_with(self, partitions: Collection[Partition]) -> list[WatchedSeries]:
+    def _series_led_by(self, partitions: Collection[Partition]) -> list[WatchedSeries]:
         return [each for each in self._series if Partition(min(each.topics), 0) in partitions]
 
-    def _swap(self, entries: list[ControlEntry]) -> None:
+    def _apply_control_entries(self, entries: list[ControlEntry]) -> None:
         names = {series.name for series in self._series}
-        for refusal in self._board.apply(each for each in entries if series_of(each.name) in names):
+        relevant = (each for each in entries if series_of(each.name) in names)
+        for refusal in self._published.apply(relevant):
             self._metrics.rejected_documents.inc()
             log.error("%s", refusal)
         for series in self._series:
@@ -172,5 +178,5 @@ class Watcher:
 def _describe(series: WatchedSeries) -> str:
     if series.bands():
         return f"Series {series.name} has bands, and k is {series.k:g}"
-    why = "has bands only for other settings" if series.published.bands else "has no bands"
-    return f"Series {series.name} {why}; its windows get no verdict until the trainer sends some"
+    reason = "has bands only for other settings" if series.published.bands else "has no bands"
+    return f"Series {series.name} {reason}; its windows get no verdict until the trainer sends some"

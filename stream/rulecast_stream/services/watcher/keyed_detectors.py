@@ -1,4 +1,4 @@
-"""Judging every key of one series, and keeping what the judges know."""
+"""A band detector for each key of one series, and the snapshots that let a successor resume."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -18,104 +18,104 @@ from rulecast_stream.windows.totals import Totals
 
 log = logging.getLogger(__name__)
 
-_BANDS_AWAITED_MS = DAY_MS  # Bands that vanish without a tombstone usually come back.
+_MISSING_BANDS_TIMEOUT_MS = DAY_MS  # Bands that vanish without a tombstone usually come back.
 
 
 class KeyedDetectors:
     def __init__(
         self,
         series: WatchedSeries,
-        memories: Mapping[str, DetectorSnapshot],
+        snapshots: Mapping[str, DetectorSnapshot],
         writer: StagedWriter,
-        gauges: SeriesMetrics,
+        metrics: SeriesMetrics,
     ) -> None:
         self._series = series
         self._writer = writer
-        self._gauges = gauges
-        self._memories = {key: each.model_copy(deep=True) for key, each in memories.items()}
-        self._judges: dict[str, BandDetector] = {}
+        self._metrics = metrics
+        self._snapshots = {key: each.model_copy(deep=True) for key, each in snapshots.items()}
+        self._detectors: dict[str, BandDetector] = {}
         self._changed: set[str] = set()
-        for key, memory in self._memories.items():
-            gauges.show_incident(key, is_open=bool(memory.state.incident))
-            if memory.unsent:
-                self._save(memory)
+        for key, snapshot in self._snapshots.items():
+            metrics.set_incident(key, is_open=bool(snapshot.state.incident))
+            if snapshot.unsent:
+                self._save(snapshot)
 
-    def judge(
+    def check_window(
         self,
         start_ms: int,
-        parts: Sequence[PartialTotals],
+        partials: Sequence[PartialTotals],
         bands: Mapping[str, BandDocument],
-        doubt: Reason | None,
+        unjudged_reason: Reason | None,
     ) -> None:
-        """Take one closed window. With a `doubt` it gets no verdict."""
+        """Check a closed window for every key. With an `unjudged_reason` it gets no verdict."""
         series = self._series
         watched = bands.keys() if series.settings.key else {""}
         if not watched:
-            self._gauges.count_unjudged("no_band")
-        for key in sorted({key for part in parts for key in part.totals} | watched):
-            is_exact = all(key in part.totals for part in parts if part.is_cut)
-            if key in self._memories and start_ms <= self._memories[key].state.last_ms:
-                continue  # The last owner judged it, and crashed before it said so.
+            self._metrics.count_unjudged("no_band")
+        for key in sorted({key for partial in partials for key in partial.totals} | watched):
+            is_exact = all(key in partial.totals for partial in partials if partial.is_cut)
+            if key in self._snapshots and start_ms <= self._snapshots[key].state.last_ms:
+                continue  # The previous leader checked it, then crashed before `ClosedWindows`.
             if not is_exact and key not in watched:
                 continue
-            found = (part.totals[key] for part in parts if key in part.totals)
-            totals = reduce(Totals.merge, found, Totals())
+            key_totals = (partial.totals[key] for partial in partials if key in partial.totals)
+            totals = reduce(Totals.merge, key_totals, Totals())
             window = Window.of(start_ms, totals, series.settings.measure)
-            reason, verdict = doubt if is_exact else "partial", UNJUDGED
+            reason, verdict = unjudged_reason if is_exact else "partial", UNJUDGED
             if key in bands:
-                verdict = self._verdict(key, window, None if reason else bands[key])
+                verdict = self._detect(key, window, None if reason else bands[key])
             if verdict.status == "unjudged":
                 reason = reason or ("no_value" if verdict.band else "no_band")
             if key in watched:
-                self._gauges.show_window(key, window, verdict, reason)
+                self._metrics.record_window(key, window, verdict, reason)
             self._write_window(key, window, totals, verdict, reason)
 
     def save(self, closed_ms: int) -> None:
-        """Write what has changed, and then its alerts."""
+        """Stage the changed snapshots and their alerts, and retire keys that lost their bands."""
         for key in self._changed:
-            self._save(self._memories[key])
+            self._save(self._snapshots[key])
         self._changed.clear()
         series, bands = self._series, self._series.bands()
-        patience_ms = _BANDS_AWAITED_MS + series.settings.interval_ms
-        for key in self._memories.keys() - bands.keys():
+        timeout_ms = _MISSING_BANDS_TIMEOUT_MS + series.settings.interval_ms
+        for key in self._snapshots.keys() - bands.keys():
             is_retired = series.public_key(key) in series.published.retired
-            if is_retired or closed_ms - self._memories[key].state.last_ms > patience_ms:
+            if is_retired or closed_ms - self._snapshots[key].state.last_ms > timeout_ms:
                 self._retire(key, closed_ms)
 
-    def _verdict(self, key: str, window: Window, bands: BandDocument | None) -> WindowVerdict:
+    def _detect(self, key: str, window: Window, bands: BandDocument | None) -> WindowVerdict:
         series = self._series
-        if key not in self._memories:
-            self._memories[key] = DetectorSnapshot(
+        if key not in self._snapshots:
+            self._snapshots[key] = DetectorSnapshot(
                 series=series.name, key=key, state=DetectorState()
             )
-        memory = self._memories[key]
-        if key not in self._judges:
-            self._judges[key] = BandDetector(series.settings, memory.state)
-        verdict = self._judges[key].judge(window, bands, series.k)
+        snapshot = self._snapshots[key]
+        if key not in self._detectors:
+            self._detectors[key] = BandDetector(series.settings, snapshot.state)
+        verdict = self._detectors[key].judge(window, bands, series.k)
         for anomaly in verdict.anomalies:
-            memory.opening = anomaly if anomaly["status"] == "open" else None
-            memory.unsent.append(anomaly)
+            snapshot.opening = anomaly if anomaly["status"] == "open" else None
+            snapshot.unsent.append(anomaly)
             log.info("%s", anomaly["reason"])
-        self._gauges.show_incident(key, is_open=bool(memory.state.incident))
+        self._metrics.set_incident(key, is_open=bool(snapshot.state.incident))
         self._changed.add(key)
         return verdict
 
-    def _save(self, memory: DetectorSnapshot) -> None:
-        self._writer.put(WriteStage.DECISIONS, memory)
-        if memory.unsent:
-            for anomaly in memory.unsent:
-                self._writer.alert(anomaly)
-            memory.unsent = []
-            self._writer.put(WriteStage.TIDYING, memory)
+    def _save(self, snapshot: DetectorSnapshot) -> None:
+        self._writer.write_state(WriteStage.SNAPSHOTS, snapshot)
+        if snapshot.unsent:
+            for anomaly in snapshot.unsent:
+                self._writer.write_alert(anomaly)
+            snapshot.unsent = []
+            self._writer.write_state(WriteStage.CLEANUP, snapshot)
 
     def _retire(self, key: str, closed_ms: int) -> None:
-        """An incident that nothing can resolve any more must not stay open for ever."""
-        memory = self._memories.pop(key)
-        self._judges.pop(key, None)
-        self._gauges.forget(key)
-        self._writer.delete(memory)
-        if opening := memory.opening:
-            self._writer.alert(
+        """Drop a key's state, and resolve its open incident, which no window could now end."""
+        snapshot = self._snapshots.pop(key)
+        self._detectors.pop(key, None)
+        self._metrics.remove_key(key)
+        self._writer.delete_state(snapshot)
+        if opening := snapshot.opening:
+            self._writer.write_alert(
                 opening
                 | {
                     "id": band_digest(opening["incident"]["id"], "resolved"),
@@ -150,4 +150,4 @@ class KeyedDetectors:
             "status": verdict.status,
             "unjudged": reason,
         }
-        self._writer.window(band_name(series.name, series.public_key(key)), row)
+        self._writer.write_window(band_name(series.name, series.public_key(key)), row)

@@ -1,4 +1,4 @@
-"""Counting the partitions that this watcher reads, for every series."""
+"""Aggregating the partitions that this watcher reads, for every series."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 
@@ -20,130 +20,141 @@ from rulecast_stream.services.watcher.series_aggregator import SeriesAggregator
 from rulecast_stream.services.watcher.staged_writer import StagedWriter, WriteStage
 from rulecast_stream.services.watcher.state_store import StateStore
 
-# Each series has a cost per batch, so a trickle of events is gathered first.
-_GATHER_MS = 250
-_SHORTEST_QUIET_MS = 1000
+# Each series has a cost per batch, so a trickle of events is buffered first.
+_MAX_BUFFER_MS = 250
+_MIN_IDLE_TIMEOUT_MS = 1000
 _SKEW_MS = 1000  # A time further ahead than this says nothing of a partition's progress.
 _OLDEST_MS = 10**11  # 1973. Anything before is a clock that was never set.
 _TOPIC_BITS = 32
 
 
 class PartitionAggregator:
+    """A *slot* is a topic's index and a partition's number in one integer, for use in arrays."""
+
     def __init__(
         self,
         settings: Settings,
         series: Sequence[WatchedSeries],
-        ledger: StateStore,
+        store: StateStore,
         metrics: WatcherMetrics,
     ) -> None:
         self._time_field = settings.time_field
-        self._topics = {topic: n << _TOPIC_BITS for n, topic in enumerate(settings.watched_topics)}
-        self._ledger = ledger
-        self._counts = [
-            SeriesAggregator(each, ledger, settings.secrets, metrics) for each in series
+        topics = settings.watched_topics
+        self._first_slots = {topic: index << _TOPIC_BITS for index, topic in enumerate(topics)}
+        self._store = store
+        self._aggregators = [
+            SeriesAggregator(each, store, settings.secrets, metrics) for each in series
         ]
         fields = [field for each in series for field in each.settings.fields]
         self._scanner = Scanner([*fields, *filter(None, [self._time_field])])
         self._rejects = RejectedEvents(metrics.skipped_events, "skipped")
-        self._lanes: dict[int, PartitionState] = {}
-        self._gathered: list[MessageBatch] = []
-        self._gathered_events = self._gathered_since_ms = 0
-        self._gather_events = 0
+        self._partitions: dict[int, PartitionState] = {}  # By slot.
+        self._buffer: list[MessageBatch] = []
+        self._buffered_events = self._buffered_since_ms = 0
+        self._buffer_limit = 0
         self.next_offsets: Mapping[Partition, int] = {}
 
-    def take(self, arrival: Assignment) -> None:
-        """The ledger must have been read to its end since the partition was assigned."""
-        partition = arrival.partition
-        counts, number = self._counts_of(partition.topic), self._number(partition)
-        quiet_ms = max(min(each.series.settings.grace_ms for each in counts), _SHORTEST_QUIET_MS)
-        left, ids = self._ledger.marks.get(partition), {each.series.id for each in counts}
-        self._lanes[number] = lane = PartitionState(arrival, left, ids, quiet_ms)
-        for count in counts:
-            count.take(number, lane.mark)
+    def on_assign(self, assignment: Assignment) -> None:
+        """The store must have been read to its end since the partition was assigned."""
+        partition = assignment.partition
+        aggregators, slot = self._aggregators_of(partition.topic), self._slot_of(partition)
+        grace_ms = min(each.series.settings.grace_ms for each in aggregators)
+        idle_timeout_ms = max(grace_ms, _MIN_IDLE_TIMEOUT_MS)
+        previous = self._store.checkpoints.get(partition)
+        ids = {each.series.id for each in aggregators}
+        self._partitions[slot] = state = PartitionState(assignment, previous, ids, idle_timeout_ms)
+        for aggregator in aggregators:
+            aggregator.on_assign(slot, state.checkpoint)
 
-    def release(self, partitions: Collection[Partition]) -> None:
+    def on_revoke(self, partitions: Collection[Partition]) -> None:
         for partition in partitions:
-            if self._lanes.pop(self._number(partition), None):
-                for count in self._counts_of(partition.topic):
-                    count.release(self._number(partition))
-        whole, gone = MessageBatch.join(self._gathered), set(partitions)
-        places = zip(whole.topics, map(Message.partition, whole.messages), strict=True)
-        kept = whole.take([row for row, place in enumerate(places) if place not in gone])
-        self._gathered, self._gathered_events = [kept] if kept else [], len(kept)
+            if self._partitions.pop(self._slot_of(partition), None):
+                for aggregator in self._aggregators_of(partition.topic):
+                    aggregator.on_revoke(self._slot_of(partition))
+        buffered, revoked = MessageBatch.join(self._buffer), set(partitions)
+        sources = zip(buffered.topics, map(Message.partition, buffered.messages), strict=True)
+        kept = buffered.take([row for row, source in enumerate(sources) if source not in revoked])
+        self._buffer, self._buffered_events = [kept] if kept else [], len(kept)
 
-    def note_gap(self, partition: Partition) -> None:
-        self._lanes[self._number(partition)].note_gap()
+    def on_offset_gap(self, partition: Partition) -> None:
+        self._partitions[self._slot_of(partition)].on_offset_gap()
 
-    def gather(self, batch: MessageBatch) -> None:
-        if not self._gathered:
-            self._gathered_since_ms = now_ms()
-            self._gather_events = batch_size(batch.values) // 2
-        self._gathered.append(batch)
-        self._gathered_events += len(batch)
+    def buffer(self, batch: MessageBatch) -> None:
+        if not self._buffer:
+            self._buffered_since_ms = now_ms()
+            self._buffer_limit = batch_size(batch.values) // 2
+        self._buffer.append(batch)
+        self._buffered_events += len(batch)
 
     @property
-    def has_gathered_enough(self) -> bool:
-        return bool(self._gathered) and (
-            self._gathered_events >= self._gather_events
-            or now_ms() - self._gathered_since_ms >= _GATHER_MS
+    def is_buffer_due(self) -> bool:
+        return bool(self._buffer) and (
+            self._buffered_events >= self._buffer_limit
+            or now_ms() - self._buffered_since_ms >= _MAX_BUFFER_MS
         )
 
-    def count(self) -> None:
-        """Add up what was gathered. Its partitions must have been taken."""
-        if not self._gathered:
+    def aggregate(self) -> None:
+        """Add the buffered events to the totals. Call `on_assign` for their partitions first."""
+        if not self._buffer:
             return
-        batch = MessageBatch.join(self._gathered)
-        self._gathered, self._gathered_events = [], 0
+        batch = MessageBatch.join(self._buffer)
+        self._buffer, self._buffered_events = [], 0
         scan = self._scanner.scan(batch.values)
-        self._rejects.note(batch, scan.rejected)
-        times_ms, lanes = batch.times_ms(scan.columns, self._time_field), self._lanes_of(batch)
+        self._rejects.record(batch, scan.rejected)
+        times_ms, slots = batch.times_ms(scan.columns, self._time_field), self._slots_of(batch)
         offsets = np.fromiter(map(Message.offset, batch.messages), np.int64, len(batch))
-        keep = self._admit(lanes, offsets, times_ms, scan.readable)
-        masks: dict[tuple[str, ...], Mask] = {tuple(self._topics): keep}
-        for count in self._counts:
-            if (topics := count.series.topics) not in masks:
-                wanted = [self._topics[topic] >> _TOPIC_BITS for topic in topics]
-                masks[topics] = keep & np.isin(lanes >> _TOPIC_BITS, wanted)
-            count.add(scan.columns, times_ms, masks[topics], lanes, offsets)
+        keep = self._deduplicate(slots, offsets, times_ms, scan.readable)
+        masks: dict[tuple[str, ...], Mask] = {tuple(self._first_slots): keep}
+        for aggregator in self._aggregators:
+            if (topics := aggregator.series.topics) not in masks:
+                wanted = [self._first_slots[topic] >> _TOPIC_BITS for topic in topics]
+                masks[topics] = keep & np.isin(slots >> _TOPIC_BITS, wanted)
+            aggregator.add(scan.columns, times_ms, masks[topics], slots, offsets)
 
-    def advance(self, topic: str, answer: EndOffsets, reached: Callable[[Partition], int]) -> None:
-        self.count()
-        for lane in self._lanes.values():
-            if lane.partition.topic == topic:
-                lane.advance(answer, reached)
+    def advance_watermarks(
+        self, topic: str, end_offsets: EndOffsets, position: Callable[[Partition], int]
+    ) -> None:
+        self.aggregate()
+        for state in self._partitions.values():
+            if state.partition.topic == topic:
+                state.advance_watermark(end_offsets, position)
 
     def write(self, writer: StagedWriter) -> None:
-        """Write what accounts for every event that was gathered."""
-        self.count()
-        marks = [
-            each.update_mark(self.next_offsets[each.partition]) for each in self._lanes.values()
+        """Stage partial totals and checkpoints that cover every event so far."""
+        self.aggregate()
+        checkpoints = [
+            each.update_checkpoint(self.next_offsets[each.partition])
+            for each in self._partitions.values()
         ]
-        for count in self._counts:
-            for part in count.changed_parts():
-                writer.put(WriteStage.TOTALS, part)
-        for mark in marks:
-            writer.put(WriteStage.PROGRESS, mark)
+        for aggregator in self._aggregators:
+            for partial in aggregator.changed_partials():
+                writer.write_state(WriteStage.TOTALS, partial)
+        for checkpoint in checkpoints:
+            writer.write_state(WriteStage.PROGRESS, checkpoint)
 
-    def _admit(self, lanes: Indexes, offsets: Indexes, times_ms: Indexes, readable: Mask) -> Mask:
-        """Give the rows that are no repeats, and set each partition's clock by them."""
+    def _deduplicate(
+        self, slots: Indexes, offsets: Indexes, times_ms: Indexes, readable: Mask
+    ) -> Mask:
+        """Return the readable rows that are not duplicates, and feed them to the watermarks."""
         read_ms, keep = now_ms(), readable.copy()
-        closed_ms = min(self._ledger.frontier_ms(count.series.id) for count in self._counts)
-        tame = (times_ms >= max(closed_ms - DAY_MS, _OLDEST_MS)) & (times_ms <= read_ms + _SKEW_MS)
-        for number in np.unique(lanes).tolist():
-            lane, rows = self._lanes[number], np.flatnonzero(lanes == number)
-            keep[rows] &= lane.admit(offsets[rows])
-            if len(heard := rows[keep[rows] & tame[rows]]):
-                lane.clock.hear(times_ms[heard], read_ms)
+        closed_ms = min(self._store.closed_until_ms(each.series.id) for each in self._aggregators)
+        earliest_ms = max(closed_ms - DAY_MS, _OLDEST_MS)
+        plausible = (times_ms >= earliest_ms) & (times_ms <= read_ms + _SKEW_MS)
+        for slot in np.unique(slots).tolist():
+            state, rows = self._partitions[slot], np.flatnonzero(slots == slot)
+            keep[rows] &= state.deduplicate(offsets[rows])
+            if len(observed := rows[keep[rows] & plausible[rows]]):
+                state.watermark.observe(times_ms[observed], read_ms)
         return keep
 
-    def _lanes_of(self, batch: MessageBatch) -> Indexes:
-        lanes = np.fromiter(map(Message.partition, batch.messages), np.int64, len(batch))
-        if len(self._topics) > 1:
-            lanes += np.fromiter(map(self._topics.get, batch.topics), np.int64, len(batch))
-        return lanes
+    def _slots_of(self, batch: MessageBatch) -> Indexes:
+        slots = np.fromiter(map(Message.partition, batch.messages), np.int64, len(batch))
+        if len(self._first_slots) > 1:
+            slots += np.fromiter(map(self._first_slots.get, batch.topics), np.int64, len(batch))
+        return slots
 
-    def _number(self, partition: Partition) -> int:
-        return self._topics[partition.topic] + partition.number
+    def _slot_of(self, partition: Partition) -> int:
+        return self._first_slots[partition.topic] + partition.number
 
-    def _counts_of(self, topic: str) -> list[SeriesAggregator]:
-        return [count for count in self._counts if topic in count.series.topics]
+    def _aggregators_of(self, topic: str) -> list[SeriesAggregator]:
+        return [aggregator for aggregator in self._aggregators if topic in aggregator.series.topics]

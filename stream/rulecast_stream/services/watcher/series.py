@@ -1,4 +1,4 @@
-"""One configured series, as the watcher's parts share it."""
+"""One configured series, with its published bands."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -14,14 +14,14 @@ class WatchedSeries:
     """Within the watcher, a series that has no key has the one key ''."""
 
     name: str
-    id: str  # It changes with what is measured, so that totals of two meanings never mix.
+    id: str  # It changes with what is measured, so that old and new totals never mix.
     settings: SeriesSettings
     topics: tuple[str, ...]
     definition: str
     published: SeriesRecords
 
     @classmethod
-    def of(cls, name: str, settings: Settings, published: SeriesRecords) -> Self:
+    def from_settings(cls, name: str, settings: Settings, published: SeriesRecords) -> Self:
         own, topics = settings.series[name], settings.topics_of_series(name)
         digest = band_digest(own.definition, sorted(topics), settings.time_field)
         return cls(name, f"{name}@{digest[:8]}", own, topics, own.definition, published)
@@ -38,5 +38,5 @@ class WatchedSeries:
     def public_key(self, key: str) -> str | None:
         return key if self.settings.key else None
 
-    def window_of(self, time_ms: int) -> int:
+    def window_start(self, time_ms: int) -> int:
         return time_ms - time_ms % self.settings.interval_ms

@@ -14,7 +14,7 @@ class SeriesMetrics:
         self._series = series
         self._name = series.name
         self._metrics = metrics
-        self._of_window = metrics.actual, metrics.expected, metrics.lower, metrics.upper
+        self._window_gauges = metrics.actual, metrics.expected, metrics.lower, metrics.upper
         self._keys: set[str] = set()
         for counter, labels in (
             (metrics.windows, WindowStatus),
@@ -26,32 +26,32 @@ class SeriesMetrics:
         window = series.settings.interval + series.settings.grace
         metrics.window_seconds.labels(self._name).set(window.total_seconds())
 
-    def show_window(
-        self, key: str, window: Window, verdict: WindowVerdict, why: Reason | None
+    def record_window(
+        self, key: str, window: Window, verdict: WindowVerdict, reason: Reason | None
     ) -> None:
         self._keys.add(key)
-        if why:
-            self.count_unjudged(why)
+        if reason:
+            self.count_unjudged(reason)
         else:
             self._metrics.windows.labels(self._name, verdict.status).inc()
         if verdict.opens_incident:
             self._metrics.incidents.labels(self._name, verdict.status).inc()
         band = verdict.band[:3] if verdict.band else (None, None, None)
-        for gauge, value in zip(self._of_window, (window.value, *band), strict=True):
+        for gauge, value in zip(self._window_gauges, (window.value, *band), strict=True):
             if value is None:
                 gauge.remove(self._name, key)
             else:
                 gauge.labels(self._name, key).set(value)
 
-    def count_unjudged(self, why: Reason, windows: int = 1) -> None:
+    def count_unjudged(self, reason: Reason, windows: int = 1) -> None:
         self._metrics.windows.labels(self._name, "unjudged").inc(windows)
-        self._metrics.unjudged_windows.labels(self._name, why).inc(windows)
+        self._metrics.unjudged_windows.labels(self._name, reason).inc(windows)
 
-    def show_incident(self, key: str, *, is_open: bool) -> None:
+    def set_incident(self, key: str, *, is_open: bool) -> None:
         self._keys.add(key)
         self._metrics.open_incidents.labels(self._name, key).set(is_open)
 
-    def show_progress(self, closed_ms: int) -> None:
+    def set_progress(self, closed_ms: int) -> None:
         metrics, name = self._metrics, self._name
         metrics.k.labels(name).set(self._series.k)
         if closed_ms:
@@ -61,16 +61,16 @@ class SeriesMetrics:
         else:
             metrics.bands_expire_at.remove(name)
 
-    def forget(self, key: str) -> None:
+    def remove_key(self, key: str) -> None:
         self._keys.discard(key)
-        for gauge in (*self._of_window, self._metrics.open_incidents):
+        for gauge in (*self._window_gauges, self._metrics.open_incidents):
             gauge.remove(self._name, key)
 
     def clear(self) -> None:
-        """Another watcher tells of the series from now on."""
+        """Remove the gauges, since the series' next leader exports them."""
         metrics = self._metrics
         for key in list(self._keys):
-            self.forget(key)
+            self.remove_key(key)
         for gauge in (
             metrics.k,
             metrics.closed_at,

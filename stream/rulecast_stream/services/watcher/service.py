@@ -8,12 +8,12 @@ from rulecast_stream.config.settings import Settings
 from rulecast_stream.core.errors import BrokerError
 from rulecast_stream.core.time import now_ms
 from rulecast_stream.kafka.control.topic import ControlReader
-from rulecast_stream.kafka.loop import ConsumeLoop, idle
+from rulecast_stream.kafka.loop import ConsumeLoop
 from rulecast_stream.kafka.outbox import Outbox
-from rulecast_stream.kafka.start_offsets import first_offsets
+from rulecast_stream.kafka.start_offsets import commit_start_offsets
 from rulecast_stream.runtime.metrics import WatcherMetrics
 from rulecast_stream.services.process import ProcessContext
-from rulecast_stream.services.watcher.end_offsets import SHORTEST_OUTAGE_MS, EndOffsetPoller
+from rulecast_stream.services.watcher.end_offsets import MIN_OUTAGE_MS, EndOffsetPoller
 from rulecast_stream.services.watcher.handler import Watcher
 from rulecast_stream.services.watcher.staged_writer import StagedWriter
 from rulecast_stream.services.watcher.state_records import Outage
@@ -21,41 +21,41 @@ from rulecast_stream.services.watcher.state_store import StateStore
 from rulecast_stream.windows.aggregator import WindowAggregator
 
 _CHECKPOINTS_PER_WINDOW = 10
-_SHORTEST_CHECKPOINT_SECONDS, _LONGEST_CHECKPOINT_SECONDS = 0.1, 5
+_MIN_CHECKPOINT_SECONDS, _MAX_CHECKPOINT_SECONDS = 0.1, 5
 
 
 def run_watcher(process: ProcessContext, *, earliest: bool = False) -> None:
     settings, metrics = process.settings, WatcherMetrics(process.registry)
     if not (topics := settings.watched_topics):
-        idle(metrics, process.stop, "No series is configured, so there is nothing to watch")
+        process.idle(metrics, "No series is configured, so there is nothing to watch")
         return
     started_ms = now_ms()
     clients, cluster = process.connect(*topics, settings.anomalies_topic, *settings.watcher_topics)
     reached_ms = now_ms()
-    was_down = bool(clients.last_failure) and reached_ms - started_ms >= SHORTEST_OUTAGE_MS
+    was_down = bool(clients.last_failure) and reached_ms - started_ms >= MIN_OUTAGE_MS
     with ExitStack() as stack:
         control = stack.enter_context(closing(ControlReader(clients, cluster)))
         state = stack.enter_context(closing(ControlReader(clients, cluster, settings.state_topic)))
-        ledger, probes = StateStore(state), {}
-        known = {partition.topic for partition in ledger.marks}
-        starts = first_offsets(clients, cluster, topics, earliest=earliest, known=known)
+        store, pollers = StateStore(state), {}
+        read = {partition.topic for partition in store.checkpoints}
+        starts = commit_start_offsets(clients, cluster, topics, earliest=earliest, read_before=read)
         for series in settings.series.values():
             load_kernels(series, settings)
         for topic in topics:
-            outage = _since_last_seen(ledger, topic, reached_ms) if was_down else None
-            probe = EndOffsetPoller(cluster, topic, _checkpoint_seconds(settings), outage)
-            probes[topic] = stack.enter_context(closing(probe))
-        _await_answers(process, probes)
+            outage = _startup_outage(store, topic, reached_ms) if was_down else None
+            poller = EndOffsetPoller(cluster, topic, _checkpoint_seconds(settings), outage)
+            pollers[topic] = stack.enter_context(closing(poller))
+        _await_end_offsets(process, pollers)
         writer = StagedWriter(settings, Outbox(clients.producer()))
-        watcher = Watcher(settings, control, ledger, writer, probes, metrics)
+        watcher = Watcher(settings, control, store, writer, pollers, metrics)
         loop = ConsumeLoop(
             clients,
             cluster,
             watcher,
             metrics,
             topics=topics,
-            keeper=watcher,
-            starts=starts,
+            stateful_handler=watcher,
+            start_offsets=starts,
             worker=process.worker,
         )
         metrics.ready.set(1)
@@ -73,20 +73,20 @@ def load_kernels(series: SeriesSettings, settings: Settings) -> None:
 def _checkpoint_seconds(settings: Settings) -> float:
     shortest = min(series.interval for series in settings.series.values())
     seconds = shortest.total_seconds() / _CHECKPOINTS_PER_WINDOW
-    return min(max(seconds, _SHORTEST_CHECKPOINT_SECONDS), _LONGEST_CHECKPOINT_SECONDS)
+    return min(max(seconds, _MIN_CHECKPOINT_SECONDS), _MAX_CHECKPOINT_SECONDS)
 
 
-def _since_last_seen(ledger: StateStore, topic: str, reached_ms: int) -> Outage | None:
-    """Kafka was down when this watcher started, and may have been since one last saw it."""
-    clocks_ms = [mark.clock_ms for at, mark in ledger.marks.items() if at.topic == topic]
-    last_seen_ms = max(filter(None, clocks_ms), default=None)
+def _startup_outage(store: StateStore, topic: str, reached_ms: int) -> Outage | None:
+    """Kafka was down when this watcher started; assume that it was since the last watermark."""
+    watermarks_ms = [each.clock_ms for each in store.checkpoints.values() if each.topic == topic]
+    last_seen_ms = max(filter(None, watermarks_ms), default=None)
     return Outage(last_seen_ms, reached_ms) if last_seen_ms else None
 
 
-def _await_answers(process: ProcessContext, probes: dict[str, EndOffsetPoller]) -> None:
+def _await_end_offsets(process: ProcessContext, pollers: dict[str, EndOffsetPoller]) -> None:
     deadline_ms = now_ms() + process.settings.startup_timeout.total_seconds() * 1000
-    while silent := [topic for topic, probe in probes.items() if not probe.answer]:
+    while waiting := [topic for topic, poller in pollers.items() if not poller.latest]:
         if now_ms() > deadline_ms:
-            raise BrokerError(f"cannot look up where the partitions of {silent[0]!r} end")
+            raise BrokerError(f"cannot look up where the partitions of {waiting[0]!r} end")
         process.stop.wait(0.01)
         process.stop.check()

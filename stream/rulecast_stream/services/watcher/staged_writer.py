@@ -1,4 +1,4 @@
-"""The order in which a watcher's records become durable. A crash between any two loses nothing."""
+"""Writing a watcher's records in stages, so that a crash between any two records loses nothing."""
 
 from enum import IntEnum, auto
 from typing import Any
@@ -12,10 +12,12 @@ from rulecast_stream.services.watcher.state_records import StateRecord
 
 
 class WriteStage(IntEnum):
-    TOTALS = auto()  # Parts, and closed windows.
-    DECISIONS = auto()  # What the judges know, with the alerts that they are about to send.
-    PROGRESS = auto()  # Marks and frontiers, which vouch for the above; and the alerts.
-    TIDYING = auto()  # What is no longer needed.
+    """Each stage is acknowledged before the next is sent."""
+
+    TOTALS = auto()  # Partial totals, and the rows of the windows topic.
+    SNAPSHOTS = auto()  # Detector snapshots, with the alerts that are about to be sent.
+    PROGRESS = auto()  # Checkpoints and `ClosedWindows`, which rely on the above; and the alerts.
+    CLEANUP = auto()  # Tombstones, and snapshots without the alerts that were sent.
 
 
 class StagedWriter:
@@ -23,19 +25,19 @@ class StagedWriter:
         self._settings = settings
         self._outbox = outbox
         self._staged: dict[WriteStage, list[Record]] = {}
-        self.is_busy = False
+        self.has_pending = False
 
-    def put(self, stage: WriteStage, state: StateRecord) -> None:
+    def write_state(self, stage: WriteStage, state: StateRecord) -> None:
         self._add(stage, self._record(state, state.model_dump_json().encode()))
 
-    def delete(self, state: StateRecord) -> None:
-        self._add(WriteStage.TIDYING, self._record(state, None))
+    def delete_state(self, state: StateRecord) -> None:
+        self._add(WriteStage.CLEANUP, self._record(state, None))
 
-    def window(self, name: str, row: dict[str, Any]) -> None:
+    def write_window(self, name: str, row: dict[str, Any]) -> None:
         record = Record(self._settings.windows_topic, name.encode(), orjson.dumps(row))
         self._add(WriteStage.TOTALS, record)
 
-    def alert(self, anomaly: dict[str, Any]) -> None:
+    def write_alert(self, anomaly: dict[str, Any]) -> None:
         """The start and the end of an incident share a key, and so keep their order."""
         record = anomaly_record(self._settings.anomalies_topic, anomaly)
         self._add(WriteStage.PROGRESS, record._replace(key=anomaly["incident"]["id"].encode()))
@@ -47,11 +49,11 @@ class StagedWriter:
             for record in self._staged.pop(stage):
                 self._outbox.send(record)
             self._outbox.flush()
-        self.is_busy = False
+        self.has_pending = False
 
     def _add(self, stage: WriteStage, record: Record) -> None:
         self._staged.setdefault(stage, []).append(record)
-        self.is_busy = True
+        self.has_pending = True
 
     def _record(self, state: StateRecord, value: bytes | None) -> Record:
         key = f"{state.kind}/{state.name}".encode()

@@ -1,4 +1,7 @@
-"""The records of the state topic. Each replaces the one before it, so repeating one is harmless."""
+"""The records of the state topic. Their field names and `kind` values are a stored format.
+
+Each replaces the one before it under its key, so writing one twice is harmless.
+"""
 
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -19,13 +22,13 @@ class StateRecord(BaseModel):
     def name(self) -> str:
         raise NotImplementedError
 
-    def replaces(self, other: Any) -> bool:
-        """False for the word of a watcher that was frozen, and woke after it was replaced."""
+    def supersedes(self, other: Any) -> bool:
+        """Zombie fencing: False for a stale record, as from a frozen watcher that has woken."""
         return True
 
 
 class PartitionRecord(StateRecord):
-    """It accounts for every event of a partition before `next_offset`."""
+    """It covers every event of a partition before `next_offset`."""
 
     topic: str
     partition: int
@@ -45,19 +48,19 @@ class PartialTotals(PartitionRecord):
     start_ms: int
     events: int = 0
     totals: dict[str, Totals] = {}
-    is_cut: bool = False  # There were too many keys, so those that are not listed are unknown.
+    is_cut: bool = False  # Truncated for having too many keys: unlisted ones are unknown.
 
     @property
     def name(self) -> str:
         return f"{self.series_id}/{self.start_ms}/{self.topic}/{self.partition}"
 
-    def replaces(self, other: "PartialTotals") -> bool:
+    def supersedes(self, other: "PartialTotals") -> bool:
         return self.events >= other.events
 
 
 class CountingStart(NamedTuple):
     began_ms: int  # The event time at which counting began.
-    whole_from_ms: int  # Events before this may have been missed.
+    whole_from_ms: int  # Counts are complete from here on; earlier events may be missing.
 
 
 class Outage(NamedTuple):
@@ -65,11 +68,11 @@ class Outage(NamedTuple):
     until_ms: int
 
 
-class Checkpoint(PartitionRecord):
-    """How far a partition has come. It follows the parts that it vouches for."""
+class PartitionCheckpoint(PartitionRecord):
+    """A partition's offset and watermark. It is written after the partial totals that it covers."""
 
     kind = "mark"
-    clock_ms: int | None = None
+    clock_ms: int | None = None  # The watermark.
     starts: dict[str, CountingStart] = {}  # By the id of each series that is being counted.
     outages: list[Outage] = []
 
@@ -89,29 +92,30 @@ class ClosedWindows(StateRecord):
     def name(self) -> str:
         return self.series_id
 
-    def replaces(self, other: "ClosedWindows") -> bool:
+    def supersedes(self, other: "ClosedWindows") -> bool:
         return self.next_ms >= other.next_ms
 
 
 class DetectorSnapshot(StateRecord):
-    """What the judge of one key knows."""
+    """The state of one key's band detector."""
 
     kind = "memory"
     series: str
     key: str
     state: DetectorState
     opening: dict[str, Any] | None = None  # The alert of the open incident.
-    # Alerts are written here before they are sent, so a successor repeats them and makes no others.
+    # A write-ahead log of alerts: after a crash the next leader sends these, and no different ones.
     unsent: list[dict[str, Any]] = []
 
     @property
     def name(self) -> str:
         return f"{self.series}/{self.key}"
 
-    def replaces(self, other: "DetectorSnapshot") -> bool:
+    def supersedes(self, other: "DetectorSnapshot") -> bool:
         return self.state.last_ms >= other.state.last_ms
 
 
 KINDS: dict[str, type[StateRecord]] = {
-    each.kind: each for each in (PartialTotals, Checkpoint, ClosedWindows, DetectorSnapshot)
+    each.kind: each
+    for each in (PartialTotals, PartitionCheckpoint, ClosedWindows, DetectorSnapshot)
 }

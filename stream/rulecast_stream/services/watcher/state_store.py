@@ -1,4 +1,4 @@
-"""The state topic as every watcher sees it. It has one partition, so all see one order."""
+"""An in-memory view of the state topic. It has one partition, so all watchers see one order."""
 
 import logging
 from collections import defaultdict
@@ -10,10 +10,10 @@ from rulecast_stream.kafka.control.topic import ControlEntry, ControlReader
 from rulecast_stream.kafka.messages import Partition
 from rulecast_stream.services.watcher.state_records import (
     KINDS,
-    Checkpoint,
     ClosedWindows,
     DetectorSnapshot,
     PartialTotals,
+    PartitionCheckpoint,
     StateRecord,
 )
 
@@ -24,18 +24,17 @@ class StateStore:
     def __init__(self, reader: ControlReader) -> None:
         self._reader = reader
         self._records: dict[tuple[str, str], StateRecord] = {}
-        self._frontiers: dict[str, int] = {}
+        self._closed_until_ms: dict[str, int] = {}
         self._has_warned = False
-        self.marks: dict[Partition, Checkpoint] = {}
-        self.memories: dict[str, dict[str, DetectorSnapshot]] = defaultdict(
-            dict
-        )  # By series and key.
+        self.checkpoints: dict[Partition, PartitionCheckpoint] = {}
+        # By series and key.
+        self.snapshots: dict[str, dict[str, DetectorSnapshot]] = defaultdict(dict)
         # By series id, window and partition.
-        self.parts: dict[str, dict[int, dict[Partition, PartialTotals]]] = defaultdict(dict)
+        self.partials: dict[str, dict[int, dict[Partition, PartialTotals]]] = defaultdict(dict)
         self.catch_up()
 
-    def frontier_ms(self, series_id: str) -> int:
-        return self._frontiers.get(series_id, 0)
+    def closed_until_ms(self, series_id: str) -> int:
+        return self._closed_until_ms.get(series_id, 0)
 
     def catch_up(self) -> list[StateRecord]:
         try:
@@ -44,23 +43,25 @@ class StateStore:
             raise OutputFailed(str(error)) from None
 
     def poll(self) -> list[StateRecord]:
-        """Take what has arrived, and give what of it is news."""
-        news = []
+        """Apply the records that have arrived, and return those that were not fenced."""
+        applied = []
         while entries := self._reader.poll():
-            news += self._apply(entries)
-        return news
+            applied += self._apply(entries)
+        return applied
 
     def _apply(self, entries: list[ControlEntry]) -> list[StateRecord]:
-        news = []
+        applied = []
         for entry in entries:
             key = entry.kind, entry.name
             if entry.value is None:
                 self._drop(self._records.pop(key, None))
-            elif (record := self._parse(entry)) and record.replaces(self._records.get(key, record)):
+            elif (record := self._parse(entry)) and record.supersedes(
+                self._records.get(key, record)
+            ):
                 self._records[key] = record
                 self._index(record)
-                news.append(record)
-        return news
+                applied.append(record)
+        return applied
 
     def _parse(self, entry: ControlEntry) -> StateRecord | None:
         try:
@@ -74,20 +75,22 @@ class StateStore:
     def _index(self, record: StateRecord) -> None:
         match record:
             case PartialTotals():
-                self.parts[record.series_id].setdefault(record.start_ms, {})[record.source] = record
-            case Checkpoint():
-                self.marks[record.source] = record
+                self.partials[record.series_id].setdefault(record.start_ms, {})[record.source] = (
+                    record
+                )
+            case PartitionCheckpoint():
+                self.checkpoints[record.source] = record
             case ClosedWindows():
-                self._frontiers[record.series_id] = record.next_ms
+                self._closed_until_ms[record.series_id] = record.next_ms
             case DetectorSnapshot():
-                self.memories[record.series][record.key] = record
+                self.snapshots[record.series][record.key] = record
 
     def _drop(self, record: StateRecord | None) -> None:
         match record:
             case PartialTotals():
-                windows = self.parts[record.series_id]
+                windows = self.partials[record.series_id]
                 windows.get(record.start_ms, {}).pop(record.source, None)
                 if not windows.get(record.start_ms):
                     windows.pop(record.start_ms, None)
             case DetectorSnapshot():
-                self.memories[record.series].pop(record.key, None)
+                self.snapshots[record.series].pop(record.key, None)

@@ -32,7 +32,9 @@ def test_a_time_of_writing_that_is_out_of_range_makes_a_record_the_oldest(
         headers=[("rulecast.written", header)],
         timestamp=(TIMESTAMP_CREATE_TIME, sent_ms),
     )
-    assert ControlEntry.of(message) == ControlEntry("rules", "shop", b"{}", "", written_ms)
+    assert ControlEntry.from_message(message) == ControlEntry(
+        "rules", "shop", b"{}", "", written_ms
+    )
 
 
 def test_records_read_by_a_catch_up_that_timed_out_are_given_by_the_next(site, monkeypatch):
@@ -40,7 +42,9 @@ def test_records_read_by_a_catch_up_that_timed_out_are_given_by_the_next(site, m
     write_entries(clients, [ControlEntry("rules", name, b"{}") for name in "ab"])
     with closing(ControlReader(clients, cluster)) as reader:
         with monkeypatch.context() as patch:
-            patch.setattr(reader, "_ends", lambda: {0: 3})  # As if the last fetch never came.
+            patch.setattr(
+                reader, "_end_offsets", lambda: {0: 3}
+            )  # As if the last fetch never came.
             patch.setattr(clients, "timeout_seconds", 3)
             with pytest.raises(BrokerError, match="control topic"):
                 reader.catch_up()

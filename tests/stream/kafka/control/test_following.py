@@ -8,16 +8,16 @@ import pytest
 from tests.support.deployment import above, until
 
 
-def verdicts(site, *values):
+def send_and_score(site, *values):
     """Send one event for each value, and give the versions and values that were flagged."""
-    seen = {each["id"] for each in site.anomalies()}
+    earlier_ids = {each["id"] for each in site.anomalies()}
     site.send({"ms": value} for value in values)
     site.drain("scorer")
-    fresh = (each for each in site.anomalies() if each["id"] not in seen)
+    fresh = (each for each in site.anomalies() if each["id"] not in earlier_ids)
     return {(each["version"], each["rules"][0]["conditions"][0]["actual"]) for each in fresh}
 
 
-def put(site, key, value):
+def write_control(site, key, value):
     site.send([value], site.control_topic, key=key)
 
 
@@ -26,23 +26,23 @@ def test_a_publish_reaches_every_scorer_and_garbage_replaces_nothing(site):
     scorers = [site.start("scorer"), site.start("scorer")]
     for scorer in scorers:
         scorer.joined()
-    assert verdicts(site, 950, 500, 500) == {("v1", 950)}
+    assert send_and_score(site, 950, 500, 500) == {("v1", 950)}
 
     site.publish(above("ms", 100, version="v2"))
     for scorer in scorers:
         scorer.wait_for("version v2 is live")
         assert [each.labels["version"] for each in scorer.samples("live_rules")] == ["v2"]
-    assert verdicts(site, 500, 501, 502, 50) == {("v2", 500), ("v2", 501), ("v2", 502)}
+    assert send_and_score(site, 500, 501, 502, 50) == {("v2", 500), ("v2", 501), ("v2", 502)}
 
     site.set_topic(site.control_topic, "max.message.bytes", 10 << 20)
     oversized = json.dumps(above("ms", 0, about={"padding": "x" * 2_000_000})).encode()
     garbage = [b"\xff{", b'{"format": 2, "or": []}', b'{"or": [{"and": []}]}', oversized]
     for count, value in enumerate(garbage, 1):
-        put(site, "rules/default", value)
+        write_control(site, "rules/default", value)
         for scorer in scorers:
             scorer.wait_until("rejected_documents_total", count)
-    put(site, "something-newer/default", b"?")
-    assert verdicts(site, 500, 50) == {("v2", 500)}
+    write_control(site, "something-newer/default", b"?")
+    assert send_and_score(site, 500, 50) == {("v2", 500)}
     assert scorers[0].metric("model_invalid", model="default") == 1
     assert "unknown format 2" in scorers[0].log
     assert "invalid" in site.run("rules", "list").stdout
@@ -53,24 +53,24 @@ def test_a_scorer_started_after_compaction_gets_the_newest_rules(site):
     for name, value in {"segment.ms": 100, "min.cleanable.dirty.ratio": 0.01}.items():
         site.set_topic(site.control_topic, name, value)
     for number in range(20):
-        put(site, "rules/default", above("ms", number, version=f"v{number}"))
-    put(site, "rules/retired", above("ms", -1))
-    put(site, "rules/retired", None)
-    put(site, "rules/broken", above("ms", -1))
-    put(site, "rules/broken", b"{")
-    put(site, "rules/unlimited", above("ms", -1))
-    put(site, "operator/unlimited", b"{")
+        write_control(site, "rules/default", above("ms", number, version=f"v{number}"))
+    write_control(site, "rules/retired", above("ms", -1))
+    write_control(site, "rules/retired", None)
+    write_control(site, "rules/broken", above("ms", -1))
+    write_control(site, "rules/broken", b"{")
+    write_control(site, "rules/unlimited", above("ms", -1))
+    write_control(site, "operator/unlimited", b"{")
 
     def is_compacted():
         time.sleep(0.15)
-        put(site, "filler/", b"")  # Only a segment that has been rolled is compacted.
+        write_control(site, "filler/", b"")  # Only a segment that has been rolled is compacted.
         keys = [message.key() for message in site.read(site.control_topic)]
         return keys.count(b"rules/default") == keys.count(b"rules/broken") == 1
 
     until(is_compacted, "compaction")
     scorer = site.start("scorer").joined()
 
-    assert verdicts(site, 19, 20) == {("v19", 20)}
+    assert send_and_score(site, 19, 20) == {("v19", 20)}
     errors = [line for line in map(json.loads, scorer.log.splitlines()) if line["level"] == "error"]
     assert [line["message"].rpartition(". ")[2] for line in errors] == [
         "Model broken is off",
@@ -87,7 +87,7 @@ def test_a_recreated_topic_is_restored_and_scorers_keep_their_rules_meanwhile(si
 
     site.recreate_control_topic()
     scorer.wait_for("created anew")
-    assert verdicts(site, 950, 6000, 1) == {("v1", 950)}
+    assert send_and_score(site, 950, 6000, 1) == {("v1", 950)}
 
     site.run("topics", "create")
     models = site.models()
@@ -95,7 +95,7 @@ def test_a_recreated_topic_is_restored_and_scorers_keep_their_rules_meanwhile(si
     assert models["noisy"]["state"] == "paused"
     site.publish(above("ms", 100, version="v2"))
     scorer.wait_for("version v2 is live")
-    assert verdicts(site, 500, 6000) == {("v2", 500)}
+    assert send_and_score(site, 500, 6000) == {("v2", 500)}
 
 
 @pytest.mark.parametrize("policy", ["delete", "compact,delete"])
@@ -124,18 +124,18 @@ def test_a_paused_models_events_are_never_scored_even_by_a_scorer_that_was_down(
     scorer = site.start("scorer").joined()
     site.run("rules", "pause")
     scorer.wait_until("model_paused")
-    assert verdicts(site, 1) == set()
+    assert send_and_score(site, 1) == set()
     scorer.stop()
     site.publish(above("ms", 0, version="v2"))
     scorer = site.start("scorer").joined()
-    assert verdicts(site, 2) == set()
+    assert send_and_score(site, 2) == set()
     scorer.stop()
     site.send([{"ms": 3}])
 
     site.run("rules", "resume")
     site.start("scorer")
 
-    assert verdicts(site, 4) == {("v2", 4)}
+    assert send_and_score(site, 4) == {("v2", 4)}
 
 
 def test_a_shadow_is_counted_and_silent_until_promoted(site):
@@ -145,7 +145,7 @@ def test_a_shadow_is_counted_and_silent_until_promoted(site):
     site.publish(candidate, "--shadow")
     scorer = site.start("scorer").joined()
 
-    assert verdicts(site, 1, 2, 3, 4, 600, 601, 602, 950, 951, 3000) == {
+    assert send_and_score(site, 1, 2, 3, 4, 600, 601, 602, 950, 951, 3000) == {
         ("live", 950),
         ("live", 951),
         ("live", 3000),
@@ -163,7 +163,7 @@ def test_a_shadow_is_counted_and_silent_until_promoted(site):
 
     site.run("rules", "promote")
     scorer.wait_for("version next is live")
-    assert verdicts(site, 600) == {("next", 600)}
+    assert send_and_score(site, 600) == {("next", 600)}
     assert scorer.samples("shadow_events_total") == []
 
 

@@ -182,10 +182,10 @@ def test_events_past_a_limit_are_dead_letters_even_at_the_brokers_own_limit(site
         int(dict(each.headers())["rulecast.offset"]): each
         for each in site.read(site.dead_letter_topic)
     }
-    told = [(crowded, "fields"), (listed, "values"), (huge, "64 MiB"), (deep, "levels deep")]
-    for offset, (raw, words) in enumerate(told):
+    expected = [(crowded, "fields"), (listed, "values"), (huge, "64 MiB"), (deep, "levels deep")]
+    for offset, (raw, detail) in enumerate(expected):
         headers, value = dict(letters[offset].headers()), letters[offset].value()
-        assert words in headers["rulecast.detail"].decode()
+        assert detail in headers["rulecast.detail"].decode()
         assert raw.startswith(value)
         assert int(headers.get("rulecast.cut_from_bytes", len(value))) == len(raw)
     assert len(site.anomalies()) == 1

@@ -28,7 +28,7 @@ class Killed(Exception):
     pass
 
 
-class Reader:
+class FakeControlReader:
     def __init__(self, entries):
         self._entries, self._at = entries, 0
 
@@ -39,7 +39,9 @@ class Reader:
     catch_up = poll
 
 
-class World:
+class FakeWatcherBroker:
+    """Holds every topic, and serves as the watchers' outbox. Write number `fatal_write` kills."""
+
     def __init__(self, **series):
         own = {"interval": "1m", "grace": "20s", "recovery": 2} | series
         self.settings = Settings(series={"traffic": own})
@@ -80,50 +82,52 @@ class World:
     def column(self, name, key=None):
         return [row[name] for (_, each), row in sorted(self.windows.items()) if each == key]
 
-    def answer(self, asked_ms):
+    def end_offsets(self, requested_ms):
         ends = {partition: len(log) for partition, log in self.events.items()}
-        return EndOffsets(asked_ms, self.topic_id, ends, self.outages)
+        return EndOffsets(requested_ms, self.topic_id, ends, self.outages)
 
 
-class Member:
-    def __init__(self, world, *partitions):
-        self.world, self.registry = world, CollectorRegistry()
-        self.probe = SimpleNamespace(answer=world.answer(now_ms()))
-        self.offsets = {each: world.committed[each] for each in partitions or world.events}
+class WatcherDriver:
+    """Calls a `Watcher` as the consume loop does."""
+
+    def __init__(self, broker, *partitions):
+        self.broker, self.registry = broker, CollectorRegistry()
+        self.poller = SimpleNamespace(latest=broker.end_offsets(now_ms()))
+        self.offsets = {each: broker.committed[each] for each in partitions or broker.events}
         self.watcher = Watcher(
-            world.settings,
-            Reader(world.control),
-            StateStore(Reader(world.state)),
-            StagedWriter(world.settings, world),
-            {"requests": self.probe},
+            broker.settings,
+            FakeControlReader(broker.control),
+            StateStore(FakeControlReader(broker.state)),
+            StagedWriter(broker.settings, broker),
+            {"requests": self.poller},
             WatcherMetrics(self.registry),
         )
-        self.watcher.take(dict.fromkeys(self.offsets, world.topic_id), self.offsets)
+        self.watcher.on_assign(dict.fromkeys(self.offsets, broker.topic_id), self.offsets)
 
     def read(self, events, only=None):
         self.watcher.prepare()
         for partition in only or self.offsets:
             at = self.offsets[partition]
-            if messages := self.world.events[partition][at : at + events]:
+            if messages := self.broker.events[partition][at : at + events]:
                 self.offsets[partition] += len(messages)
                 self.watcher.handle(MessageBatch.of(messages))
 
     def lose(self, partitions, uncommitted):
         """Lose its session and get the partitions back, at an offset that was committed earlier."""
-        self.watcher.release(partitions)
-        self.offsets |= {at: max(self.world.committed[at] - uncommitted, 0) for at in partitions}
-        self.watcher.take(dict.fromkeys(partitions, self.world.topic_id), self.offsets)
+        self.watcher.on_revoke(partitions)
+        self.offsets |= {at: max(self.broker.committed[at] - uncommitted, 0) for at in partitions}
+        self.watcher.on_assign(dict.fromkeys(partitions, self.broker.topic_id), self.offsets)
 
-    def step(self, events=0, *, asked_ms=None, only=None):
-        """Read some events of each partition, and make a checkpoint."""
+    def step(self, events=0, *, requested_ms=None, only=None):
+        """Read some events of each partition, then flush and commit."""
         self.read(events, only)
-        self.probe.answer = self.world.answer(asked_ms or now_ms())
-        self.watcher.turn(self.offsets.get)
+        self.poller.latest = self.broker.end_offsets(requested_ms or now_ms())
+        self.watcher.after_poll(self.offsets.get)
         self.watcher.flush()
-        self.world.committed |= self.offsets
+        self.broker.committed |= self.offsets
 
     def read_all(self, events=40):
-        while any(at < len(self.world.events[each]) for each, at in self.offsets.items()):
+        while any(at < len(self.broker.events[each]) for each, at in self.offsets.items()):
             self.step(events)
         self.step()
         return self
