@@ -7,7 +7,7 @@ import tempfile
 import time
 
 from tests.faults import memory
-from tests.faults.suite import FAULTS, Suite
+from tests.faults.injector import FAULTS, FaultInjector
 from tests.support.deployment import Deployment
 from tests.support.kafka import Broker, any_broker
 
@@ -16,12 +16,12 @@ def faults(options, folder):
     order = list(itertools.islice(itertools.cycle(FAULTS), options.faults))
     random.Random(options.seed).shuffle(order)
     with Broker(folder) as broker, Deployment(broker.address, folder) as site:
-        suite = Suite(site, broker, -(-options.events // options.faults))
+        injector = FaultInjector(site, broker, -(-options.events // options.faults))
         for number, fault in enumerate(order, 1):
             started = time.monotonic()
-            suite.inject(fault)
+            injector.inject(fault)
             print(f"{number:3} {fault} ({time.monotonic() - started:.0f} s)", flush=True)
-        return suite.audit()
+        return injector.audit()
 
 
 def soak(options, folder):

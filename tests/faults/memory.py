@@ -35,10 +35,8 @@ def soak(brokers, folder, seconds):
     workload = with_rules(synthetic_events(20))
     with Deployment(brokers, folder, archive={"max_file_age": "5s"}) as site:
         clients = site.create_topics().connect()[0]
-        sender, services = (
-            PacedProducer(clients, site.topic),
-            {role: site.start(role) for role in ROLES},
-        )
+        sender = PacedProducer(clients, site.topic)
+        services = {role: site.start(role) for role in ROLES}
         for service in services.values():
             service.joined()
         samples, started = {role: [] for role in ROLES}, time.monotonic()

@@ -1,17 +1,48 @@
+"""One test for each fault: no event is lost, and no anomaly gets a second id."""
+
 import sys
+from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 
-from tests.faults.suite import FAULTS, Suite
+from tests.faults.injector import FAULTS, FaultInjector
 from tests.support.deployment import Deployment
 
 
+class SharedDeployment:
+    """A broker and services are slow to start, so they serve test after test until one fails."""
+
+    def __init__(self, new_broker, new_folder):
+        self._new_broker, self._new_folder = new_broker, new_folder
+        self._stack, self._injector = ExitStack(), None
+
+    @contextmanager
+    def injector(self):
+        try:
+            if self._injector is None:
+                broker = self._stack.enter_context(self._new_broker())
+                site = Deployment(broker.address, self._new_folder("faults"))
+                self._stack.callback(site.kill_services)
+                self._injector = FaultInjector(site, broker, events_per_fault=3000)
+            yield self._injector
+        except BaseException:
+            self.close()  # Or the damage would fail the tests of other faults too.
+            raise
+
+    def close(self):
+        self._injector = None
+        self._stack.close()
+
+
+@pytest.fixture(scope="module")
+def shared(new_broker, tmp_path_factory):
+    with closing(SharedDeployment(new_broker, tmp_path_factory.mktemp)) as deployment:
+        yield deployment
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="limits another process's file size")
-@pytest.mark.timeout(900)
-def test_nothing_is_lost_under_any_fault(new_broker, tmp_path):
-    with new_broker() as broker, Deployment(broker.address, tmp_path) as site:
-        suite = Suite(site, broker, events_per_fault=3000)
-        for fault in FAULTS:
-            if fault != "broker_restart stop":  # The long suite has both kinds.
-                suite.inject(fault)
-        print(suite.audit())
+@pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.replace(" ", "-"))
+def test_nothing_is_lost(shared, fault):
+    with shared.injector() as injector:
+        injector.inject(fault)
+        print(injector.audit())

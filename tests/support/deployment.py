@@ -190,8 +190,12 @@ class Deployment:
     def send(self, events, topic=None, **options):
         """Dicts go as JSON, and bytes and None as they are. Events take turns over 3 partitions."""
         failures = []
-        patient = {"enable.idempotence": True, "message.max.bytes": 20 << 20, "linger.ms": 20}
-        producer = Producer(self.client | patient | {"queue.buffering.max.messages": 0})
+        large_messages = {
+            "enable.idempotence": True,
+            "message.max.bytes": 20 << 20,
+            "linger.ms": 20,
+        }
+        producer = Producer(self.client | large_messages | {"queue.buffering.max.messages": 0})
         for number, event in enumerate(events):
             producer.produce(
                 topic or self.topic,
@@ -272,9 +276,12 @@ class Deployment:
             f"{each.log_file.name}:\n{each.log[-2500:]}" for each in self.services[-6:]
         )
 
-    def close(self):
+    def kill_services(self):
         for service in self.services:
             service.kill()
+
+    def close(self):
+        self.kill_services()
         ours = [topic for topic in self.admin.list_topics(timeout=30).topics if self.name in topic]
         for deleted in self.admin.delete_topics(ours).values() if ours else ():
             deleted.exception()

@@ -1,4 +1,4 @@
-"""Faults on real Kafka under numbered events, and the audit of what came out."""
+"""Injecting faults on real Kafka while numbered events flow, and auditing the outputs."""
 
 import json
 import resource
@@ -20,18 +20,18 @@ EXPIRING_EVENTS = 30
 GROUP_TIMEOUT_SECONDS = 4  # As the test deployment sets it.
 
 
-class Suite:
-    """Every fault has its share of the events sent before, during and after it."""
+class FaultInjector:
+    """Runs a scorer and an archiver, and sends events before, during and after each fault."""
 
     def __init__(self, site, broker, events_per_fault):
         self.site, self.broker = site, broker
         self.faults = Counter()
         self.sent = self.poison = 0
         self.anomalous = set()
-        self._part = -(-events_per_fault // 3)
+        self._events_per_send = -(-events_per_fault // 3)
         self._failures = []
-        patient = {"enable.idempotence": True, "queue.buffering.max.messages": 0}
-        self._producer = Producer(site.client | patient | {"reconnect.backoff.max.ms": 500})
+        unbounded = {"enable.idempotence": True, "queue.buffering.max.messages": 0}
+        self._producer = Producer(site.client | unbounded | {"reconnect.backoff.max.ms": 500})
         site.configure(kafka=site.written["kafka"] | {"reconnect.backoff.max.ms": 500})
         site.create_topics().publish(above("risk", 0.5, version="good"))
         site.publish({"unless": above("excused", 0)["or"]}, "--operator")
@@ -52,18 +52,20 @@ class Suite:
             assert service.process.poll() is None, f"ended by {name}:\n{service.log}"
 
     def send(self):
-        for number in range(self.sent, self.sent + self._part):
+        for number in range(self.sent, self.sent + self._events_per_send):
             is_risky, is_excused = number % ANOMALOUS_EVERY == 0, number % EXCUSED_EVERY == 0
             self._producer.produce(
                 self.site.topic,
                 b'{"n":%d,"risk":%d,"excused":%d}' % (number, is_risky, is_excused),
                 partition=number % 3,
-                on_delivery=self._note_anomalous if is_risky and not is_excused else self._note,
+                on_delivery=self._on_anomalous_delivery
+                if is_risky and not is_excused
+                else self._on_delivery,
             )
-        self.sent += self._part
+        self.sent += self._events_per_send
         self._producer.flush(0.5)
 
-    def settle(self):
+    def drain(self):
         assert self._producer.flush(120) == 0
         self.site.drain("scorer", "archiver")
 
@@ -75,7 +77,7 @@ class Suite:
 
     @contextmanager
     def freeze(self, role):
-        """Another process takes its partitions meanwhile, and it wakes with stale work in hand."""
+        """Another process takes over its partitions, and it wakes as a zombie with stale work."""
         frozen = self.running[role].joined()
         frozen.process.send_signal(signal.SIGSTOP)
         other = self.site.start(role)
@@ -101,7 +103,7 @@ class Suite:
         getattr(self.broker, how)()
         yield
         self.broker.start()
-        self.settle()
+        self.drain()
 
     @contextmanager
     def anomalies_refused(self):
@@ -145,7 +147,7 @@ class Suite:
         self.site.recreate_control_topic()
         until(lambda: scorer.log.count("created anew") > before, self.site.logs)
         yield
-        self.settle()
+        self.drain()
         self.site.run("topics", "create")
         models = self.site.models()
         assert (models["default"]["operator_rules"], models["noisy"]["state"]) == (1, "paused")
@@ -169,9 +171,9 @@ class Suite:
 
     @contextmanager
     def expired_offset(self):
-        """Events that Kafka has deleted cannot be scored, so those are not numbered ones."""
+        """Events that Kafka has deleted cannot be scored, so the expiring ones have no number."""
         site = self.site
-        self.settle()
+        self.drain()
         for service in self.running.values():
             service.stop()
         site.send([{}] * EXPIRING_EVENTS, partition=0)
@@ -184,8 +186,8 @@ class Suite:
             assert service.metric("expired_events_total") == EXPIRING_EVENTS
 
     def audit(self):
-        """Raises unless every event came out. Gives the figures."""
-        self.settle()
+        """Raises unless every event came out. Returns a summary."""
+        self.drain()
         assert not self._failures
         ids, anomalies = defaultdict(set), self.site.anomalies()
         for anomaly in anomalies:
@@ -204,8 +206,8 @@ class Suite:
         assert json.loads(backtest)["events"] == self.sent  # Our reader counts each once.
 
         letters = [dict(each.headers()) for each in self.site.read(self.site.dead_letter_topic)]
-        places = {(each["rulecast.partition"], each["rulecast.offset"]) for each in letters}
-        assert len(places) == self.poison
+        sources = {(each["rulecast.partition"], each["rulecast.offset"]) for each in letters}
+        assert len(sources) == self.poison
         return (
             f"{self.sent:,} events and {self.faults.total()} faults: none missing of {len(ids):,} "
             f"anomalies or of the archive; {len(anomalies) - len(ids):,} repeated anomalies, "
@@ -218,12 +220,12 @@ class Suite:
         yield
         self.running[role].wait_until("output_failures_total", before + 2)
 
-    def _note(self, error, _):
+    def _on_delivery(self, error, _):
         if error:
             self._failures.append(error)
 
-    def _note_anomalous(self, error, message):
-        self._note(error, message)
+    def _on_anomalous_delivery(self, error, message):
+        self._on_delivery(error, message)
         self.anomalous.add((message.partition(), message.offset()))
 
 
