@@ -4,6 +4,7 @@ import json
 import threading
 import time
 from contextlib import contextmanager
+from functools import partial
 
 from confluent_kafka import Producer
 
@@ -56,23 +57,33 @@ def send_timed(site, timed):
 
 @contextmanager
 def steady_traffic(site, per_second, properties=None):
-    """Events are stamped on a grid, so a busy machine delays them and changes no total."""
-    done, step_ms = threading.Event(), 1000 // per_second
+    """Events are stamped on a grid, so a busy machine delays them and changes no total.
+
+    Yields a growing list of the timestamps of events whose delivery failed.
+    """
+    done, step_ms, lost_ms = threading.Event(), 1000 // per_second, []
     quick = {"enable.idempotence": True, "linger.ms": 1, "reconnect.backoff.max.ms": 500}
+
     producer = Producer(site.client | quick | (properties or {}))
+
+    def on_delivery(time_ms, error, _):  # The message of a failed delivery has no timestamp.
+        if error:
+            lost_ms.append(time_ms)
 
     def send():
         sent = now_ms() // step_ms
         while not done.wait(0.02):
             due = range(sent, now_ms() // step_ms)
             for at in due:
-                producer.produce(site.topic, b"{}", partition=at % 2, timestamp=at * step_ms)
+                report = partial(on_delivery, at * step_ms)
+                producer.produce(site.topic, b"{}", None, at % 2, report, timestamp=at * step_ms)
             sent = max(sent, due.stop)  # A clock that steps back must not repeat events.
+            producer.poll(0)
 
     thread = threading.Thread(target=send)
     thread.start()
     try:
-        yield
+        yield lost_ms
     finally:
         done.set()
         thread.join()

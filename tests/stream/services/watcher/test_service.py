@@ -42,14 +42,14 @@ SAME_IN_SQL = {
 
 def purchases(from_ms, until_ms, step_ms=5):
     """Up to 2 s out of order, on partitions 0 to 2 of 4."""
-    chance = random.Random(from_ms)
+    rng = random.Random(from_ms)
     for time_ms in range(from_ms, until_ms, step_ms):
         event = {
-            "status": chance.choice([200, 200, 200, 503]),
-            "country": chance.choice(["DE", "FR", "PL"]),
-            "cents": chance.randrange(10_000),
+            "status": rng.choice([200, 200, 200, 503]),
+            "country": rng.choice(["DE", "FR", "PL"]),
+            "cents": rng.randrange(10_000),
         }
-        yield chance.randrange(3), time_ms - chance.randrange(2000), event
+        yield rng.randrange(3), time_ms - rng.randrange(2000), event
 
 
 def archived_totals(site):
@@ -94,9 +94,9 @@ def test_totals_equal_duckdbs_despite_disorder_an_idle_partition_and_a_kill(site
         for watcher in watchers:
             watcher.joined().wait_until("events_total")
         await_closing(site, watchers, "requests", sent.until_ms)
-        judge = until(lambda: [each for each in watchers if each.samples("series_k")])[0]
-        judge.kill()
-        watchers.remove(judge)
+        leader = until(lambda: [each for each in watchers if each.samples("series_k")])[0]
+        leader.kill()
+        watchers.remove(leader)
         watchers = watchers or [site.start("watcher")]
         await_closing(site, watchers, "requests", sent.until_ms)
     for name in ALL_MEASURES:
@@ -131,19 +131,19 @@ def test_silence_is_one_incident_that_outlives_a_kill_and_ends_with_traffic(site
         until(lambda: site.anomalies()[-1]["status"] == "resolved", site.logs)
         assert watcher.metric("open_incidents") == 0
         watcher.stop()
-    told = {each["id"]: (each["status"], each["incident"]["id"]) for each in site.anomalies()}
-    assert list(told.values()) == [("open", opened["id"]), ("resolved", opened["id"])]
+    alerts = {each["id"]: (each["status"], each["incident"]["id"]) for each in site.anomalies()}
+    assert list(alerts.values()) == [("open", opened["id"]), ("resolved", opened["id"])]
 
 
-def test_lag_wild_times_and_late_events_raise_no_alert_and_a_tighter_k_does(site):
+def test_lag_outlying_times_and_late_events_raise_no_alert_and_a_tighter_k_does(site):
     site.configure(series={"traffic": QUICK | {"min_effect": 2}, "unlearned": QUICK})
     site.create_topics()
     site.set_topic(site.topic, "message.timestamp.after.max.ms", 1000 * DAY_MS)
     publish_bands(site, "traffic", 56, 1)
     with steady_traffic(site, 100):
         watcher = site.start("watcher").wait_until("windows_total", 1, status="inside")
-        wild_ms = (now_ms() + 400 * DAY_MS, now_ms() + 600_000, now_ms() - 60_000, 1)
-        send_timed(site, [(2, time_ms, {}) for time_ms in wild_ms])
+        outliers_ms = (now_ms() + 400 * DAY_MS, now_ms() + 600_000, now_ms() - 60_000, 1)
+        send_timed(site, [(2, time_ms, {}) for time_ms in outliers_ms])
         watcher.wait_until("late_events_total", 2, series="traffic")
         watcher.process.send_signal(signal.SIGSTOP)
         time.sleep(5)  # Past its grace, and past its session with the group.
@@ -170,16 +170,22 @@ def test_a_broker_outage_is_no_anomaly_though_its_events_are_lost(new_broker, tm
         site.configure(series={"traffic": QUICK}, kafka=kafka)
         site.create_topics()
         publish_bands(site, "traffic", 50, 1)
-        with steady_traffic(site, 100, {"message.timeout.ms": 1500, "enable.idempotence": False}):
+        lossy = {"message.timeout.ms": 1500, "enable.idempotence": False}
+        with steady_traffic(site, 100, lossy) as lost_ms:
             watcher = site.start("watcher").wait_until("windows_total", 1, status="inside")
             broker.stop()
+            # A quick restart would lose less than a window, so wait until one is wholly lost.
+            empty_ms = (now_ms() // 500 + 1) * 500
+            until(lambda: set(lost_ms) >= set(range(empty_ms, empty_ms + 500, 10)), "lost events")
             broker.start()
+            await_closing(site, [watcher], "traffic", empty_ms + 500)
             watcher.wait_until("unjudged_windows_total", reason="outage")
             judged = watcher.metric("windows_total", status="inside")
             watcher.wait_until("windows_total", judged + 2, status="inside")
             watcher.stop()
         assert site.anomalies() == []
-        assert any(row["events"] == 0 for row in closed_windows(site).values())
+        empty = closed_windows(site)["traffic", None, empty_ms]
+        assert (empty["events"], empty["unjudged"]) == (0, "outage")
 
 
 def test_with_no_series_it_says_so_and_stays_healthy(site):
