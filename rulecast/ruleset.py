@@ -18,7 +18,7 @@ from rulecast_stream.rules.explain import Anomaly, Explainer, Origin
 
 if TYPE_CHECKING:
     from rulecast_stream.columns.columns import Mask
-    from rulecast_stream.rules.pipeline import ScoringPipeline
+    from rulecast_stream.rules.scoring import ScoringPipeline
 
 
 class RuleSet:
@@ -91,7 +91,7 @@ class RuleSet:
 
     @cached_property
     def _pipeline(self) -> "ScoringPipeline":
-        from rulecast_stream.rules.pipeline import ScoringModel, ScoringPipeline
+        from rulecast_stream.rules.scoring import ScoringModel, ScoringPipeline
 
         return ScoringPipeline([ScoringModel(self.document)])
 

@@ -12,7 +12,7 @@ from rulecast_stream.core.text import format_names
 from rulecast_stream.datasets.batch import EventBatch
 from rulecast_stream.datasets.readers.frames import record_batches
 from rulecast_stream.rules.document import Document
-from rulecast_stream.rules.pipeline import ScoringPipeline
+from rulecast_stream.rules.scoring import ScoringPipeline
 
 
 def flag_table(table: Any, document: Document, pipeline: ScoringPipeline) -> Mask:

@@ -14,7 +14,7 @@ from rulecast_stream.columns.times import NO_TIME
 from rulecast_stream.core.time import to_iso
 from rulecast_stream.datasets.readers import json_split
 from rulecast_stream.datasets.source import open_data
-from rulecast_stream.rules import pipeline
+from rulecast_stream.rules import scoring as scoring_module
 from rulecast_stream.rules.document import parse_document
 from rulecast_trainer.evaluation.file_scoring import FileScoring
 
@@ -200,7 +200,7 @@ def test_parquet_text_that_is_read_as_codes_keeps_its_values(tmp_path):
 
 
 def test_a_file_with_many_rules_is_scored_in_parts_with_the_same_rows(tmp_path, monkeypatch):
-    monkeypatch.setattr(pipeline, "_MAX_MATCHES", 6)
+    monkeypatch.setattr(scoring_module, "_MAX_MATCHES", 6)
     table = pa.table({"n": range(10), "s": list("abcdefghij")})
     rule = {"and": [{"field": "s", "operator": "in", "value": ["c", "d", "j"]}]}
     rules = RuleSet(parse_document({"or": [rule]}))

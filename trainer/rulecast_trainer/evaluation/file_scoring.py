@@ -16,7 +16,7 @@ from rulecast_stream.datasets.source import Source
 from rulecast_stream.rules.document import Document
 from rulecast_stream.rules.evaluator import Verdicts
 from rulecast_stream.rules.explain import Anomaly
-from rulecast_stream.rules.pipeline import ScoringModel, ScoringPipeline
+from rulecast_stream.rules.scoring import ScoringModel, ScoringPipeline
 from rulecast_trainer.evaluation.field_stats import FieldStats
 from rulecast_trainer.evaluation.schema_check import SchemaCheck
 

@@ -9,7 +9,7 @@ import orjson
 from rulecast_stream.columns.secrets import Secrets
 from rulecast_stream.rules.document import PRESENCES, Condition, Document, Rule, ScoredRule
 from rulecast_stream.rules.explain import Anomaly
-from rulecast_stream.rules.pipeline import ScoringInput, ScoringModel, ScoringPipeline
+from rulecast_stream.rules.scoring import ScoringInput, ScoringModel, ScoringPipeline
 
 
 def rule_changes(old: Document, new: Document) -> Iterator[str]:

@@ -14,7 +14,7 @@ from rulecast_stream.kafka.batch import MessageBatch
 from rulecast_stream.kafka.scanned_batch import ScannedBatch
 from rulecast_stream.rules.evaluator import MultiVerdicts
 from rulecast_stream.rules.explain import Anomaly
-from rulecast_stream.rules.pipeline import ScoringPipeline
+from rulecast_stream.rules.scoring import ScoringPipeline
 from rulecast_stream.services.scorer.running_model import RunningModel
 
 # Smaller batches are counted later and together, which spares the processor's cache.

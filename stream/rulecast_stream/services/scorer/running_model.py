@@ -10,7 +10,7 @@ from rulecast_stream.columns.values import as_number
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.kafka.control.models import RULES, ModelRecords
 from rulecast_stream.rules.explain import usual_of
-from rulecast_stream.rules.pipeline import ScoringModel
+from rulecast_stream.rules.scoring import ScoringModel
 from rulecast_stream.runtime.metrics import ScorerMetrics
 from rulecast_stream.services.scorer.missing_fields import MissingFieldsMonitor
 

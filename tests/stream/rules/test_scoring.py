@@ -9,9 +9,9 @@ from rulecast_stream.columns.scanner import Scanner
 from rulecast_stream.datasets.source import open_data
 from rulecast_stream.kafka.batch import MessageBatch
 from rulecast_stream.kafka.scanned_batch import ScannedBatch
-from rulecast_stream.rules import pipeline as pipeline_module
+from rulecast_stream.rules import scoring
 from rulecast_stream.rules.document import parse_document
-from rulecast_stream.rules.pipeline import ScoringModel, ScoringPipeline
+from rulecast_stream.rules.scoring import ScoringModel, ScoringPipeline
 
 SLOW = {"field": "ms", "operator": ">", "value": 900}
 NO_USER = {"field": "user", "operator": "missing"}
@@ -50,7 +50,7 @@ def test_each_model_flags_only_readable_events_of_its_own_topics():
 
 @pytest.mark.parametrize("rows_at_once", [2, 2048])
 def test_messages_and_a_file_give_the_same_anomalies(tmp_path, monkeypatch, rows_at_once):
-    monkeypatch.setattr(pipeline_module, "_ROWS_EXPLAINED_AT_ONCE", rows_at_once)
+    monkeypatch.setattr(scoring, "_ROWS_EXPLAINED_AT_ONCE", rows_at_once)
     pipeline = ScoringPipeline(
         [
             model("slow", SLOW, include_fields=["tags"], group_field="ip"),
