@@ -23,7 +23,7 @@ import pyarrow.parquet as pq
 from benchmarks.archiver_peer import tune
 from benchmarks.scorer import race
 from benchmarks.scorer.workloads import file_events, synthetic_events
-from rulecast_stream.kafka.clients import FETCHING
+from rulecast_stream.kafka.clients import CONSUMER_TUNING
 from tests.support.deployment import RULECAST, Deployment
 from tests.support.kafka import any_broker
 
@@ -78,7 +78,7 @@ class Contender:
         return job | {
             "consumer": site.client
             | group
-            | FETCHING
+            | CONSUMER_TUNING
             | _LONG_SESSION
             | {"enable.auto.commit": False},
             "topic": self._topic,

@@ -35,7 +35,7 @@ def _print_rows(fields: int, folder: Path) -> None:
     events = synthetic_events(fields)[:_EVENTS]
     names = list(orjson.loads(events[0]))
     source = {"topic": "events", "partition": 0, "offset": 0, "timestamp": (1, 1)}
-    batch = MessageBatch.of([Message(**source, value=each) for each in events])
+    batch = MessageBatch.from_messages([Message(**source, value=each) for each in events])
     builder = RowBuilder(ArchiveSchema(AtomicFolder(folder), 1000), DEFAULT_SECRETS, None)
     jobs = {
         "Decoding 10 fields": partial(Scanner(names[:10]).scan, events),

@@ -43,7 +43,7 @@ def _score_and_aggregate(events: list[bytes]) -> None:
     aggregator = WindowAggregator(SeriesSettings(measure="sum", field="latency_ms", key="status"))
     columns = Scanner(aggregator.fields).scan(events).columns
     aggregator.add(columns, np.arange(len(events)))
-    aggregator.absorb(aggregator.drain())
+    aggregator.merge(aggregator.drain())
     columns.as_lengths("status")
 
 

@@ -17,7 +17,7 @@ from confluent_kafka.admin import NewTopic
 
 from benchmarks.scorer.workloads import Workload
 from rulecast_stream.kafka.batch import batch_size
-from rulecast_stream.kafka.clients import FETCHING, PRODUCING
+from rulecast_stream.kafka.clients import CONSUMER_TUNING, PRODUCER_TUNING
 from rulecast_stream.kafka.control.topic import ControlEntry, write_entries
 from tests.support.deployment import RULECAST, Deployment
 from tests.support.processes import peak_memory
@@ -91,8 +91,8 @@ def _command(contender: str, workload: Workload, topic: str, site: Deployment) -
         "documents": workload.documents,
         "facts": workload.facts,
         "batch": batch_size(workload.events, PEER_BATCH_BYTES),
-        "consumer": FETCHING,
-        "producer": PRODUCING,
+        "consumer": CONSUMER_TUNING,
+        "producer": PRODUCER_TUNING,
     }
     if contender == "onnx_forest":
         job |= _forest(workload, site.folder / "forest.onnx")

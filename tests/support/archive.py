@@ -32,5 +32,5 @@ class Archive:
             )
             for offset, event in enumerate(events, first_offset)
         ]
-        self.archiver.handle(MessageBatch.of(messages))
+        self.archiver.handle(MessageBatch.from_messages(messages))
         self.archiver.flush()

@@ -110,7 +110,7 @@ class WatcherDriver:
             at = self.offsets[partition]
             if messages := self.broker.events[partition][at : at + events]:
                 self.offsets[partition] += len(messages)
-                self.watcher.handle(MessageBatch.of(messages))
+                self.watcher.handle(MessageBatch.from_messages(messages))
 
     def lose(self, partitions, uncommitted):
         """Lose its session and get the partitions back, at an offset that was committed earlier."""

@@ -238,7 +238,7 @@ def archive_rows(batches, secrets=(), max_columns=1000):
         for values in batches:
             source = {"topic": "t", "partition": 0, "timestamp": (1, 1)}
             messages = [Message(**source, offset=n, value=each) for n, each in enumerate(values)]
-            table, rejected = builder.convert(MessageBatch.of(messages))
+            table, rejected = builder.convert(MessageBatch.from_messages(messages))
             table.validate(full=True)
             columns = dict(zip(table.column_names, map(parsed, table.columns), strict=True))
             errors = {row: error.args for row, error in rejected.items()}

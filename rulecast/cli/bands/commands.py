@@ -48,7 +48,7 @@ def set_k(
     from rulecast_trainer.release.publisher import SERIES_RECORDS
 
     try:
-        tuning = SeriesOverrides(k=None if value == "default" else float(value))
+        overrides = SeriesOverrides(k=None if value == "default" else float(value))
     except ValueError:
         raise InvalidSettings(
             f"k should be a number above 0 and at most 1000, or 'default'; got {value!r}"
@@ -57,8 +57,8 @@ def set_k(
     read_series(connection, series)
     with connection.publisher() as publisher:
         publisher.update(
-            SERIES_RECORDS, series, f"k {value}", lambda _: {OVERRIDES: tuning.to_json()}
+            SERIES_RECORDS, series, f"k {value}", lambda _: {OVERRIDES: overrides.to_json()}
         )
     print_message(
-        f"Series {series}: k is {f'{tuning.k:g}' if tuning.k else 'as in the settings again'}"
+        f"Series {series}: k is {f'{overrides.k:g}' if overrides.k else 'as in the settings again'}"
     )

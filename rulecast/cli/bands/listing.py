@@ -64,7 +64,7 @@ def _series_row(name: str, published: SeriesRecords, settings: SeriesSettings | 
     return {
         "series": name,
         "state": state,
-        "k": published.tuning.k or (settings and settings.k),
+        "k": published.overrides.k or (settings and settings.k),
         "keys": len(published.bands.keys() - {None}) or None,
         "method": ",".join(sorted({str(bands.about.get("method")) for bands in documents})) or None,
         "expires": expires_ms and format_time(expires_ms),

@@ -15,7 +15,7 @@ from rulecast_stream.core.text import suggestion
 from rulecast_stream.kafka.batch import MessageBatch
 from rulecast_stream.kafka.control.models import ModelRecords, PublishedModels
 from rulecast_stream.kafka.recent import recent_events
-from rulecast_stream.kafka.schema_registry import cause_of
+from rulecast_stream.kafka.schema_registry import rejection_cause
 from rulecast_stream.rules.document import Document
 from rulecast_stream.rules.evaluator import Evaluator
 from rulecast_stream.rules.explain import usual_of
@@ -66,7 +66,7 @@ def _check_readable(topic: str, batch: MessageBatch) -> CheckResult:
     causes: dict[str, InvalidEvent] = {}
     counts: Counter[str] = Counter()
     for row, error in rejected.items():
-        error = cause_of(batch, row, error)
+        error = rejection_cause(batch, row, error)
         counts[causes.setdefault(error.cause, error).cause] += 1
     commonest = causes[counts.most_common(1)[0][0]]
     return CheckResult(

@@ -28,7 +28,7 @@ class MessageBatch:
         self.undecodable: dict[int, InvalidEvent] = {}  # By row: why it could not become JSON.
 
     @classmethod
-    def of(cls, messages: list[Message]) -> Self:
+    def from_messages(cls, messages: list[Message]) -> Self:
         values = list(map(Message.value, messages))
         if not all(values):
             messages = [message for message in messages if message.value() is not None]

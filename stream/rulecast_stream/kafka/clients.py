@@ -18,22 +18,22 @@ _Client = TypeVar("_Client")
 _Result = TypeVar("_Result")
 Properties = dict[str, Any]
 
-PRODUCING = {
+PRODUCER_TUNING = {
     "compression.type": "lz4",
     "linger.ms": 2,  # Records come a batch at a time anyway, so waiting gains little.
     "message.timeout.ms": 30_000,
     "partitioner": "murmur2_random",  # A key gets the same partition as from Java's client.
     "queue.buffering.max.kbytes": 65_536,
 }
-_PRODUCER = PRODUCING | {"enable.idempotence": True, "delivery.report.only.error": True}
-FETCHING = {
+_PRODUCER = PRODUCER_TUNING | {"enable.idempotence": True, "delivery.report.only.error": True}
+CONSUMER_TUNING = {
     # At the default of a second, a consumer with a backlog sleeps most of the time.
     "fetch.queue.backoff.ms": 3,
     # An eighth of the default, so that events are still in the processor's cache when read.
     "queued.max.messages.kbytes": 8192,
     "fetch.wait.max.ms": 100,
 }
-_CONSUMER = FETCHING | {
+_CONSUMER = CONSUMER_TUNING | {
     "auto.offset.reset": "earliest",
     "auto.commit.interval.ms": 500,
     "enable.auto.offset.store": False,

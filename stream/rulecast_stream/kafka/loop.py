@@ -138,7 +138,7 @@ class ConsumeLoop:
 
     def _handle(self, messages: list[Message]) -> None:
         started = time.monotonic()
-        batch = MessageBatch.of(messages)
+        batch = MessageBatch.from_messages(messages)
         if self._decoder:
             self._decoder.decode(batch)
         self._unhandled = []

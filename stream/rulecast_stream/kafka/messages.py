@@ -20,7 +20,7 @@ class Position(NamedTuple):
     kafka_time_ms: int
 
     @classmethod
-    def of(cls, message: Message) -> "Position":
+    def from_message(cls, message: Message) -> "Position":
         fields = message.topic(), message.partition(), message.offset(), message.timestamp()[1]
         return cls._make(fields)
 
@@ -37,7 +37,7 @@ def headers_of(message: Message) -> list[tuple[str, bytes | None]]:
 
 def offset_ranges(messages: Sequence[Message], *, one_topic: bool) -> dict[Partition, range]:
     """The offsets that the messages cover in each partition."""
-    first, last = Position.of(messages[0]), Position.of(messages[-1])
+    first, last = Position.from_message(messages[0]), Position.from_message(messages[-1])
     keys: list[Hashable] = list(map(Message.partition, messages))
     if not one_topic:
         keys = list(zip(map(Message.topic, messages), keys, strict=True))
@@ -46,7 +46,7 @@ def offset_ranges(messages: Sequence[Message], *, one_topic: bool) -> dict[Parti
     backwards = keys[::-1]
     ranges = {}
     for key in set(keys):
-        first = Position.of(messages[keys.index(key)])
-        last = Position.of(messages[-1 - backwards.index(key)])
+        first = Position.from_message(messages[keys.index(key)])
+        last = Position.from_message(messages[-1 - backwards.index(key)])
         ranges[Partition(first.topic, first.partition)] = range(first.offset, last.offset + 1)
     return ranges

@@ -49,7 +49,7 @@ def recent_events(
                     messages.append(message)
                 elif unread.pop(partition, None) is not None:
                     consumer.pause([TopicPartition(*partition)])
-            if batch := MessageBatch.of(messages):
+            if batch := MessageBatch.from_messages(messages):
                 if decoder:
                     decoder.decode(batch)
                 yield batch

@@ -10,7 +10,7 @@ from rulecast_stream.columns.limits import TOO_LARGE
 from rulecast_stream.core.errors import InvalidEvent
 from rulecast_stream.kafka.batch import MessageBatch
 from rulecast_stream.kafka.messages import Position
-from rulecast_stream.kafka.schema_registry import FRAMING_CAUSE, cause_of
+from rulecast_stream.kafka.schema_registry import FRAMING_CAUSE, rejection_cause
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class RejectedEvents:
         self, batch: MessageBatch, rejected: Mapping[int, InvalidEvent]
     ) -> dict[int, InvalidEvent]:
         """Call it for every batch. Returns each rejected row's exact cause."""
-        causes = {row: cause_of(batch, row, error) for row, error in rejected.items()}
+        causes = {row: rejection_cause(batch, row, error) for row, error in rejected.items()}
         for error in causes.values():
             self._counter.labels(error.cause).inc()
         self._total += len(causes)
@@ -42,7 +42,7 @@ class RejectedEvents:
         self._recent_rejects += len(causes)
         if causes:
             row, error = next(iter(causes.items()))
-            position = Position.of(batch.messages[row])
+            position = Position.from_message(batch.messages[row])
             self._log(
                 logging.WARNING,
                 f"Event {position} was {self._action}: {error} ({self._total} so far)",

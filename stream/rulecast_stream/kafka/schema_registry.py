@@ -35,7 +35,7 @@ def schema_reference(message: Message) -> bytes | None:
     return dict(headers_of(message)).get(_ID_HEADER) or in_value
 
 
-def cause_of(batch: MessageBatch, row: int, error: InvalidEvent) -> InvalidEvent:
+def rejection_cause(batch: MessageBatch, row: int, error: InvalidEvent) -> InvalidEvent:
     """Why an event that is not a JSON object is unreadable, as exactly as is known."""
     if row in batch.undecodable:
         return batch.undecodable[row]

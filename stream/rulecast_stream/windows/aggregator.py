@@ -96,7 +96,7 @@ class WindowAggregator:
             self._table, self._sums, self._used, interval_ms, rows, wanted, counted, numbers
         )
 
-    def absorb(self, other: WindowTotals) -> None:
+    def merge(self, other: WindowTotals) -> None:
         """Add the totals of an aggregator that has the same `keys`, and no spare ones."""
         groups = np.stack([other.partitions, other.starts_ms, other.key_numbers])
         counts = np.stack([other.events, other.counted])

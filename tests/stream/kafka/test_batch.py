@@ -12,7 +12,7 @@ def test_a_time_is_the_fields_or_else_kafkas_or_else_now():
         (b"{}", -1),
         (b"{}", LATEST_MS + 1),
     ]
-    batch = MessageBatch.of(
+    batch = MessageBatch.from_messages(
         [Message(value=raw, timestamp=(TIMESTAMP_CREATE_TIME, at)) for raw, at in events]
     )
     before = now_ms()

@@ -24,7 +24,7 @@ def model(name, condition, topics=None, expires=None, **options):
 
 
 def from_kafka(pipeline, values, topics=("a",)):
-    messages = MessageBatch.of(
+    messages = MessageBatch.from_messages(
         [Message(topics[n % len(topics)], 0, n, value=value) for n, value in enumerate(values)]
     )
     scan = Scanner([*pipeline.fields, "t"]).scan(messages.values)

@@ -49,7 +49,7 @@ def test_the_history_from_an_archive_equals_duckdbs(tmp_path):
         for offset in range(2000)
     ]
     for batch in (messages, messages[1500:]):  # The end is archived twice, as after a crash.
-        archiver.handle(MessageBatch.of(batch))
+        archiver.handle(MessageBatch.from_messages(batch))
         archiver.flush()
     series = SeriesSettings(measure="share", matching=FAILED, interval="1s")
     source = open_data(settings.archive_folder)

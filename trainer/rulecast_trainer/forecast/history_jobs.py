@@ -154,6 +154,6 @@ class _HistoryJob:
         return result
 
     def merge(self, result: _HistoryResult, later: _HistoryResult) -> _HistoryResult:
-        result.aggregator.absorb(later.aggregator.drain())
+        result.aggregator.merge(later.aggregator.drain())
         result.latest_ms = max(result.latest_ms, later.latest_ms)
         return result

@@ -142,5 +142,5 @@ def earlier_version(store: VersionStore, name: str, live: Document | None) -> Do
 def _to_records(entries: dict[str, ControlEntry]) -> ModelRecords:
     model = ModelRecords()
     for entry in entries.values():
-        model.take([entry])
+        model.apply([entry])
     return model

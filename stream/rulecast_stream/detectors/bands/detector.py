@@ -31,7 +31,7 @@ class BandDetector:
         self._settings = settings
         self._definition = settings.definition
 
-    def judge(
+    def check(
         self, window: Window, bands: BandDocument | None, k: float | None = None
     ) -> WindowVerdict:
         """Call with every closed window in order, empty ones too. `k` overrides the setting.

@@ -19,7 +19,7 @@ class Window(NamedTuple):
     sample_size: int = 0
 
     @classmethod
-    def of(cls, start_ms: int, totals: Totals, measure: Measure) -> Self:
+    def from_totals(cls, start_ms: int, totals: Totals, measure: Measure) -> Self:
         return cls(start_ms, totals.value(measure), totals.events, totals.sample_size(measure))
 
 

@@ -85,7 +85,7 @@ class ModelRecords:
             }
         )
 
-    def take(self, entries: list[ControlEntry]) -> None:
+    def apply(self, entries: list[ControlEntry]) -> None:
         """Apply the newest valid one of a key's records. Older ones are not even parsed."""
         kind = entries[0].kind
         self.problems.pop(kind, None)
@@ -107,7 +107,7 @@ class PublishedModels(dict[str, ModelRecords]):
             if entry.kind in KINDS:
                 by_key.setdefault((entry.name, entry.kind), []).append(entry)
         for (name, _), records in by_key.items():
-            self.setdefault(name, ModelRecords()).take(records)
+            self.setdefault(name, ModelRecords()).apply(records)
         return {name for name, _ in by_key}
 
 

@@ -34,12 +34,12 @@ class SeriesRecords:
 
     bands: dict[str | None, BandDocument] = field(default_factory=dict)  # By key.
     retired: set[str | None] = field(default_factory=set)  # Keys whose bands were withdrawn.
-    tuning: SeriesOverrides = field(default_factory=SeriesOverrides)
+    overrides: SeriesOverrides = field(default_factory=SeriesOverrides)
 
     def apply(self, entry: ControlEntry) -> None:
         """Raises `InvalidDocument`, and then changes nothing."""
         if entry.kind == OVERRIDES:
-            self.tuning = parse_overrides(entry)
+            self.overrides = parse_overrides(entry)
             return
         _, has_key, text = entry.name.partition("/")
         key = text if has_key else None

@@ -13,7 +13,7 @@ _KEPT_KEY_BYTES = 256
 
 def dead_letter(topic: str, message: Message, error: InvalidEvent) -> Record:
     """The message as it came, with its origin and the cause in headers of our own."""
-    origin = Position.of(message)
+    origin = Position.from_message(message)
     details = {
         "topic": origin.topic,
         "partition": origin.partition,

@@ -60,7 +60,7 @@ class KeyedDetectors:
                 continue
             key_totals = (partial.totals[key] for partial in partials if key in partial.totals)
             totals = reduce(Totals.merge, key_totals, Totals())
-            window = Window.of(start_ms, totals, series.settings.measure)
+            window = Window.from_totals(start_ms, totals, series.settings.measure)
             reason, verdict = unjudged_reason if is_exact else "partial", UNJUDGED
             if key in bands:
                 verdict = self._detect(key, window, None if reason else bands[key])
@@ -91,7 +91,7 @@ class KeyedDetectors:
         snapshot = self._snapshots[key]
         if key not in self._detectors:
             self._detectors[key] = BandDetector(series.settings, snapshot.state)
-        verdict = self._detectors[key].judge(window, bands, series.k)
+        verdict = self._detectors[key].check(window, bands, series.k)
         for anomaly in verdict.anomalies:
             snapshot.opening = anomaly if anomaly["status"] == "open" else None
             snapshot.unsent.append(anomaly)

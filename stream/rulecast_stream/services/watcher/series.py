@@ -28,7 +28,7 @@ class WatchedSeries:
 
     @property
     def k(self) -> float:
-        return self.published.tuning.k or self.settings.k
+        return self.published.overrides.k or self.settings.k
 
     def bands(self) -> dict[str, BandDocument]:
         """By key, those that were learned for this definition."""

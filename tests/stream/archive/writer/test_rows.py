@@ -41,7 +41,7 @@ class Archive:
             messages.append(Message(**source, value=value, timestamp=(1, 1_798_761_600_000)))
             self.offset += 1
         archiver = archiver or self.archiver
-        archiver.handle(MessageBatch.of(messages))
+        archiver.handle(MessageBatch.from_messages(messages))
         archiver.flush()
 
     def events(self):

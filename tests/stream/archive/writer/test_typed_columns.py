@@ -30,7 +30,7 @@ def convert(tmp_path):
         values = [each if type(each) is bytes else json.dumps(each).encode() for each in events]
         source = {"topic": "t", "partition": 0, "offset": 0, "timestamp": (1, 0)}
         table, rejected = builder.convert(
-            MessageBatch.of([Message(**source, value=v) for v in values])
+            MessageBatch.from_messages([Message(**source, value=v) for v in values])
         )
         table.validate(full=True)
         assert not rejected

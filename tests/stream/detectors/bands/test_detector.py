@@ -34,7 +34,7 @@ def run_detector(windows, settings=None, k=None, **forecast):
     detector, bands = BandDetector(settings), bands_for(settings, **forecast)
     totals = [each if isinstance(each, Totals) else Totals(each) for each in windows]
     return [
-        detector.judge(Window.of(minute * MINUTE, each, settings.measure), bands, k)
+        detector.check(Window.from_totals(minute * MINUTE, each, settings.measure), bands, k)
         for minute, each in enumerate(totals)
     ]
 
@@ -79,7 +79,9 @@ def test_a_detector_restored_after_every_window_gives_the_same_verdicts():
     bands = bands_for(settings)
     for minute, count in enumerate(counts):
         detector = BandDetector(settings, DetectorSnapshot.model_validate_json(stored).state)
-        restored.append(detector.judge(Window.of(minute * MINUTE, Totals(count), "count"), bands))
+        restored.append(
+            detector.check(Window.from_totals(minute * MINUTE, Totals(count), "count"), bands)
+        )
         stored = serialize(detector.state)
 
     def comparable(verdicts):
@@ -104,7 +106,7 @@ def test_a_window_that_is_repeated_or_that_no_band_covers_is_unjudged():
     others = bands_for(series(interval="2m"))
     cases = [(0, None), (MINUTE, others), (MINUTE, bands), (bands.end_ms, bands)]
     for start_ms, given in cases:
-        assert detector.judge(Window(start_ms, 0, 0), given) == ("unjudged", None, ())
+        assert detector.check(Window(start_ms, 0, 0), given) == ("unjudged", None, ())
 
 
 def test_no_traffic_is_an_anomaly_even_where_the_band_reaches_zero():

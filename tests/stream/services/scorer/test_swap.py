@@ -40,12 +40,13 @@ for size in (1, 2, 5, 100) * 4:
         for rule in document.get("or", [])[:1]:
             rule["expires"] = "2100-01-01T00:00:00Z"
         for kind in ("rules", "shadow")[: random.randint(1, 2)]:
-            model.take([ControlEntry(kind, name, orjson.dumps(document))])
+            model.apply([ControlEntry(kind, name, orjson.dumps(document))])
         models.append(RunningModel(name, model, settings, ScorerMetrics(CollectorRegistry())))
     active = ActiveModels(models, settings.time_field)
     for rows in (1, 60):
         values = [orjson.dumps(random_event(random, ["a", "b", "t"])) for _ in range(rows)]
-        batch = MessageBatch.of([Message("requests", 0, 0, value=each) for each in values])
+        messages = [Message("requests", 0, 0, value=each) for each in values]
+        batch = MessageBatch.from_messages(messages)
         found += len(list(active.score(batch, active.scanner.scan(batch.values))))
 print(before, loaded_kernels(), found)
 """

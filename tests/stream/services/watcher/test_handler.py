@@ -151,7 +151,7 @@ def test_an_event_that_is_counted_while_another_member_closes_its_window_is_late
     leader.read_all()
     broker.add(SECOND, START_MS)
     other.offsets[SECOND] += 1
-    other.watcher.handle(MessageBatch.of(broker.events[SECOND][-1:]))
+    other.watcher.handle(MessageBatch.from_messages(broker.events[SECOND][-1:]))
     other.watcher.flush()  # It has not read the state topic since the window closed.
     leader.step()
     assert broker.column("events") == [100]

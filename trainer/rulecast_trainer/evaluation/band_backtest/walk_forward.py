@@ -53,7 +53,7 @@ def walk_forward(
                 bands = parse_bands(learned.to_json())
             except TooLittleHistory as error:
                 retry_row = row + MIN_WINDOWS - error.windows
-        verdict = detector.judge(window, bands)
+        verdict = detector.check(window, bands)
         if bands and verdict.band:
             result.bands[row] = verdict.band[:3]
             result.flat_windows += bands.about["method"] == "flat"
