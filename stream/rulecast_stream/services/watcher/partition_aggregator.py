@@ -103,7 +103,7 @@ class PartitionAggregator:
         self._rejects.record(batch, scan.rejected)
         times_ms, slots = batch.times_ms(scan.columns, self._time_field), self._slots_of(batch)
         offsets = np.fromiter(map(Message.offset, batch.messages), np.int64, len(batch))
-        keep = self._deduplicate(slots, offsets, times_ms, scan.readable)
+        keep = self._deduplicate_and_update_watermarks(slots, offsets, times_ms, scan.readable)
         masks: dict[tuple[str, ...], Mask] = {tuple(self._first_slots): keep}
         for aggregator in self._aggregators:
             if (topics := aggregator.series.topics) not in masks:
@@ -132,7 +132,7 @@ class PartitionAggregator:
         for checkpoint in checkpoints:
             writer.write_state(WriteStage.PROGRESS, checkpoint)
 
-    def _deduplicate(
+    def _deduplicate_and_update_watermarks(
         self, slots: Indexes, offsets: Indexes, times_ms: Indexes, readable: Mask
     ) -> Mask:
         """Return the readable rows that are not duplicates, and feed them to the watermarks."""
