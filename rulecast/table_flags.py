@@ -1,4 +1,4 @@
-"""`RuleSet.flags`, apart so that Numba and Arrow load only when it is called."""
+"""`RuleSet.flags`, in its own module so that Numba and Arrow load only when it is called."""
 
 import warnings
 from typing import Any

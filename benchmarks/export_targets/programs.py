@@ -56,12 +56,13 @@ def find_tool(name: str) -> str:
 def _python(sources: list[str], folder: Path) -> list[str]:
     _save(sources, folder, "job{}.py")
     shutil.copy(_DRIVERS / "driver.py", folder)
+    # So that no installed package can be imported.
     return [
         sys.executable,
         "-S",
         "-E",
         "driver.py",
-    ]  # So that no installed package can be imported.
+    ]
 
 
 def _javascript(sources: list[str], folder: Path) -> list[str]:

@@ -38,7 +38,7 @@ def hand_tuned(job: dict) -> None:
             if hits := check(event):
                 time_ms = message.timestamp()[1]
                 place = message.topic(), message.partition(), message.offset()
-                origin = Origin.of_message(*place, time_ms, time_ms)
+                origin = Origin.from_message(*place, time_ms, time_ms)
                 for model, matched in hits:
                     anomaly = explainers[model].explain(event, matched, origin)
                     produce(topic, dumps(anomaly), anomaly["id"])
@@ -76,7 +76,7 @@ def quix(job: dict) -> None:
     def explain(event, key, time_ms, headers):
         context = message_context()
         place = context.topic, context.partition, context.offset
-        origin = Origin.of_message(*place, time_ms, time_ms)
+        origin = Origin.from_message(*place, time_ms, time_ms)
         return [
             explainers[model].explain(event, matched, origin) for model, matched in check(event)
         ]

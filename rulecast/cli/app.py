@@ -1,4 +1,4 @@
-"""The command line: which commands exist, and how any of them fails."""
+"""The command line: registers the commands, and turns errors into one line and exit code 1."""
 
 import sys
 from typing import Annotated, Any
@@ -17,7 +17,7 @@ from rulecast_stream.core.errors import RulecastError
 
 class _Group(TyperGroup):
     def get_help_option(self, ctx: Any) -> Any:
-        """Typer loads pydantic to convert a flag, unless its value is a plain boolean."""
+        """Gives `--help` a boolean default; otherwise Typer imports pydantic to convert it."""
         if option := super().get_help_option(ctx):
             option.default = False
         return option

@@ -59,8 +59,8 @@ def backtest(
         scoring.source.on_progress = lambda events: show(f"Backtesting: {events:,} events")
         labels = Labels(label, anomalous=anomalous or (), normal=normal or ()) if label else None
         result = run_backtest(scoring, labels=labels, with_distributions=report is not None)
-        if scoring.schema_check.no_fields:
-            raise InvalidData(scoring.schema_check.no_fields)
+        if scoring.schema_check.no_fields_message:
+            raise InvalidData(scoring.schema_check.no_fields_message)
     if report:
         report.write_text(to_html(result), encoding="utf-8")
         print_message(f"Wrote {report}")

@@ -98,7 +98,7 @@ def _sql(
     from rulecast_stream.export.sql.expression import write_sql
     from rulecast_stream.export.sql.schema_inference import infer_schema
 
-    expires = any(rule.expires for rule in document.rules)
+    expires = document.has_expiry
     settings = load_settings(config)
     time_field = (time_field or settings.time_field) if expires else None
     with progress("Reading the columns"):

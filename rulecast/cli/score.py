@@ -12,7 +12,7 @@ from rulecast.cli.common.startup import reduced_gc
 from rulecast.cli.common.terminal import print_warning, progress
 
 if TYPE_CHECKING:
-    from rulecast_trainer.evaluation.file_scoring import FileScoring
+    from rulecast_trainer.evaluation.file_scoring import FileScorer
 
 _EVENTS_BEFORE_WARNING = 10
 
@@ -45,9 +45,9 @@ def score(
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _print_anomalies(scoring: "FileScoring", show: Callable[[str], None]) -> None:
+def _print_anomalies(scoring: "FileScorer", show: Callable[[str], None]) -> None:
     found = 0
-    may_warn = scoring.source.is_stream  # It may never end, so this cannot wait for its end.
+    may_warn = scoring.source.is_stream  # A pipe may never end, so warn early.
     scoring.source.on_progress = lambda events: show(
         f"Scored {events:,} events, {found:,} anomalies"
     )
@@ -57,5 +57,5 @@ def _print_anomalies(scoring: "FileScoring", show: Callable[[str], None]) -> Non
         sys.stdout.buffer.flush()
         if may_warn and scoring.schema_check.events >= _EVENTS_BEFORE_WARNING:
             may_warn = False
-            if message := scoring.schema_check.no_fields:
+            if message := scoring.schema_check.no_fields_message:
                 print_warning(f"so far, {message}")

@@ -58,7 +58,7 @@ class DemoServices:
         return int(sum(value for found, value in samples if labels.items() <= found.items()))
 
     def anomalies(self, seconds: float) -> list[Anomaly]:
-        """Those that arrive within this time. Raises what a service failed with, if one did."""
+        """The anomalies that arrive within `seconds`. Re-raises a service's failure."""
         for failure in self._failures:
             raise failure
         messages = self._reader.consume(100_000, seconds)

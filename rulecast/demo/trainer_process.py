@@ -31,7 +31,7 @@ class TrainerProcess:
         self.may_train = context.Event()
         self._records: Queue[logging.LogRecord] = context.Queue()
         self._listener = QueueListener(self._records, listener)
-        # Inherited, so that Ctrl-C during its imports prints no traceback.
+        # The child inherits SIG_IGN, so Ctrl-C during its imports prints no traceback.
         before = signal.signal(signal.SIGINT, signal.SIG_IGN)
         self._worker = WorkerPool(partial(_worker_main, settings, self.may_train, self._records), 1)
         signal.signal(signal.SIGINT, before)

@@ -46,3 +46,10 @@ def test_nothing_is_lost(shared, fault):
     with shared.injector() as injector:
         injector.inject(fault)
         print(injector.audit())
+
+
+def test_nothing_is_lost_when_a_fault_meets_the_backlog_of_another(shared):
+    with shared.injector() as injector:
+        for fault in ("kill scorer", "broker_restart kill", "kill archiver"):
+            injector.inject(fault)
+        print(injector.audit())

@@ -9,7 +9,7 @@ from rulecast_stream.datasets.source import open_data
 from rulecast_stream.detectors.bands.document import parse_bands
 from rulecast_stream.kafka.control.models import PublishedModels
 from rulecast_stream.storage.locations import to_location
-from rulecast_trainer.evaluation.file_scoring import FileScoring
+from rulecast_trainer.evaluation.file_scoring import FileScorer
 from rulecast_trainer.release.store import MODELS, VersionStore
 from tests.support.agreement import agreement_on
 
@@ -43,8 +43,8 @@ def test_the_version_store_gives_the_same_state_verdicts_ids_and_teacher(sample)
     assert model.rules == store.document("default", version)
     assert store.report("default", version)["rows"] == 600
 
-    scoring = FileScoring(model.rules, open_data(archive))
-    ids = sorted(each["id"] for judged in scoring.batches() for each in scoring.anomalies(judged))
+    scoring = FileScorer(model.rules, open_data(archive))
+    ids = sorted(each["id"] for batch in scoring.batches() for each in scoring.anomalies(batch))
     assert ids == json.loads((sample / "expected.json").read_bytes())["anomaly_ids"]
     _, teacher = store.teacher_file("default", version)
     assert agreement_on(archive, teacher, model.rules).fidelity["f1"] > 0.8

@@ -28,7 +28,7 @@ def backtest(
         typer.Option("--output", "-o", metavar="FILE", help="The CSV; by default standard output."),
     ] = None,
     plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write_plot it, as PNG, SVG or PDF.")
+        Path | None, typer.Option(metavar="FILE", help="Also draw it, as PNG, SVG or PDF.")
     ] = None,
     series: Annotated[
         str | None, typer.Option(metavar="NAME", help="A series from the settings file.")
@@ -88,26 +88,26 @@ def backtest(
         }
         settings = load_settings(config)
         if series is None:
-            replay = backtest_file(str(data), time_field, value_field, changes, show, settings.s3)
+            result = backtest_file(str(data), time_field, value_field, changes, show, settings.s3)
         else:
             if time_field:
                 settings = settings.model_copy(update={"time_field": time_field})
-            replay = backtest_events(settings, series, data, key, (since, until), changes, show)
+            result = backtest_events(settings, series, data, key, (since, until), changes, show)
     if output is None:
-        write_csv(replay, sys.stdout)
+        write_csv(result, sys.stdout)
     else:
         with output.open("w", encoding="utf-8", newline="") as file:
-            write_csv(replay, file)
+            write_csv(result, file)
     if plot:
         from rulecast_trainer.evaluation.band_backtest.plot import write_plot
 
-        write_plot(replay, plot)
-    for line in summarize(replay):
+        write_plot(result, plot)
+    for line in summarize(result):
         print_message(line)
 
 
 def _check_outputs(output: Path | None, plot: Path | None, data: str | None) -> None:
-    """Before the backtest, which can take long."""
+    """Refuse bad output paths before the backtest starts."""
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InvalidSettings(f"--plot {plot}: the name should end in .png, .svg or .pdf")
     check_output(output, data)

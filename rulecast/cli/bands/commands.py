@@ -42,7 +42,7 @@ def set_k(
     config: Config = None,
 ) -> None:
     """Widen or tighten a series' bands, with no retraining. It holds from the next window on."""
-    from rulecast.cli.bands.listing import read_series
+    from rulecast.cli.bands.listing import published_series
     from rulecast.cli.common.connection import Connection
     from rulecast_stream.kafka.control.series import OVERRIDES, SeriesOverrides
     from rulecast_trainer.release.publisher import SERIES_RECORDS
@@ -54,7 +54,7 @@ def set_k(
             f"k should be a number above 0 and at most 1000, or 'default'; got {value!r}"
         ) from None
     connection = Connection(config)
-    read_series(connection, series)
+    published_series(connection, series)
     with connection.publisher() as publisher:
         publisher.update(
             SERIES_RECORDS, series, f"k {value}", lambda _: {OVERRIDES: overrides.to_json()}

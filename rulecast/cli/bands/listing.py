@@ -1,7 +1,7 @@
 """`rulecast bands list`."""
 
 from rulecast.cli.common.connection import Connection
-from rulecast.cli.common.tables import Row, format_time, latest_runs, print_rows
+from rulecast.cli.common.tables import Row, iso_seconds, latest_runs, print_rows
 from rulecast.cli.common.terminal import print_message
 from rulecast_stream.config.series import SeriesSettings
 from rulecast_stream.core.errors import InvalidSettings
@@ -13,7 +13,7 @@ from rulecast_stream.kafka.control.topic import ControlEntry
 from rulecast_trainer.release.status import SERIES_STATUS
 
 
-def read_series(
+def published_series(
     connection: Connection, wanted: str | None = None
 ) -> tuple[PublishedSeries, list[ControlEntry]]:
     """Every series that is configured or has bands. Refuses a `wanted` one that is neither."""
@@ -27,7 +27,7 @@ def read_series(
 
 
 def print_series(connection: Connection, *, as_json: bool) -> None:
-    published, entries = read_series(connection)
+    published, entries = published_series(connection)
     runs = latest_runs(entries, SERIES_STATUS)
     rows = [
         _series_row(name, each, connection.settings.series.get(name)) | {"training": runs.get(name)}
@@ -42,7 +42,7 @@ def print_series(connection: Connection, *, as_json: bool) -> None:
 
 
 def print_keys(connection: Connection, name: str, *, as_json: bool) -> None:
-    documents = read_series(connection, name)[0][name].bands.values()
+    documents = published_series(connection, name)[0][name].bands.values()
     rows = [_key_row(bands) for bands in sorted(documents, key=lambda bands: bands.name)]
     if not rows:
         print_message(f"Series {name} has no bands")
@@ -67,8 +67,8 @@ def _series_row(name: str, published: SeriesRecords, settings: SeriesSettings | 
         "k": published.overrides.k or (settings and settings.k),
         "keys": len(published.bands.keys() - {None}) or None,
         "method": ",".join(sorted({str(bands.about.get("method")) for bands in documents})) or None,
-        "expires": expires_ms and format_time(expires_ms),
-        "retrain": retrain_ms and format_time(retrain_ms),
+        "expires": expires_ms and iso_seconds(expires_ms),
+        "retrain": retrain_ms and iso_seconds(retrain_ms),
     }
 
 
@@ -81,5 +81,5 @@ def _key_row(bands: BandDocument) -> Row:
         "windows": bands.about.get("windows"),
         "expected_now": None if point is None else bands.expected[point],
         "deviation_now": None if point is None else bands.deviation[point],
-        "expires": format_time(bands.end_ms),
+        "expires": iso_seconds(bands.end_ms),
     }

@@ -17,12 +17,12 @@ def latest_runs(entries: Iterable[ControlEntry], kind: str) -> dict[str, Row | N
     """How each model's or series' training last ended, and when."""
     runs = ((entry, TrainingStatus.from_entry(entry)) for entry in entries if entry.kind == kind)
     return {
-        entry.name: status and status._asdict() | {"at": format_time(entry.written_ms)}
+        entry.name: status and status._asdict() | {"at": iso_seconds(entry.written_ms)}
         for entry, status in runs
     }
 
 
-def format_time(time_ms: int) -> str:
+def iso_seconds(time_ms: int) -> str:
     return to_iso(time_ms)[:-5] + "Z"
 
 

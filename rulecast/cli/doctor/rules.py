@@ -18,7 +18,7 @@ from rulecast_stream.kafka.recent import recent_events
 from rulecast_stream.kafka.schema_registry import rejection_cause
 from rulecast_stream.rules.document import Document
 from rulecast_stream.rules.evaluator import Evaluator
-from rulecast_stream.rules.explain import usual_of
+from rulecast_stream.rules.usual import usual_entry
 from rulecast_trainer.release.status import STATUS, TrainingStatus
 
 _RECENT_EVENTS = 2000
@@ -104,7 +104,7 @@ def _check_fields(document: Document, batch: MessageBatch) -> Iterator[CheckResu
     absent = []
     for field in sorted(named):
         rows = scan.readable if field in scoping else in_scope
-        usual_share = as_number(usual_of(document, field).get("present"))
+        usual_share = as_number(usual_entry(document, field).get("present"))
         expected = rows.sum() * (1 if usual_share is None else usual_share)
         found = int((scan.columns.present(field) & rows).sum())
         is_lost = found < expected / 10 if usual_share else not found

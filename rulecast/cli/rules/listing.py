@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from rulecast.cli.common.connection import Connection
-from rulecast.cli.common.tables import Row, format_time, latest_runs, print_rows
+from rulecast.cli.common.tables import Row, iso_seconds, latest_runs, print_rows
 from rulecast.cli.common.terminal import print_message
 from rulecast.cli.rules.versions import VersionLookup
 from rulecast_stream.core.text import one_line
@@ -78,7 +78,7 @@ def _model_row(name: str, model: ModelRecords) -> Row:
         "model": name,
         "state": ("paused" if model.state.paused else state) + ", pinned" * model.state.pinned,
         "version": live and live.version,
-        "published": live and format_time(model.entries[RULES].written_ms),
+        "published": live and iso_seconds(model.entries[RULES].written_ms),
         "rules": live and len(live.rules),
         "topics": live and ",".join(live.topics or ["(all)"]),
         "shadow": model.shadow and model.shadow.version,

@@ -89,7 +89,7 @@ class ArchiveRows(RecordRows):
             table[KAFKA_TIME if KAFKA_TIME in table.schema.names else TIME]
         )
         parts = zip(*source_columns, kafka_times.tolist(), self.times_ms().tolist(), strict=True)
-        return [Origin.of_message(*part) for part in parts]
+        return [Origin.from_message(*part) for part in parts]
 
     @cached_property
     def _typed(self) -> TableRows:

@@ -1,9 +1,9 @@
 """`EventBatch`: events from one file, in their order, behind one interface for every format."""
 
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Protocol, Self
 
 import numpy as np
@@ -19,7 +19,7 @@ from rulecast_stream.columns.times import NO_TIME, timestamp_times
 from rulecast_stream.columns.values import Event
 from rulecast_stream.datasets.projection import ALL_TIME, Period
 from rulecast_stream.datasets.times import TimeReader
-from rulecast_stream.rules.explain import Origin, row_origin
+from rulecast_stream.rules.explain import Origin
 
 RowNumbers = Indexes | Sequence[int]
 
@@ -146,6 +146,13 @@ class EventBatch:
         """Given `fields`, the events may lack all other fields."""
         return self.take(rows).content.events(fields)
 
+    def event_reader(self, rows: Indexes, fields: Sequence[str]) -> Callable[[int], Event]:
+        @cache  # Arrow converts many rows far faster than one at a time.
+        def events() -> dict[int, Event]:
+            return dict(zip(rows.tolist(), self.events(rows, fields), strict=True))
+
+        return lambda row: events()[row]
+
     def origins(self, rows: RowNumbers) -> list[Origin]:
         rows = np.asarray(rows, np.int64)
         numbers = self.row_numbers[rows].tolist()
@@ -166,7 +173,7 @@ class EventBatch:
             else [self.address or os.path.realpath(self.file)] * len(rows)
         )
         return [
-            row_origin(self.file, number, address, None if time_ms == NO_TIME else time_ms)
+            Origin.from_row(self.file, number, address, None if time_ms == NO_TIME else time_ms)
             for number, address, time_ms in zip(numbers, addresses, times, strict=True)
         ]
 

@@ -35,9 +35,8 @@ def any_field(_: str) -> bool:
 @dataclass(frozen=True)
 class Projection:
     fields: Sequence[str] = ()  # Decoded for every row, as `EventBatch.columns`.
-    eager_fields: Sequence[
-        str
-    ] = ()  # Also needed for every row, so JSON is parsed for them at once.
+    # Also needed for every row, so JSON is parsed for them at once.
+    eager_fields: Sequence[str] = ()
     lazy_fields: Sequence[str] = ()  # Loaded, but decoded only for the rows that need them.
     field_filters: Sequence[Callable[[str], bool]] = ()  # Predicates that select more such fields.
     verbatim: Sequence[str] = ()  # CSV fields in which TRUE is not rewritten as true.

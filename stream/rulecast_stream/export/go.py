@@ -40,7 +40,7 @@ def write_go(document: Document, package: str) -> str:
         for name, texts in code.lists.items()
     )
     body = join_lines([*paragraph(lines), *_statements(code)], "\t")
-    expires = any(rule.expires for rule in document.rules)
+    expires = document.has_expiry
     now = "time.Now().UnixMilli()" if expires else "0"
     return render_template(
         "go.txt", document, language, package=package, lists=lists, body=body, now=now

@@ -83,7 +83,7 @@ def write_java(document: Document, package: str | None) -> str:
     variables = code.variables.items()
     fields = [f"final {_TYPES[each.kind]} {name};" for name, each in variables]
     assignments = [f"{name} = {language.read(each, 'event')};" for name, each in variables]
-    expires = any(rule.expires for rule in document.rules)
+    expires = document.has_expiry
     return render_template(
         "java.txt",
         document,

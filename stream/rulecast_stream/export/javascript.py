@@ -33,7 +33,7 @@ def write_javascript(document: Document) -> str:
     language = JavaScript()
     code = translate(document, language)
     lines = [f"const {name} = {language.read(each)};" for name, each in code.variables.items()]
-    if any(rule.expires for rule in document.rules):
+    if document.has_expiry:
         lines.insert(0, "timeMs ??= Date.now();")
     lists = "".join(
         f"const {name} = new Set([{', '.join(map(language.quote, texts))}]);\n"

@@ -136,7 +136,7 @@ def translate(document: Document, language: Language) -> DocumentCode:
         variables={name: access for access, name in translator.variables.items()},
         where=language.all_of(where) if where else "",
         any_of=[translator.rule(rule) for rule in document.any_of],
-        scored=[translator.rule(rule) for rule in document.scored],
+        scored=[translator.rule(rule) for rule in document.scorecard_rules],
         unless=[translator.rule(rule) for rule in document.unless],
         threshold=document.scorecard.threshold if document.scorecard else 1,
         lists={name: list(texts) for texts, name in translator.lists.items()},
@@ -188,7 +188,7 @@ class _Translator:
         # The expected number of times that one event needs each value.
         uses = {field_access(condition): 1.0 for condition in document.where}
         self._ordered: dict[str, list[Condition]] = {}
-        first_unless = len(document.any_of) + len(document.scored)
+        first_unless = len(document.any_of) + len(document.scorecard_rules)
         for index, rule in enumerate(document.rules):
             share_reaching = 1.0 if index < first_unless else _FLAGGED_SHARE
             # With the rarest condition first, most events leave a rule after one test.

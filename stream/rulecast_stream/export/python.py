@@ -160,7 +160,7 @@ def _body(document: Document) -> str:
     language = Python(document)
     code = translate(document, language)
     lines = language.assignments(code.variables)
-    if any(rule.expires for rule in document.rules):
+    if document.has_expiry:
         lines += ["if time_ms is None:", "    time_ms = current_ms()"]
     return join_lines([*paragraph(lines), *_statements(code)], "    ")
 

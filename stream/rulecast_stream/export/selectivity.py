@@ -3,8 +3,7 @@
 import operator
 
 from rulecast_stream.rules.document import COMPARISONS, MEMBERSHIPS, PRESENCES, Condition, Document
-from rulecast_stream.rules.explain import usual_of
-from rulecast_stream.rules.usual import UsualValues
+from rulecast_stream.rules.usual import UsualValues, usual_entry
 
 _DEFAULT_SELECTIVITY = 0.25
 _COMPARE = {"<=": operator.le, ">": operator.gt, "<": operator.lt, ">=": operator.ge}
@@ -13,7 +12,7 @@ _COMPARE = {"<=": operator.le, ">": operator.gt, "<": operator.lt, ">=": operato
 class Selectivity:
     def __init__(self, document: Document) -> None:
         self._usual = {
-            field: UsualValues.read(usual_of(document, field)) for field in document.fields
+            field: UsualValues.read(usual_entry(document, field)) for field in document.fields
         }
 
     def estimate(self, condition: Condition) -> float:

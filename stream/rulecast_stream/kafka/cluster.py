@@ -149,7 +149,7 @@ class Cluster:
                     brokers = ",".join(self._settings.brokers)
                     cause = self._clients.last_failure or error.args[0].str()
                     raise BrokerError(f"cannot reach Kafka at {brokers}: {cause}") from None
-                # Short tries notice a stop; longer ones let a large cluster answer.
+                # Short timeouts keep shutdown prompt. They grow, to let a large cluster answer.
                 attempt_seconds = min(attempt_seconds + _ATTEMPT_SECONDS, left + 0.1, 5)
 
     def _create_topic(self, topic: str) -> bool:

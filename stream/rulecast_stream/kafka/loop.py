@@ -51,7 +51,8 @@ class ConsumeLoop:
         self._lag = LagMonitor(cluster, metrics.lag)
         registry = clients.settings.schema_registry
         self._decoder = RegistryDecoder(registry) if registry else None
-        self._unhandled: list[Message] = []  # Outlasts a step only if outputs or decoding fail.
+        # Kept between steps only if an output or decoding failed.
+        self._unhandled: list[Message] = []
         self._start_offsets = start_offsets or {}
         self._topics = topics or clients.settings.event_topics
         self._batch_events = BATCH_EVENTS[0]
@@ -107,7 +108,7 @@ class ConsumeLoop:
         )
 
     def _resubscribe_if_recreated(self) -> None:
-        """The client would go on at its old offsets, and skip the start of the new topic."""
+        """Otherwise the client keeps its old offsets, and skips the start of the new topic."""
         for topic, watch in self._id_watches.items():
             if (topic_id := watch.poll()) and topic_id != self._topic_ids[topic]:
                 log.warning("Topic %s was created anew; reading it from its start", topic)
@@ -118,7 +119,7 @@ class ConsumeLoop:
                 self._subscribe()
 
     def _store_offsets(self, offsets: Mapping[Partition, int]) -> None:
-        """Each offset's metadata is its topic's id, which exposes one from a deleted topic."""
+        """Stores the topic id as offset metadata, to detect offsets left from a deleted topic."""
         tagged = [TopicPartition(*p, at, self._topic_ids[p.topic]) for p, at in offsets.items()]
         if tagged:
             # Refused if the partitions were just lost; their next owner repeats the work.

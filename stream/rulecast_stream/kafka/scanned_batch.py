@@ -1,6 +1,6 @@
 """A batch of Kafka messages as input to the scoring pipeline."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
@@ -40,14 +40,14 @@ class ScannedBatch:
             return self._readable
         return self._readable & self._messages.in_topics(frozenset(topics))
 
-    def events(self, rows: Indexes, fields: Sequence[str]) -> list[Event]:
-        return list(map(self._parse, rows.tolist()))
+    def event_reader(self, rows: Indexes, fields: Sequence[str]) -> Callable[[int], Event]:
+        return self._parse
 
     def origins(self, rows: Indexes) -> list[Origin]:
         chosen = self._messages.take(row_list := rows.tolist())
         times_ms = chosen.or_kafka_times(self._time_field_ms(row_list)).tolist()
         positions = chosen.topics, chosen.partitions, chosen.offsets, chosen.kafka_times_ms.tolist()
-        return list(map(Origin.of_message, *positions, times_ms))
+        return list(map(Origin.from_message, *positions, times_ms))
 
     def _parse(self, row: int) -> Event:
         return parse_event(self._messages.values[row])

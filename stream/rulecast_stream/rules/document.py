@@ -27,6 +27,7 @@ from rulecast_stream.core.validation import describe_error
 
 FORMAT = 1
 DEFAULT_MODEL = "default"
+GUARD_PREFIX = "guard-"  # Of the ids of guard rules.
 MAX_POINTS = 10**9
 MAX_BYTES = 8 * 2**20
 MAX_RULES = 10_000
@@ -66,11 +67,11 @@ Points = Annotated[
 ]
 
 
-class _RuleModel(BaseModel):
+class _DocumentPart(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
-class Condition(_RuleModel):
+class Condition(_DocumentPart):
     """One test of one field."""
 
     field: FieldName
@@ -113,7 +114,7 @@ class Condition(_RuleModel):
         return orjson.dumps([self.field, self.of, self.operator, value, self.or_missing])
 
 
-class Rule(_RuleModel):
+class Rule(_DocumentPart):
     """Matches when all of its conditions hold, until it expires."""
 
     id: Name = ""
@@ -125,12 +126,12 @@ class ScoredRule(Rule):
     points: Points
 
 
-class Scorecard(_RuleModel):
+class Scorecard(_DocumentPart):
     threshold: Annotated[Points, Field(ge=1)]
     rules: tuple[ScoredRule, ...]
 
 
-class Document(_RuleModel):
+class Document(_DocumentPart):
     """One model's rules. Build it with `parse_document`, which fills in what was left out."""
 
     format: Annotated[int, Field(strict=True), BeforeValidator(_int_if_whole)] = FORMAT
@@ -144,13 +145,13 @@ class Document(_RuleModel):
     about: dict[str, Any] = Field(default_factory=dict)
 
     @property
-    def scored(self) -> tuple[ScoredRule, ...]:
+    def scorecard_rules(self) -> tuple[ScoredRule, ...]:
         return self.scorecard.rules if self.scorecard else ()
 
     @property
     def rules(self) -> tuple[Rule, ...]:
         """Every rule, in the order that evaluators number them: or, scorecard, unless."""
-        return self.any_of + self.scored + self.unless
+        return self.any_of + self.scorecard_rules + self.unless
 
     @property
     def conditions(self) -> Iterator[Condition]:
@@ -175,8 +176,12 @@ class Document(_RuleModel):
 
     @property
     def needs_a_field(self) -> bool:
-        """False if it only tests for missing fields, so that data may rightly have none."""
+        """False if every condition is 'missing', so data with none of the fields is no mistake."""
         return any(each.operator != "missing" for each in self.conditions)
+
+    @property
+    def has_expiry(self) -> bool:
+        return any(rule.expires for rule in self.rules)
 
     def applies_to(self, topic: str) -> bool:
         return self.topics is None or topic in self.topics
@@ -236,7 +241,7 @@ def _decode(source: bytes | str | Mapping[str, Any]) -> dict[str, Any]:
         raise InvalidDocument(f"not valid JSON: {cause}") from None
     if not isinstance(written, dict):
         raise InvalidDocument(f"a rule document is a JSON object, got {shorten(written)}")
-    if raw.count(b":") != again.count(b":"):  # Only then can a key have been dropped.
+    if raw.count(b":") != again.count(b":"):  # orjson drops duplicate keys, which loses a colon.
         json.loads(raw, object_pairs_hook=_refuse_repeated_keys)
     return written
 
@@ -299,9 +304,6 @@ def _with_ids(document: Document) -> Document:
     changes: dict[str, Any] = {"any_of": named(document.any_of)}
     if document.scorecard:
         changes["scorecard"] = document.scorecard.model_copy(
-            update={"rules": named(document.scored)}
+            update={"rules": named(document.scorecard_rules)}
         )
     return document.model_copy(update=changes | {"unless": named(document.unless)})
-
-
-GUARD_PREFIX = "guard-"

@@ -23,7 +23,7 @@ _ROWS_LISTED_AT_ONCE = 256
 class Verdicts:
     flagged: Mask
     in_scope: Mask  # Rows where every `where` condition holds.
-    _matches: Table  # Of all documents: by block, then by rule, then a bit for each row.
+    _matches: Table  # A bitset of rows for each block and rule, shared by all documents.
     _rules: range
 
     @cached_property
@@ -38,7 +38,7 @@ class Verdicts:
         found: Mask = (bits >> (within & 7).astype(np.uint8)[:, None] & 1).view(np.bool_).T
         return found
 
-    def matching(self, rule: int) -> Mask:
+    def rows_matching(self, rule: int) -> Mask:
         """`matches[rule]`, without unpacking the other rules."""
         return _unpack(self._bitsets[:, rule], len(self.flagged))
 
@@ -87,7 +87,7 @@ class Evaluator:
     def __init__(self, document: Document) -> None:
         self.fields = document.fields
         self.compiled = CompiledDocument(document)
-        self.needs_times = any(rule.expires for rule in document.rules)
+        self.needs_times = document.has_expiry
 
     def evaluate(self, columns: Columns, times_ms: Indexes | None = None) -> Verdicts:
         return self._linked.evaluate(columns, times_ms).by_document()[0]

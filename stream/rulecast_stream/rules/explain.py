@@ -18,6 +18,7 @@ from rulecast_stream.rules.reasons import (
     Observation,
     format_reason,
 )
+from rulecast_stream.rules.usual import usual_entry
 
 if TYPE_CHECKING:  # One event is explained without loading Numba.
     from rulecast_stream.columns.cell_values import CellValues
@@ -38,15 +39,16 @@ class Origin(NamedTuple):
     time_ms: int | None = None
 
     @classmethod
-    def of_message(
+    def from_message(
         cls, topic: str, partition: int, offset: int, kafka_time_ms: int, time_ms: int
     ) -> "Origin":
         source = {"topic": topic, "partition": partition, "offset": offset}
         return cls(source, orjson.dumps([topic, partition, offset, kafka_time_ms]), time_ms)
 
     @classmethod
-    def of_row(cls, file: str, row: int, time_ms: int | None = None) -> "Origin":
-        return cls({"file": file, "row": row}, orjson.dumps([file, row]), time_ms)
+    def from_row(cls, file: str, row: int, address: str, time_ms: int | None = None) -> "Origin":
+        """The id comes from the absolute `address`, not from how `file` was typed."""
+        return cls({"file": file, "row": row}, orjson.dumps([ascii(address), row]), time_ms)
 
 
 class Explainer:
@@ -72,7 +74,7 @@ class Explainer:
         self._formatters: dict[int, list[ConditionFormatter]] = {}
 
     def explain(self, event: Event, matched: Sequence[int], origin: Origin) -> Anomaly:
-        """`matched` are the rising indexes, in `Document.rules`, of the rules that it matched."""
+        """`matched` holds the matched rules' indexes in `Document.rules`, in ascending order."""
         anomaly = self._explain(lookup, event, matched, origin, to_iso(now_ms()))
         if self.include_fields:
             anomaly["fields"] = self._included(event)
@@ -167,18 +169,11 @@ class Explainer:
     def _make_formatters(self, index: int) -> list[ConditionFormatter]:
         self._formatters[index] = [
             ConditionFormatter(
-                each, usual_of(self._document, each.field), secret=each.field in self._secrets
+                each, usual_entry(self._document, each.field), secret=each.field in self._secrets
             )
             for each in self._rules[index].conditions
         ]
         return self._formatters[index]
-
-
-def usual_of(document: Document, field: str) -> dict[str, Any]:
-    """A field's entry in `about.usual`. That is free-form, so any other shape gives {}."""
-    usual = document.about.get("usual")
-    known = usual.get(field) if isinstance(usual, dict) else None
-    return known if isinstance(known, dict) else {}
 
 
 def _most_informative(observations: list[list[Observation]]) -> int:
@@ -190,9 +185,3 @@ def _most_informative(observations: list[list[Observation]]) -> int:
             unusual += observation.share < UNUSUAL_SHARE
         ranks.append((unusual, -len(of_rule)))
     return ranks.index(max(ranks))
-
-
-def row_origin(file: str, row: int, place: str, time_ms: int | None) -> Origin:
-    """`place` tells this file from others, however its path was typed."""
-    origin = Origin.of_row(ascii(place), row, time_ms)
-    return origin._replace(source=origin.source | {"file": file})

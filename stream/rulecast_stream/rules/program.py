@@ -50,21 +50,21 @@ class CompiledDocument:
         self.conditions = _table(rows, 5)
         self.rules = len(rules)
 
-        points = [rule.points for rule in document.scored]
+        points = [rule.points for rule in document.scorecard_rules]
         first_scored, first_unless = len(document.any_of), len(document.any_of) + len(points)
         self.points = [0] * first_scored + points + [0] * (len(document.unless) + 1)
-        self.starts = 0, first_scored, first_unless, len(rules)
+        self.section_starts = 0, first_scored, first_unless, len(rules)
         threshold = document.scorecard.threshold if document.scorecard else 1
         threshold -= sum(each for each in points if each < 0)
         top = max(threshold, sum(map(abs, points))).bit_length()
-        self.adder = top, 2**top - threshold
+        self.top_bit_and_bias = top, 2**top - threshold
 
 
-def link(plans: Sequence[CompiledDocument], fields: Sequence[str]) -> Program:
+def link(compiled_documents: Sequence[CompiledDocument], fields: Sequence[str]) -> Program:
     """Merge documents into one program, in which they share their readings and tests."""
     by_reading: dict[tuple[int, str], dict[_Test, None]] = defaultdict(dict)
-    for plan in plans:
-        for test in plan.tests:
+    for compiled in compiled_documents:
+        for test in compiled.tests:
             by_reading[test[:2]][test] = None
     numbers = {field: number for number, field in enumerate(fields)}
     operands, readings = _Operands(), []
@@ -77,13 +77,15 @@ def link(plans: Sequence[CompiledDocument], fields: Sequence[str]) -> Program:
         operands.add(mode, numbers.get(field, 0), [test.operand for test in tests])
 
     conditions, documents, first_rule = [_table([], 5)], [], 0
-    for plan in plans:
-        linked = plan.conditions.copy()
+    for compiled in compiled_documents:
+        linked = compiled.conditions.copy()
         linked[:, 0] += first_rule
-        linked[:, 1:3] = _table([bitsets[test] for test in plan.tests], 2)[linked[:, 2]]
+        linked[:, 1:3] = _table([bitsets[test] for test in compiled.tests], 2)[linked[:, 2]]
         conditions.append(linked)
-        documents.append((*(first_rule + start for start in plan.starts), *plan.adder))
-        first_rule += plan.rules + 1
+        documents.append(
+            (*(first_rule + start for start in compiled.section_starts), *compiled.top_bit_and_bias)
+        )
+        first_rule += compiled.rules + 1
     return Program(
         readings=_table(readings, 4),
         limits=np.array(operands.limits, np.float64),
@@ -94,7 +96,9 @@ def link(plans: Sequence[CompiledDocument], fields: Sequence[str]) -> Program:
         needles=np.frombuffer(operands.needles + PADDING, np.uint8),
         conditions=np.concatenate(conditions),
         documents=_table(documents, 6),
-        points=np.array([points for plan in plans for points in plan.points], np.int64),
+        points=np.array(
+            [points for compiled in compiled_documents for points in compiled.points], np.int64
+        ),
     )
 
 
@@ -138,7 +142,7 @@ class _Operands:
             pool.extend(operand)
 
     def _classify(self, field: int, lists: list[frozenset[str]]) -> list[list[int]]:
-        """Return each list's classes. However long a list is, it has only a few."""
+        """Return each list's classes. A class is the strings that are on exactly the same lists."""
         lists_by_string: dict[str, list[int]] = defaultdict(list)
         for index, strings in enumerate(lists):
             for string in strings:

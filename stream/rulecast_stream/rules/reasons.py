@@ -21,10 +21,10 @@ _OBSERVATIONS_IN_REASON = 4
 _DIGITS_IN_WORDS = 7
 _COMPARISON_TEXT = {">": "above", ">=": "at least", "<": "below", "<=": "at most"}
 
-# A value in a smaller share of events than the first is unusual. One in a larger share than the
-# second is left out of a reason that has an unusual one.
+# A value rarer than `UNUSUAL_SHARE` is unusual. One commoner than `_COMMON_SHARE` is left out of
+# a reason that has an unusual value.
 UNUSUAL_SHARE, _COMMON_SHARE = 0.05, 0.6
-# `about` holds no distribution of numbers, so these estimate the share of events as far out.
+# `about` holds no distribution, so these are rough tail probabilities for a number.
 _JUST_OUTSIDE_SHARE, _INSIDE_SHARE, _ORDINARY_SHARE = 0.025, 0.4, 0.7
 # Replaces `UNUSUAL_SHARE` for a field with many values, of which none is typical.
 _UNUSUAL_AMONG_MANY = 0.01
@@ -66,7 +66,7 @@ def format_reason(observations: Iterable[Observation]) -> str:
 
 
 class ConditionFormatter:
-    """Describes one condition. All that does not depend on the event is worked out once.
+    """Describes one condition. The parts that do not depend on the event are precomputed.
 
     `usual` is the field's entry in the document's `about`; see `UsualValues`.
     """

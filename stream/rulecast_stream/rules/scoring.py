@@ -5,7 +5,6 @@ they agree on topics, expiry, reasons and ids.
 """
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import cache
 from typing import Protocol
 
 import numpy as np
@@ -37,14 +36,14 @@ class ScoringInput(Protocol):
     def in_topics(self, topics: Collection[str] | None) -> Mask:
         """The readable events of these topics. None stands for every topic."""
 
-    def events(self, rows: Indexes, fields: Sequence[str]) -> list[Event]:
-        """Some rows as dictionaries that hold at least `fields`."""
+    def event_reader(self, rows: Indexes, fields: Sequence[str]) -> Callable[[int], Event]:
+        """A function that decodes one of these rows, with at least `fields`."""
 
     def origins(self, rows: Indexes) -> list[Origin]: ...
 
 
 class ScoringModel:
-    """One compiled document. It is built once, so that replacing a model recompiles no other."""
+    """One compiled document. Pipelines reuse it, so replacing a model recompiles no other."""
 
     def __init__(
         self,
@@ -95,16 +94,9 @@ class ScoringPipeline:
         """An anomaly for each of these rows and each model that flagged it."""
         for first in range(0, len(rows), _ROWS_EXPLAINED_AT_ONCE):
             chunk = rows[first : first + _ROWS_EXPLAINED_AT_ONCE]
-            values = CellValues(batch.columns, self._event_reader(batch, chunk))
+            values = CellValues(batch.columns, batch.event_reader(chunk, self._event_fields))
             origins = batch.origins(chunk)
             for explainer, of_model in zip(self._explainers, verdicts, strict=True):
                 if len(flagged := of_model.flagged[chunk].nonzero()[0]):
                     own_origins = map(origins.__getitem__, flagged.tolist())
                     yield from explainer.explain_rows(values, of_model, chunk[flagged], own_origins)
-
-    def _event_reader(self, batch: ScoringInput, rows: Indexes) -> Callable[[int], Event]:
-        @cache  # Whole events are seldom needed, and are far cheaper to decode all at once.
-        def events() -> dict[int, Event]:
-            return dict(zip(rows.tolist(), batch.events(rows, self._event_fields), strict=True))
-
-        return lambda row: events()[row]

@@ -1,9 +1,10 @@
 """One field's statistics from training, as a document's `about.usual` records them."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from rulecast_stream.columns.values import as_number, as_text
+from rulecast_stream.rules.document import Document
 
 _TYPICAL_SHARE = 0.75
 
@@ -16,7 +17,7 @@ class UsualValues:
     range: tuple[float, float] | None  # Where nearly all of its numbers lie.
     lengths: tuple[float, float] | None
     median: float | None  # Of its numbers or lengths.
-    unreadable: float  # The share of events with something else than a number, such as "-".
+    unreadable: float  # The share of events whose value is not a number, such as "-".
     values: list[str]  # The commonest first.
     shares: dict[str | None, float]  # Of those values, among the events that have the field.
     others: float  # No other value has a larger share.
@@ -65,3 +66,10 @@ def _pair(written: object) -> tuple[float, float] | None:
         return None
     low, high = map(as_number, ends)
     return None if low is None or high is None or high < low else (low, high)
+
+
+def usual_entry(document: Document, field: str) -> dict[str, Any]:
+    """A field's entry in `about.usual`. That is free-form, so any other shape gives {}."""
+    usual = document.about.get("usual")
+    known = usual.get(field) if isinstance(usual, dict) else None
+    return known if isinstance(known, dict) else {}

@@ -40,4 +40,5 @@ def start_logging(**context: object) -> None:
     logging.captureWarnings(True)
     for name in ("rulecast", "rulecast_stream", "rulecast_trainer"):
         logging.getLogger(name).setLevel(logging.INFO)
-    logging.getLogger("librdkafka").setLevel(logging.DEBUG)  # Its `log_level` decides.
+    # librdkafka's own `log_level` filters these.
+    logging.getLogger("librdkafka").setLevel(logging.DEBUG)

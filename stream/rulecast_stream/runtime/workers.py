@@ -60,7 +60,7 @@ class WorkerPool(Collector):
                 raise RulecastError(f"worker {number} ended with status {process.exitcode}")
 
     def collect(self) -> Iterator[Metric]:
-        """A worker that does not answer counts with its last figures, so no counter falls."""
+        """A worker that does not answer keeps its last samples, so no counter decreases."""
         with self._lock:
             for number in set(range(len(self._pipes))) - self._requested:
                 with suppress(OSError):

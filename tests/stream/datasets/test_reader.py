@@ -11,7 +11,7 @@ from rulecast_stream.core.time import HOUR_MS, to_iso
 from rulecast_stream.datasets.source import open_data
 from rulecast_stream.rules.document import parse_document
 from rulecast_stream.rules.explain import Explainer, Origin
-from rulecast_trainer.evaluation.file_scoring import FileScoring
+from rulecast_trainer.evaluation.file_scoring import FileScorer
 
 RULE = {"and": [{"field": "n", "operator": ">=", "value": 0}]}
 
@@ -21,8 +21,8 @@ def numbered(numbers):
 
 
 def anomalies(data, document=None, **window):
-    scoring = FileScoring(parse_document(document or {"or": [RULE]}), open_data(data, **window))
-    return [each for judged in scoring.batches() for each in scoring.anomalies(judged)]
+    scoring = FileScorer(parse_document(document or {"or": [RULE]}), open_data(data, **window))
+    return [each for batch in scoring.batches() for each in scoring.anomalies(batch)]
 
 
 def offsets(found):
@@ -48,7 +48,7 @@ def test_offsets_of_a_topic_created_again_are_new_events(archive):
 def test_an_archived_row_keeps_the_id_and_time_of_its_live_anomaly(archive):
     archive.write([{"n": 7}], first_offset=41)
     time_ms = archive.start_ms + 41
-    origin = Origin.of_message("requests", 0, 41, time_ms, time_ms)
+    origin = Origin.from_message("requests", 0, 41, time_ms, time_ms)
     live = Explainer(parse_document({"or": [RULE]})).explain({"n": 7}, [0], origin)
     [stored] = anomalies(archive.folder)
     assert (stored["id"], stored["time"]) == (live["id"], live["time"])

@@ -28,7 +28,7 @@ from rulecast_stream.rules.document import Condition, parse_document
 from rulecast_trainer.evaluation.backtest.labels import Labels
 from rulecast_trainer.evaluation.backtest.run import run_backtest
 from rulecast_trainer.evaluation.backtest.summary import to_json
-from rulecast_trainer.evaluation.file_scoring import FileScoring
+from rulecast_trainer.evaluation.file_scoring import FileScorer
 from rulecast_trainer.forecast.history_jobs import read_histories
 from rulecast_trainer.pipeline.sampling import draw_sample
 from rulecast_trainer.pipeline.training import train_model
@@ -142,10 +142,10 @@ def test_backtest_and_score_say_the_same_in_parts(lake, whole_and_split):
     def run():
         labels = Labels("status", anomalous=["status ad"])
         result = run_backtest(
-            FileScoring(RULES, open_data(lake[0])), labels=labels, with_distributions=True
+            FileScorer(RULES, open_data(lake[0])), labels=labels, with_distributions=True
         )
         anomalies = [
-            json.loads(x) for each in FileScoring(RULES, open_data(lake[0])).lines() for x in each
+            json.loads(x) for each in FileScorer(RULES, open_data(lake[0])).lines() for x in each
         ]
         distributions = [
             (each.alerts.tolist(), each.others.tolist()) for each in result.distributions
@@ -333,6 +333,6 @@ def test_an_anomalys_id_does_not_depend_on_the_readers_working_folder(tmp_path, 
     for folder in (tmp_path, tmp_path.parent):  # As on an executor, once the files are listed.
         monkeypatch.chdir(folder)
         ids += [
-            json.loads(line)["id"] for some in FileScoring(RULES, source).lines() for line in some
+            json.loads(line)["id"] for some in FileScorer(RULES, source).lines() for line in some
         ]
     assert ids == [ids[0]] * 2

@@ -16,7 +16,7 @@ from rulecast_stream.datasets.readers import json_split
 from rulecast_stream.datasets.source import open_data
 from rulecast_stream.rules import scoring as scoring_module
 from rulecast_stream.rules.document import parse_document
-from rulecast_trainer.evaluation.file_scoring import FileScoring
+from rulecast_trainer.evaluation.file_scoring import FileScorer
 
 EVENTS = [{"n": "1.5", "s": "é"}, {"n": "2", "s": "b"}]
 LINES = '{"n":"1.5","s":"é"}\n{"n":"2","s":"b"}\n'
@@ -207,7 +207,7 @@ def test_a_file_with_many_rules_is_scored_in_parts_with_the_same_rows(tmp_path, 
     lines = write_file(tmp_path, "e.jsonl", "\n".join(map(json.dumps, table.to_pylist())))
     assert rules.flags(table).nonzero()[0].tolist() == [2, 3, 9]
     for data in (table, lines):
-        scoring = FileScoring(rules.document, open_data(data))
+        scoring = FileScorer(rules.document, open_data(data))
         parts = list(scoring.batches())
         assert max(len(each.batch) for each in parts) == 3
         assert [a["source"]["row"] for each in parts for a in scoring.anomalies(each)] == [2, 3, 9]

@@ -95,4 +95,4 @@ def test_cells_that_share_their_text_are_each_judged_by_their_own_fields_list():
 
     assert verdicts.matches.tolist() == [[pick % step == 0 for pick in picks] for step in (2, 3)]
     assert verdicts.matches_at(np.arange(5, 3000)).tolist() == verdicts.matches[:, 5:].tolist()
-    assert verdicts.matching(1).tolist() == verdicts.matches[1].tolist()
+    assert verdicts.rows_matching(1).tolist() == verdicts.matches[1].tolist()

@@ -18,7 +18,7 @@ def explained_together(explainer, document, messages, event_at):
     columns = Scanner(document.fields).scan(messages).columns
     verdicts = Evaluator(document).evaluate(columns)
     rows = np.flatnonzero(verdicts.flagged)
-    origins = [Origin.of_row("events", row) for row in rows.tolist()]
+    origins = [Origin.from_row("events", row, "/events") for row in rows.tolist()]
     return verdicts, list(
         explainer.explain_rows(CellValues(columns, event_at), verdicts, rows, origins)
     )
@@ -36,7 +36,7 @@ def test_a_row_is_explained_from_its_columns_as_it_is_from_its_event(options):
         for anomaly in anomalies:
             row = anomaly["source"]["row"]
             alone = explainer.explain(
-                events[row], verdicts.matched_rules(row), Origin.of_row("events", row)
+                events[row], verdicts.matched_rules(row), Origin.from_row("events", row, "/events")
             )
             assert orjson.dumps(anomaly) == orjson.dumps(
                 alone | {"detected_at": anomaly["detected_at"]}

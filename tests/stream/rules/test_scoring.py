@@ -7,6 +7,7 @@ from confluent_kafka import Message
 
 from rulecast_stream.columns.scanner import Scanner
 from rulecast_stream.datasets.source import open_data
+from rulecast_stream.kafka import scanned_batch
 from rulecast_stream.kafka.batch import MessageBatch
 from rulecast_stream.kafka.scanned_batch import ScannedBatch
 from rulecast_stream.rules import scoring
@@ -82,3 +83,12 @@ def test_an_event_with_no_time_meets_expiry_by_the_present_time(tmp_path):
     (tmp_path / "e.jsonl").write_text('{"ms":999}\n{"ms":999,"t":"2019-01-01T00:00:00Z"}\n')
     (batch,) = open_data(tmp_path / "e.jsonl", time_field="t").batches(pipeline.fields)
     assert pipeline.evaluate(batch).flagged.tolist() == [[False, True]]
+
+
+def test_messages_are_decoded_whole_one_at_a_time(monkeypatch):
+    decoded = []
+    monkeypatch.setattr(scanned_batch, "parse_event", lambda raw: decoded.append(raw) or {})
+    pipeline = ScoringPipeline([model("slow", SLOW, include_fields=["tags"])])
+    batch = from_kafka(pipeline, [b'{"ms":999}'] * 50)
+    next(pipeline.explain(batch, pipeline.evaluate(batch).by_document(), np.arange(50)))
+    assert len(decoded) == 1

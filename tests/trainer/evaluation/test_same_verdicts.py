@@ -15,7 +15,7 @@ from rulecast import RuleSet
 from rulecast_stream.columns.values import flatten
 from rulecast_stream.datasets.source import open_data
 from rulecast_stream.rules.document import parse_document
-from rulecast_trainer.evaluation.file_scoring import FileScoring
+from rulecast_trainer.evaluation.file_scoring import FileScorer
 from tests.support.archive import Archive
 
 NUMBERS = [0, 1, -1, 200, 200.0, 0.1, -2.5, 1e300, 2**53 - 1, 2**53 + 2, 5e-324]
@@ -78,8 +78,8 @@ def checked(rules, events):
 
 
 def scored(rules, data):
-    scoring = FileScoring(rules.document, open_data(data))
-    anomalies = [each for judged in scoring.batches() for each in scoring.anomalies(judged)]
+    scoring = FileScorer(rules.document, open_data(data))
+    anomalies = [each for batch in scoring.batches() for each in scoring.anomalies(batch)]
     assert not scoring.source.skipped
     return anomalies
 

@@ -64,7 +64,7 @@ class Agreement:
 
     @property
     def near_cut(self) -> dict[str, float | None]:
-        """The share of disagreements near the cut; as a baseline, that share with no rules."""
+        """The share of disagreements near the cut, and the same share for flagging nothing."""
         disagreements = self.by_teacher + self.by_rules - 2 * self.by_both
         return {
             "rules": _share(self.disagreements_near_cut, disagreements),

@@ -14,7 +14,7 @@ from rulecast_stream.datasets.files import DataFile
 from rulecast_stream.rules.document import Document
 from rulecast_trainer.evaluation.lookalikes import Lookalikes
 
-# Finding lookalikes is slower than scoring, so later events are checked ever less often.
+# Finding lookalikes is slow, so past this many events the checks back off exponentially.
 _ALWAYS_CHECKED_EVENTS = 20_000
 _TEXTS_PER_CHECK = 2000
 

@@ -67,7 +67,7 @@ class BatchScorer:
         )
 
 
-class FileScoring:
+class FileScorer:
     """One pass over a source. `schema_check` tells afterwards whether the data suited the rules."""
 
     def __init__(
@@ -90,7 +90,7 @@ class FileScoring:
             projection.fields, lazy_fields=projection.lazy_fields, verbatim=projection.verbatim
         ):
             for scored in self.scorer.score(batch):
-                self.schema_check.add(scored.batch, scored.verdicts.in_scope)
+                self.schema_check.stats.add(scored.batch, scored.verdicts.in_scope)
                 yield scored
 
     def lines(self) -> Iterator[list[bytes]]:

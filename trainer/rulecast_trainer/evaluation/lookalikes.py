@@ -48,7 +48,7 @@ class Lookalikes:
                 return
 
 
-def difference(expected: str, found: str) -> str:
+def encoding_note(expected: str, found: str) -> str:
     """A note for a message, if the two texts would print alike."""
     if expected not in found and normalize("NFC", expected) in normalize("NFC", found):
         codes = (
@@ -59,6 +59,6 @@ def difference(expected: str, found: str) -> str:
 
 
 def _normal_form(text: str) -> str:
-    """Without what typing and spreadsheets change: case, spaces, 200.0 for 200, 1234 for 01234."""
+    """Ignores case, padding, a trailing ".0" and leading zeros, which spreadsheets change."""
     plain = normalize("NFKC", text).casefold().strip().removesuffix(".").removesuffix(".0")
     return plain.lstrip("0") or "0" if plain.isdigit() else plain

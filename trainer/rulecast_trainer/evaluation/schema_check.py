@@ -4,16 +4,14 @@ import re
 from collections.abc import Iterator
 from unicodedata import normalize
 
-from rulecast_stream.columns.columns import Mask
 from rulecast_stream.columns.formatted_numbers import ADVICE
 from rulecast_stream.columns.secrets import Secrets
 from rulecast_stream.columns.values import names_any
 from rulecast_stream.core.text import format_names, pluralize, shorten
-from rulecast_stream.datasets.batch import EventBatch
 from rulecast_stream.datasets.source import Source
 from rulecast_stream.rules.document import Document
 from rulecast_trainer.evaluation.field_stats import FieldStats
-from rulecast_trainer.evaluation.lookalikes import difference
+from rulecast_trainer.evaluation.lookalikes import encoding_note
 
 _READABLE = {
     "number": "a number",
@@ -37,11 +35,8 @@ class SchemaCheck:
     def in_scope(self) -> int:
         return self.stats.in_scope
 
-    def add(self, batch: EventBatch, in_scope: Mask) -> None:
-        self.stats.add(batch, in_scope)
-
     @property
-    def no_fields(self) -> str | None:
+    def no_fields_message(self) -> str | None:
         """A message while the events so far have none of the rules' fields."""
         fields = self._document.fields
         if not self.events or not fields or len(self.stats.absent) < len(fields):
@@ -56,11 +51,11 @@ class SchemaCheck:
 
     def problems(self) -> Iterator[str]:
         """Findings that make the verdicts unreliable. A command exits with 1 on any."""
-        if self.no_fields:
-            yield self.no_fields
+        if self.no_fields_message:
+            yield self.no_fields_message
         else:
             for field, spelt in self._other_spellings().items():
-                words = f"{spelt!r}{difference(field, spelt)}"
+                words = f"{spelt!r}{encoding_note(field, spelt)}"
                 yield f"the rules read {field!r}, which the data spells {words}"
         yield from map(self._formatted_number_message, sorted(self.stats.spreadsheet_fields))
         if self._source.times.problem and self._needs_missing_times:
@@ -71,7 +66,7 @@ class SchemaCheck:
         name = self._source.name
         if not self.events:
             yield f"{name} holds no events"
-        elif not self.no_fields:
+        elif not self.no_fields_message:
             misspelt = self._other_spellings()
             if absent := [field for field in self.stats.absent if field not in misspelt]:
                 yield f"no event has a value for these fields of the rules: {format_names(absent)}"
@@ -98,7 +93,7 @@ class SchemaCheck:
                 words = "a text of the rules in another spelling"
             else:
                 words = f"{shorten(found)} where the rules say {shorten(expected)}"
-                words += difference(expected, found)
+                words += encoding_note(expected, found)
             yield f"{field!r} has {words}; texts match only if they are exactly the same"
 
     def _formatted_number_message(self, field: str) -> str:
@@ -111,7 +106,7 @@ class SchemaCheck:
 
     @property
     def _needs_missing_times(self) -> bool:
-        return not self.stats.has_times or any(rule.expires for rule in self._document.rules)
+        return not self.stats.has_times or self._document.has_expiry
 
     def _other_spellings(self) -> dict[str, str]:
         if not self.stats.absent or not self.events:

@@ -19,7 +19,7 @@ _LISTED_CHARS = 400
 def describe_usual(
     features: Sequence[Feature], samples: Mapping[str, FieldSample], fields: Collection[str]
 ) -> dict[str, Any]:
-    """An entry for each of `fields`, which `rulecast_stream.rules.usual.Usual` reads back."""
+    """An entry for each of `fields`, which `UsualValues` reads back."""
     wanted = (each for each in features if each.field in fields)
     return {each.field: _describe(each, samples[each.field]) for each in wanted}
 

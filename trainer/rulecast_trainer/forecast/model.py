@@ -100,7 +100,7 @@ def _cross_val_predict(
             test = np.r_[held_out, future]
             days = DayTable(times_ms[train], values[train], step_ms, calendar)
             profile = days.profile_at(all_ms[test])
-            # A forest that has seen only a day off's night would predict night for all of it.
+            # A forest that saw only the night of a day off would predict night for the whole day.
             is_seen = np.isin(hours[test], hours[:known][train])
             forest = np.where(is_seen, _fit_predict(features, values, train, test, fold), profile)
             predictions[:, held_out] = forest[: len(held_out)], profile[: len(held_out)]

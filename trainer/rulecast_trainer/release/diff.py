@@ -26,7 +26,11 @@ def _lines_by_meaning(document: Document) -> dict[object, str]:
     if document.scorecard:
         settings.append(f"scorecard threshold {document.scorecard.threshold}")
     parts: dict[object, str] = {line: line for line in settings}
-    groups = {"or": document.any_of, "scorecard": document.scored, "unless": document.unless}
+    groups = {
+        "or": document.any_of,
+        "scorecard": document.scorecard_rules,
+        "unless": document.unless,
+    }
     for group, rules in groups.items():
         for rule in rules:
             meaning = frozenset(condition.identity() for condition in rule.conditions)

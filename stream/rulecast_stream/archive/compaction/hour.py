@@ -110,7 +110,8 @@ class HourCompactor:
 
     def _merge(self, names: list[str]) -> None:
         name = merged_name(names)
-        if name in self._skipped or name in self._attempted:  # An unusable file has it.
+        # An unusable file already has that name.
+        if name in self._skipped or name in self._attempted:
             self._skipped.update(names)
             return
         if len(files := self._load_all(names)) < len(names):

@@ -45,7 +45,7 @@ def read_ahead(results: Iterator[_Result]) -> Generator[_Result, None, None]:
 
 
 class _Prefetcher(Generic[_Result]):
-    """Runs an iterator on a thread, into a bounded buffer. None wakes the reader, unbuffered."""
+    """Runs an iterator on a thread, into a bounded buffer. A None is only a heartbeat."""
 
     def __init__(
         self, results: Iterator[_Result], pool: ThreadPoolExecutor, max_buffered: int

@@ -55,7 +55,7 @@ class _CsvParser:
         self._last_reported_row = 0
 
     def tables(self, chosen: Sequence[int]) -> Iterator[pa.RecordBatch]:
-        """Parses a few columns, in half the time, and all once a row may be empty or totals."""
+        """Parses only the wanted columns, until a row may be blank or a totals row; then all."""
         all_columns = range(len(self._layout.names))
         named = [at for at in all_columns if self._layout.names[at]]
         subset = sorted({all_columns[0], all_columns[-1], *named[:1], *named[-1:], *chosen})

@@ -29,7 +29,7 @@ class StreamingJob(Job[_Result], Protocol[_Result, _Output]):
 
 
 class JobSource(Protocol):
-    """The part of `Source` that training uses. The trainer's own shares scans between models."""
+    """The part of `Source` that training uses. `shared_scans.py` has a second implementation."""
 
     time_field: str | None
     is_stream: bool

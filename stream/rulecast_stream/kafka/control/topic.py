@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 MAX_DOCUMENT_BYTES = 990_000
 
 _STORE_HEADER, _WRITTEN_HEADER = "rulecast.store", "rulecast.written"
-# Setting idempotence up takes half a second, and a repeated record does no harm here.
+# Enabling idempotence takes half a second, and duplicates are harmless here.
 _PRODUCER_PROPERTIES = {"enable.idempotence": False, "max.in.flight": 1, "acks": "all"}
 
 

@@ -110,7 +110,7 @@ class Archiver:
 
     def _write(self, hour_ms: int, rows: pa.Table) -> None:
         name = self._retry_names.setdefault(hour_ms, f"{hour_folder(hour_ms)}/{new_name(now_ms())}")
-        # A write that seemed to fail may have arrived. Under the same name it is not there twice.
+        # A write that seemed to fail may have succeeded. Its name makes the retry idempotent.
         with suppress(FileExistsError), self._folder.create(name) as file:
             write_parquet(rows, file)
         del self._retry_names[hour_ms]

@@ -1,5 +1,4 @@
-"""Scoring a batch with all running models, and what only the live scorer adds to the pipeline:
-shadows, pauses, and counts of missing fields."""
+"""Scoring a batch with all running models, plus shadows, pauses and missing-field counts."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -17,13 +16,13 @@ from rulecast_stream.rules.explain import Anomaly
 from rulecast_stream.rules.scoring import ScoringPipeline
 from rulecast_stream.services.scorer.running_model import RunningModel
 
-# Smaller batches are counted later and together, which spares the processor's cache.
+# Missing fields in batches up to this size are counted at the next flush, to save cache misses.
 _MAX_DEFERRED_BATCH = 100
 
 
 class ActiveModels:
     def __init__(self, models: Sequence[RunningModel], time_field: str | None) -> None:
-        models = [model for model in models if not model.is_paused]
+        models = [model for model in models if not model.state.paused]
         self._time_field = time_field
         self._by_name = {model.name: model for model in models}
         self._read_topics = frozenset(topic for model in models for topic in model.read_topics)
@@ -58,8 +57,8 @@ class ActiveModels:
         self._compare_and_clear_shadows(verdicts)
         if not len(rows := np.logical_or.reduce(verdicts.flagged).nonzero()[0]):
             return iter(())
-        self._clear_past_pauses(verdicts, messages, rows)
-        return self._counted(self._pipeline.explain(batch, verdicts.by_document(), rows))
+        self._unflag_paused_events(verdicts, messages, rows)
+        return self._count_anomalies(self._pipeline.explain(batch, verdicts.by_document(), rows))
 
     def export_counts(self) -> None:
         self._count_missing_fields()
@@ -82,7 +81,7 @@ class ActiveModels:
             model.count_shadow_verdicts(by_live, flagged[index], either_scope)
             flagged[index] = False
 
-    def _clear_past_pauses(
+    def _unflag_paused_events(
         self, verdicts: MultiVerdicts, messages: MessageBatch, rows: Indexes
     ) -> None:
         """Events that were sent during a pause raise no anomaly, however late they are read."""
@@ -91,7 +90,7 @@ class ActiveModels:
                 sent_ms = messages.take(rows.tolist()).kafka_times_ms.tolist()
                 verdicts.flagged[index, rows] &= [not model.state.was_paused_at(t) for t in sent_ms]
 
-    def _counted(self, anomalies: Iterator[Anomaly]) -> Iterator[Anomaly]:
+    def _count_anomalies(self, anomalies: Iterator[Anomaly]) -> Iterator[Anomaly]:
         for anomaly in anomalies:
-            self._by_name[anomaly["model"]].leading_rules[anomaly["rules"][0]["id"]] += 1
+            self._by_name[anomaly["model"]].anomalies_by_rule[anomaly["rules"][0]["id"]] += 1
             yield anomaly

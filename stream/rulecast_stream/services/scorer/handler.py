@@ -23,7 +23,7 @@ _SWAP_SECONDS = 0.005
 
 
 class Scorer:
-    """A `Handler`. It starts from all that the control topic held, and then follows it."""
+    """A `Handler`. It applies `initial_entries`, and then follows the control topic."""
 
     def __init__(
         self,
@@ -46,13 +46,13 @@ class Scorer:
         self._covered_topics: frozenset[str] | None = None
         self._pending: dict[str, list[ControlEntry]] = {}  # By model: records still to be applied.
         self._enqueue(initial_entries)
-        self._swap()
+        self._apply_pending()
 
     def prepare(self) -> Collection[str]:
         self._enqueue(self._control.poll())
         if self._pending:
             self._active.export_counts()
-            self._swap()
+            self._apply_pending()
         return self._covered_topics or ()
 
     def handle(self, batch: MessageBatch) -> None:
@@ -80,7 +80,7 @@ class Scorer:
             if entry.kind in KINDS:
                 self._pending.setdefault(entry.name, []).append(entry)
 
-    def _swap(self) -> None:
+    def _apply_pending(self) -> None:
         """Apply pending records, a few models at a time, so that scoring goes on in between."""
         deadline = time.monotonic() + _SWAP_SECONDS
         for name in list(self._pending):
@@ -88,7 +88,7 @@ class Scorer:
             self._published.apply(entries)
             model = self._published[name]
             self._replace(name, model)
-            self._report(name, model, {entry.kind for entry in entries})
+            self._report_state(name, model, {entry.kind for entry in entries})
             if time.monotonic() > deadline and self._can_defer_swap():
                 break
         models = self._running.values()
@@ -109,12 +109,12 @@ class Scorer:
         running = RunningModel(name, model, self._settings, self._metrics)
         successor = running if running.topics and not model.is_off else None
         if before := self._running.pop(name, None):
-            before.leave(successor)
+            before.unregister_metrics(successor)
         if successor:
             self._running[name] = successor
-            successor.enter()
+            successor.register_metrics()
 
-    def _report(self, name: str, model: ModelRecords, kinds: set[str]) -> None:
+    def _report_state(self, name: str, model: ModelRecords, kinds: set[str]) -> None:
         description = self._describe(name, model)
         self._metrics.invalid.remove(name)
         if model.problems or name in self._running:

@@ -18,7 +18,7 @@ _FIELDS_NAMED = 5
 
 class MissingFieldsMonitor:
     def __init__(self, model: str, fields: Sequence[str]) -> None:
-        self.check_at = 0.0  # On the monotonic clock. No check is needed before then.
+        self.check_at = 0.0  # The monotonic time of the next check.
         self._model = model
         self._fields = fields
         self._events_without_fields = 0

@@ -9,8 +9,8 @@ from rulecast_stream.columns.columns import Indexes, Mask
 from rulecast_stream.columns.values import as_number
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.kafka.control.models import RULES, ModelRecords
-from rulecast_stream.rules.explain import usual_of
 from rulecast_stream.rules.scoring import ScoringModel
+from rulecast_stream.rules.usual import usual_entry
 from rulecast_stream.runtime.metrics import ScorerMetrics
 from rulecast_stream.services.scorer.missing_fields import MissingFieldsMonitor
 
@@ -41,7 +41,8 @@ class RunningModel:
         self.live_topics = self.live.document.topics if self.live else None
         self.live_fields = self.live.document.fields if self.live else ()
         self.missing_fields = MissingFieldsMonitor(name, self.live_fields)
-        self.leading_rules: Counter[str] = Counter()  # Anomalies since the last export, by rule.
+        # Anomalies since the last export, by rule.
+        self.anomalies_by_rule: Counter[str] = Counter()
         self._rule_fields = {
             rule.id: ", ".join(dict.fromkeys(condition.field for condition in rule.conditions))
             for rule in (self.live.document.rules if self.live else ())
@@ -51,10 +52,6 @@ class RunningModel:
         self._field_counters: list[prometheus_client.Counter] = []
         self._shadow_verdicts = np.zeros(len(_FLAGGED_BY), np.int64)
         self._published_ms = model.entries[RULES].written_ms if self.live else 0
-
-    @property
-    def is_paused(self) -> bool:
-        return self.state.paused
 
     def count_shadow_verdicts(self, by_live: Mask, by_shadow: Mask, in_scope: Mask) -> None:
         outcomes = by_live + 2 * by_shadow
@@ -69,20 +66,20 @@ class RunningModel:
     def export_counts(self) -> None:
         """Move the counts to the metrics, which is too slow to do for every batch."""
         metrics, name = self._metrics, self.name
-        if self.leading_rules:
-            metrics.anomalies.labels(name).inc(self.leading_rules.total())
-            for rule, count in self.leading_rules.items():
+        if self.anomalies_by_rule:
+            metrics.anomalies.labels(name).inc(self.anomalies_by_rule.total())
+            for rule, count in self.anomalies_by_rule.items():
                 metrics.rule_anomalies.labels(name, rule, self._rule_fields[rule]).inc(count)
         if self.shadow:
             for flagged_by, count in zip(_FLAGGED_BY, self._shadow_verdicts.tolist(), strict=True):
                 metrics.shadow_verdicts.labels(name, flagged_by).inc(count)
-        self._exported_rules |= {(rule, self._rule_fields[rule]) for rule in self.leading_rules}
-        self.leading_rules.clear()
+        self._exported_rules |= {(rule, self._rule_fields[rule]) for rule in self.anomalies_by_rule}
+        self.anomalies_by_rule.clear()
         self._shadow_verdicts[:] = 0
 
-    def enter(self) -> None:
+    def register_metrics(self) -> None:
         metrics, name = self._metrics, self.name
-        metrics.paused.labels(name).set(self.is_paused)
+        metrics.paused.labels(name).set(self.state.paused)
         self.export_counts()
         if not self.live:
             return
@@ -95,10 +92,10 @@ class RunningModel:
         self._field_counters = [metrics.judged_events.labels(name)]
         for field in self.live_fields:
             self._field_counters.append(metrics.missing_fields.labels(name, field))
-            if (share := as_number(usual_of(document, field).get("present"))) is not None:
+            if (share := as_number(usual_entry(document, field).get("present"))) is not None:
                 metrics.expected_missing.labels(name, field).set(1 - share)
 
-    def leave(self, successor: "RunningModel | None") -> None:
+    def unregister_metrics(self, successor: "RunningModel | None") -> None:
         """Drop the label sets that the successor does not use, so that they stay bounded."""
         metrics, name = self._metrics, self.name
         self.export_counts()

@@ -54,7 +54,7 @@ def run_scorer(process: ProcessContext, *, earliest: bool = False) -> None:
 
 
 def _record_started(clients: Clients, topics: set[str]) -> None:
-    """Record that the group has read these topics, since Kafka may drop its offsets."""
+    """Mark these topics as read, so that expired offsets mean a start at the beginning."""
     try:
         if topics:
             write_entries(

@@ -81,7 +81,7 @@ class EndOffsetPoller:
         return EndOffsets(requested_ms, str(description.topic_id), ends, ())
 
     def _await(self, future: Future[Any]) -> Any:
-        """Count waits instead of timing them, so that a frozen process sees no outage."""
+        """Counts timeouts, not elapsed time, so that a suspended process reports no outage."""
         while not wait([future], _WAIT_SECONDS).done:
             self._waits += 1
         return future.result()

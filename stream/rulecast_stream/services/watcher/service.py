@@ -77,7 +77,7 @@ def _checkpoint_seconds(settings: Settings) -> float:
 
 
 def _startup_outage(store: StateStore, topic: str, reached_ms: int) -> Outage | None:
-    """Kafka was down when this watcher started; assume that it was since the last watermark."""
+    """Kafka was down at start-up: assume that the outage began at the last watermark."""
     watermarks_ms = [each.clock_ms for each in store.checkpoints.values() if each.topic == topic]
     last_seen_ms = max(filter(None, watermarks_ms), default=None)
     return Outage(last_seen_ms, reached_ms) if last_seen_ms else None

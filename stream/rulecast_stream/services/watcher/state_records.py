@@ -104,7 +104,7 @@ class DetectorSnapshot(StateRecord):
     key: str
     state: DetectorState
     opening: dict[str, Any] | None = None  # The alert of the open incident.
-    # A write-ahead log of alerts: after a crash the next leader sends these, and no different ones.
+    # A write-ahead log: after a crash, the next leader resends exactly these alerts.
     unsent: list[dict[str, Any]] = []
 
     @property

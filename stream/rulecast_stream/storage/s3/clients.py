@@ -5,6 +5,7 @@ readers fetch on their own threads, and one that calls into Python can crash the
 """
 
 import os
+import time
 from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -33,7 +34,7 @@ def read_client(server: S3Server) -> Any:
 
     Ask again for each request: it cannot renew keys that it was given, so new keys give a new one.
     """
-    credentials = _credentials(server)
+    credentials = _credentials(server, time.monotonic() // 60)
     if credentials is None:
         return _file_system(server, anonymous=True)
     keys = credentials.get_frozen_credentials()
@@ -62,8 +63,10 @@ def _session(server: S3Server) -> Any:
     return session
 
 
-@cache  # botocore repeats a search that found nothing, which can take seconds.
-def _credentials(server: S3Server) -> Any:
+# botocore keeps what it found, but repeats a search that found nothing, which can take seconds.
+# That search may have failed by chance, so it is repeated once a minute.
+@lru_cache(maxsize=8)
+def _credentials(server: S3Server, minute: float) -> Any:
     return _session(server).get_credentials()
 
 

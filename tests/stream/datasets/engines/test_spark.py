@@ -39,16 +39,16 @@ from rulecast_stream.config.settings import Settings
 from rulecast_stream.datasets.source import open_data
 from rulecast_stream.datasets.engines import spark
 from rulecast_stream.datasets.engines.engine import open_engine
-from rulecast_trainer.evaluation.file_scoring import FileScoring
+from rulecast_trainer.evaluation.file_scoring import FileScorer
 
 data, version, properties = sys.argv[1], Path(sys.argv[2]), json.loads(sys.argv[3])
 rules, teacher = load(version / "rules.json").document, (version / "teacher.npz").read_bytes()
 spark._MAX_FETCH_BYTES = 1
 for name in ("local", "spark"):
     with open_engine(Settings(engine=name, spark=properties, startup_timeout="120s")) as engine:
-        scoring = FileScoring(rules, open_data(data, engine=engine))
+        scoring = FileScorer(rules, open_data(data, engine=engine))
         backtest = run_backtest(scoring, with_distributions=True)
-        lines = FileScoring(rules, open_data(data, engine=engine)).lines()
+        lines = FileScorer(rules, open_data(data, engine=engine)).lines()
         print(json.dumps({
             "confusion": vars(agreement_on(data, teacher, rules, engine=engine)),
             "backtest": json.loads(to_json(backtest)) | {"examples": len(backtest.examples)},

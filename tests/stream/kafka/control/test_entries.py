@@ -42,9 +42,8 @@ def test_records_read_by_a_catch_up_that_timed_out_are_given_by_the_next(site, m
     write_entries(clients, [ControlEntry("rules", name, b"{}") for name in "ab"])
     with closing(ControlReader(clients, cluster)) as reader:
         with monkeypatch.context() as patch:
-            patch.setattr(
-                reader, "_end_offsets", lambda: {0: 3}
-            )  # As if the last fetch never came.
+            # As if the last fetch never came.
+            patch.setattr(reader, "_end_offsets", lambda: {0: 3})
             patch.setattr(clients, "timeout_seconds", 3)
             with pytest.raises(BrokerError, match="control topic"):
                 reader.catch_up()

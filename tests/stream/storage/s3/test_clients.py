@@ -3,9 +3,11 @@
 import json
 import shutil
 import subprocess
+import time
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
+from types import SimpleNamespace
 
 import pytest
 
@@ -99,6 +101,16 @@ def test_a_containers_role_is_renewed_while_a_file_is_open(bucket, use_profile, 
             assert file.read() == b"content"
         issuer.shutdown()
     assert len(issued) > at_opening
+
+
+def test_reads_search_again_for_credentials_that_were_absent(bucket, use_profile, monkeypatch):
+    use_profile("")
+    with pytest.raises(StorageError, match="access denied"):
+        list_tree(bucket.root)
+    point_at(bucket.minio.endpoint, monkeypatch)
+    later = time.monotonic() + 60
+    monkeypatch.setattr(clients, "time", SimpleNamespace(monotonic=lambda: later))
+    assert list_tree(bucket.root) == []
 
 
 def test_a_read_says_when_the_role_cannot_be_assumed(bucket, use_profile):

@@ -78,7 +78,7 @@ class DistributionSampler:
         self._others.merge(later._others)
 
     def finish(self, hits: RuleHitCounter) -> list[FieldDistribution]:
-        """The fields that add most to alerts, in order, each over the alerts it took part in."""
+        """One distribution for each top field, over the alerts whose rules read that field."""
         weights: dict[tuple[str, str], Counter[float | None]] = {}
         rules_by_key: dict[tuple[str, str], list[int]] = {}
         contributions = hits.contributions

@@ -35,10 +35,10 @@ class RuleHitCounter:
         document = scorer.document
         self._scorer = scorer
         self._first_scored = len(document.any_of)
-        self._first_unless = self._first_scored + len(document.scored)
-        self._points = np.array([rule.points for rule in document.scored], np.int64)
+        self._first_unless = self._first_scored + len(document.scorecard_rules)
+        self._points = np.array([rule.points for rule in document.scorecard_rules], np.int64)
         self._threshold = document.scorecard.threshold if document.scorecard else 1
-        self._hits, self._alone, self._caught, self._false_alerts = np.zeros(
+        self._hits, self._alone, self._true_positives, self._false_positives = np.zeros(
             (4, len(document.rules)), np.int64
         )
         # The points that one hit adds towards an alert. An `or` rule adds the whole threshold.
@@ -50,7 +50,7 @@ class RuleHitCounter:
     def add(self, scored: ScoredBatch, classes: NDArray[np.uint8] | None) -> None:
         verdicts, deciding = scored.verdicts, slice(self._first_unless)
         for index in range(self._first_unless, len(self._hits)):
-            self._hits[index] += np.count_nonzero(verdicts.matching(index) & verdicts.in_scope)
+            self._hits[index] += np.count_nonzero(verdicts.rows_matching(index) & verdicts.in_scope)
         if not len(scored.flagged_rows):
             return
         matches = verdicts.matches_at(scored.flagged_rows)[deciding]
@@ -66,27 +66,27 @@ class RuleHitCounter:
             scorecard_hits & is_needed & (causes == 1)
         ).sum(axis=1)
         if classes is not None:
-            self._caught[deciding] += (matches & (classes == ANOMALOUS)).sum(axis=1)
-            self._false_alerts[deciding] += (matches & (classes == NORMAL)).sum(axis=1)
+            self._true_positives[deciding] += (matches & (classes == ANOMALOUS)).sum(axis=1)
+            self._false_positives[deciding] += (matches & (classes == NORMAL)).sum(axis=1)
         self._keep_examples(scored, matches)
 
     def merge(self, later: "RuleHitCounter") -> None:
         self._hits += later._hits
         self._alone += later._alone
-        self._caught += later._caught
-        self._false_alerts += later._false_alerts
+        self._true_positives += later._true_positives
+        self._false_positives += later._false_positives
         for index, examples in later._examples.items():
             self._examples[index] = (self._examples.get(index, []) + examples)[:_EXAMPLES_PER_RULE]
 
     def by_rule(self, accuracy: Accuracy | None) -> list[RuleHits]:
         """Sorted by hits, descending, with `unless` rules last."""
-        labelled = self._caught + self._false_alerts
+        labelled = self._true_positives + self._false_positives
         if accuracy and accuracy.unlabelled_are_normal:
             labelled = self._hits
         results = []
         for index, rule in enumerate(self._scorer.document.rules):
             decides, is_scored = index < self._first_unless, isinstance(rule, ScoredRule)
-            caught = int(self._caught[index])
+            caught = int(self._true_positives[index])
             results.append(
                 RuleHits(
                     rule.id,
@@ -106,7 +106,7 @@ class RuleHitCounter:
         return self._hits * self._weights
 
     def examples(self) -> list[Anomaly]:
-        """Alerts of the top rules, taken in turn, no two with the same reason."""
+        """Alerts of the top rules, round-robin, deduplicated by reason."""
         rounds = zip_longest(*(self._examples.get(index, ()) for index in self._top_rules()))
         distinct: dict[str, Anomaly] = {}
         for anomaly in (each for turn in rounds for each in turn if each):

@@ -16,7 +16,7 @@ from rulecast_trainer.evaluation.backtest.labels import Accuracy, Labels, share
 from rulecast_trainer.evaluation.backtest.time_field import guess_time_field
 from rulecast_trainer.evaluation.backtest.timeline import Timeline
 from rulecast_trainer.evaluation.field_stats import FieldStats
-from rulecast_trainer.evaluation.file_scoring import BatchScorer, FileScoring
+from rulecast_trainer.evaluation.file_scoring import BatchScorer, FileScorer
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,8 @@ class Backtest:
     examples: list[Anomaly]
     accuracy: Accuracy | None
     distributions: list[FieldDistribution]
-    own_warnings: list[str]  # Of the backtest itself.
-    warnings: list[str]  # Those, and all that was amiss in the data.
+    own_warnings: list[str]  # About the time field and the label.
+    warnings: list[str]  # `own_warnings`, schema problems and skipped input.
 
     @property
     def alert_rate(self) -> float | None:
@@ -42,7 +42,7 @@ class Backtest:
 
 
 def run_backtest(
-    scoring: FileScoring, *, labels: Labels | None = None, with_distributions: bool = False
+    scoring: FileScorer, *, labels: Labels | None = None, with_distributions: bool = False
 ) -> Backtest:
     source, schema_check, document = scoring.source, scoring.schema_check, scoring.scorer.document
     totals = source.run(_BacktestJob(scoring.scorer, source, labels, with_distributions))

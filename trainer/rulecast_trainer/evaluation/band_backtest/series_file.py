@@ -28,7 +28,7 @@ from rulecast_trainer.forecast.history import History
 _TIME_NAMES = ("timestamp", "time", "datetime", "date", "ts", "ds")
 _VALUE_NAMES = ("value", "y")
 _NO_VALUE = ("-", *NO_VALUE)
-_MAX_ROWS_BACK = 24  # A file whose times go back by more rows is sorted by time.
+_MAX_ROWS_BACK = 24  # If a row is out of order by this many rows or more, the whole file is sorted.
 
 
 @dataclass(frozen=True)
