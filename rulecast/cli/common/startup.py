@@ -4,15 +4,12 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rulecast_stream.runtime.memory import reuse_freed_memory
-
 
 @contextmanager
 def reduced_gc() -> Iterator[None]:
     """Collects garbage less often: importing Numba makes many objects and little garbage."""
     thresholds = gc.get_threshold()
     gc.set_threshold(200_000)
-    reuse_freed_memory()
     try:
         yield
     finally:

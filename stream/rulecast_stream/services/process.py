@@ -13,7 +13,6 @@ from rulecast_stream.kafka.clients import Clients
 from rulecast_stream.kafka.cluster import Cluster
 from rulecast_stream.runtime.http_server import serve_http
 from rulecast_stream.runtime.logs import start_logging
-from rulecast_stream.runtime.memory import reuse_freed_memory
 from rulecast_stream.runtime.metrics import ProcessMetrics
 from rulecast_stream.runtime.stop import StopFlag, Stopped
 from rulecast_stream.runtime.workers import WorkerPool
@@ -87,7 +86,6 @@ def _worker_main(
 
 
 def _serve(service: Service, process: ProcessContext) -> None:
-    reuse_freed_memory()
     ProcessCollector(registry=process.registry)
     with suppress(Stopped):
         service(process)
