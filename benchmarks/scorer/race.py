@@ -54,8 +54,10 @@ def run(contender: str, workload: Workload, topic: str, brokers: str, folder: Pa
     with Deployment(brokers, folder, topics=[topic], kafka={}) as site:
         site.create_topics()
         command = _command(contender, workload, topic, site)
+        # Quix's environment has no Rulecast, and every peer uses its code for reasons.
+        environment = site.environment | {"PYTHONPATH": str(ROOT / "stream")}
         with (folder / "contender.log").open("w") as log:
-            process = subprocess.Popen(command, cwd=ROOT, env=site.environment, stderr=log)
+            process = subprocess.Popen(command, cwd=ROOT, env=environment, stderr=log)
         try:
             await_commits(site, topic, process)
             peak_bytes = peak_memory(process.pid)
