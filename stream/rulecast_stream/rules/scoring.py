@@ -5,6 +5,7 @@ they agree on topics, expiry, reasons and ids.
 """
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import chain
 from typing import Protocol
 
 import numpy as np
@@ -92,6 +93,12 @@ class ScoringPipeline:
         self, batch: ScoringInput, verdicts: Sequence[Verdicts], rows: Indexes
     ) -> Iterator[Anomaly]:
         """An anomaly for each of these rows and each model that flagged it."""
+        # `yield from` would add a Python frame's cost to every anomaly.
+        return chain.from_iterable(self._explain_by_model(batch, verdicts, rows))
+
+    def _explain_by_model(
+        self, batch: ScoringInput, verdicts: Sequence[Verdicts], rows: Indexes
+    ) -> Iterator[Iterator[Anomaly]]:
         for first in range(0, len(rows), _ROWS_EXPLAINED_AT_ONCE):
             chunk = rows[first : first + _ROWS_EXPLAINED_AT_ONCE]
             values = CellValues(batch.columns, batch.event_reader(chunk, self._event_fields))
@@ -99,4 +106,4 @@ class ScoringPipeline:
             for explainer, of_model in zip(self._explainers, verdicts, strict=True):
                 if len(flagged := of_model.flagged[chunk].nonzero()[0]):
                     own_origins = map(origins.__getitem__, flagged.tolist())
-                    yield from explainer.explain_rows(values, of_model, chunk[flagged], own_origins)
+                    yield explainer.explain_rows(values, of_model, chunk[flagged], own_origins)

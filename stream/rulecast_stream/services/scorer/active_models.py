@@ -24,7 +24,7 @@ class ActiveModels:
     def __init__(self, models: Sequence[RunningModel], time_field: str | None) -> None:
         models = [model for model in models if not model.state.paused]
         self._time_field = time_field
-        self._by_name = {model.name: model for model in models}
+        self._anomaly_counts = {model.name: model.anomalies_by_rule for model in models}
         self._read_topics = frozenset(topic for model in models for topic in model.read_topics)
         versions = [each for model in models for each in (model.live, model.shadow) if each]
         self._pipeline = ScoringPipeline(versions)
@@ -92,5 +92,5 @@ class ActiveModels:
 
     def _count_anomalies(self, anomalies: Iterator[Anomaly]) -> Iterator[Anomaly]:
         for anomaly in anomalies:
-            self._by_name[anomaly["model"]].anomalies_by_rule[anomaly["rules"][0]["id"]] += 1
+            self._anomaly_counts[anomaly["model"]][anomaly["rules"][0]["id"]] += 1
             yield anomaly
