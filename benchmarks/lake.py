@@ -32,15 +32,10 @@ ARROW_READS = [
         "list(ThreadPoolExecutor(2).map(read, files))",
     )
 ]
-# Or pyarrow would load pandas, which is installed here but which the peer has no need of.
-WITHOUT_PANDAS = """
-import sys
-class HidePandas:
-    def find_spec(name, *_):
-        if name == "pandas":
-            raise ModuleNotFoundError(name)
-sys.meta_path.insert(0, HidePandas)
-"""
+# Or pyarrow would spend a quarter of a second on loading pandas, and Rulecast would not.
+WITHOUT_PANDAS = (
+    "from rulecast.cli.common.startup import fast_startup; (fast := fast_startup()).__enter__()\n"
+)
 
 
 class Cost(NamedTuple):

@@ -7,7 +7,7 @@ import typer
 
 from rulecast.cli.common.options import Config, Data, Model, RulesFile, TimeField, check_output
 from rulecast.cli.common.scoring import open_scoring, report_problems
-from rulecast.cli.common.startup import reduced_gc
+from rulecast.cli.common.startup import fast_startup
 from rulecast.cli.common.terminal import print_message, progress
 from rulecast_stream.core.errors import InvalidData, InvalidSettings
 
@@ -47,7 +47,7 @@ def backtest(
     check_output(report, rules, data)
     settings, document = load_settings(config), load(rules, model=model).document
     with (
-        reduced_gc(),
+        fast_startup(),
         progress("Backtesting") as show,
         open_scoring(document, data, settings, time_field) as scoring,
     ):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rulecast.cli.common.options import Config, Model, RulesFile
-from rulecast.cli.common.startup import reduced_gc
+from rulecast.cli.common.startup import fast_startup
 from rulecast.cli.common.terminal import print_warning, progress
 from rulecast_stream.core.errors import InvalidSettings
 
@@ -82,7 +82,7 @@ def _check_package(package: str, to: Target) -> None:
         raise InvalidSettings(f"--package: {shorten(package)} is no package name in {to.title()}")
 
 
-@reduced_gc()
+@fast_startup()
 def _sql(
     document: "Document",
     data: str | None,

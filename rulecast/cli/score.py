@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from rulecast.cli.common.options import Config, Data, Model, RulesFile, TimeField
 from rulecast.cli.common.scoring import open_scoring, report_problems
-from rulecast.cli.common.startup import reduced_gc
+from rulecast.cli.common.startup import fast_startup
 from rulecast.cli.common.terminal import print_warning, progress
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def score(
 
     settings, document = load_settings(config), load(rules, model=model).document
     try:
-        with reduced_gc(), open_scoring(document, data, settings, time_field) as scoring:
+        with fast_startup(), open_scoring(document, data, settings, time_field) as scoring:
             # A spinner would mix with the anomalies.
             is_quiet = sys.stdout.isatty() or scoring.source.is_stream
             with nullcontext(lambda _: None) if is_quiet else progress("Scoring") as show:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from rulecast.cli.common.options import Config, Data, check_output
-from rulecast.cli.common.startup import reduced_gc
+from rulecast.cli.common.startup import fast_startup
 from rulecast.cli.common.terminal import print_message, progress
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ def _option(metavar: str, words: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=words, show_default=False)
 
 
-@reduced_gc()
+@fast_startup()
 def train(
     data: Data,
     output: Annotated[

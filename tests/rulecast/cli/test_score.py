@@ -135,3 +135,12 @@ def test_a_closed_pipe_is_quiet(folder, name, text):
         process.stdout.close()
         assert process.stderr.read() == b""
     assert process.returncode == 0
+
+
+def test_scoring_a_table_imports_neither_pandas_nor_blas(folder):
+    (folder / "e.csv").write_text("ms\n999\n")
+    result = subprocess.run([COMMAND[0], "-v", *COMMAND[1:], "e.csv"], **PIPES)
+    assert b"ms is 999" in result.stdout
+    assert b"import 'numba'" in result.stderr
+    assert b"import 'pandas'" not in result.stderr
+    assert b"import 'scipy.linalg'" not in result.stderr
