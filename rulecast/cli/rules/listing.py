@@ -1,16 +1,13 @@
 """`rulecast rules list`."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 from rulecast.cli.common.connection import Connection
 from rulecast.cli.common.tables import Row, iso_seconds, latest_runs, print_rows
 from rulecast.cli.common.terminal import print_message
 from rulecast.cli.rules.versions import VersionLookup
 from rulecast_stream.core.text import one_line
 from rulecast_stream.kafka.control.models import RULES, ModelRecords, PublishedModels
+from rulecast_stream.storage.concurrency import map_concurrently
 from rulecast_trainer.release.status import STATUS
-
-_REPORTS_AT_ONCE = 8  # On S3, each is a request.
 
 
 def print_models(connection: Connection, *, as_json: bool) -> None:
@@ -51,8 +48,7 @@ def print_versions(connection: Connection, name: str, *, as_json: bool) -> None:
         if each
     }
     stored = versions.store.versions(name)
-    with ThreadPoolExecutor(_REPORTS_AT_ONCE) as pool:
-        reports = list(pool.map(lambda each: versions.store.report(name, each) or {}, stored))
+    reports = map_concurrently(lambda each: versions.store.report(name, each) or {}, stored)
     for version, report in zip(stored, reports, strict=True):
         fidelity, held = report.get("fidelity"), report.get("held")
         rate = report.get("alert_rate")
