@@ -19,7 +19,7 @@ from rulecast_stream.config.training import TrainingOptions
 from rulecast_stream.datasets.source import open_data
 from rulecast_stream.rules.document import Document
 from rulecast_trainer.evaluation.fidelity import MIN_ANOMALIES_TO_MEASURE
-from rulecast_trainer.features.selection import features_for_fitted_teacher
+from rulecast_trainer.features.given_features import features_for_fitted_teacher
 from rulecast_trainer.pipeline.document import write_document
 from rulecast_trainer.pipeline.training import train_model
 from rulecast_trainer.students.training_set import TrainingSet

@@ -13,6 +13,8 @@ from rulecast_stream.core.time import to_ms
 from rulecast_stream.rules.document import Condition, FieldName
 
 DEFAULT_ALERT_RATE = 0.001
+DEFAULT_MAX_RULES = 12
+MAX_LEARNED_RULES = 64
 TEACHERS = ("forest", "lof", "knn")
 
 
@@ -66,7 +68,10 @@ class TrainingOptions(Section):
     alert_rate: Annotated[float, Field(gt=0, lt=0.5), BeforeValidator(_parse_rate)] | None = None
     alerts_per_day: float | None = Field(None, gt=0, allow_inf_nan=False)
     incidents: Annotated[tuple[IncidentPeriod, ...], CommaSeparated] = ()
-    form: Literal["auto", "dnf", "scorecard"] = "auto"
+    # None: short rules from a built-in teacher, and `auto` from the user's own.
+    form: Literal["auto", "dnf", "scorecard"] | None = None
+    max_rules: int | None = Field(None, ge=1, le=MAX_LEARNED_RULES)
+    format: Literal[1, 2] | None = None  # The highest to write. None: the live document's, or 2.
     teacher: Annotated[str, AfterValidator(_check_teacher)] = "forest"
     guards: bool = True
     max_rows: int = Field(200_000, ge=1000, le=5_000_000)

@@ -40,11 +40,21 @@ MAX_NAME_CHARS = 200
 
 COMPARISONS = ("<=", ">", "<", ">=")
 MEMBERSHIPS = ("in", "not in")
-SEARCHES = ("starts with", "contains")
+NETWORKS = ("in network", "not in network")
+SEARCHES = ("starts with", "ends with", "contains")
 PRESENCES = ("missing", "present")
 Operator = Literal[
-    "<=", ">", "<", ">=", "in", "not in", "starts with", "contains", "missing", "present"
-]
+    "<=", ">", "<", ">=", "in", "not in", "in network", "not in network",
+    "starts with", "ends with", "contains", "missing", "present",
+]  # fmt: skip
+Reading = Literal["length", "route", "punctuation", "family"]
+
+_OPERATORS_OF: dict[Reading, tuple[str, ...]] = {
+    "length": COMPARISONS,
+    "route": MEMBERSHIPS + SEARCHES,
+    "family": MEMBERSHIPS + SEARCHES,
+    "punctuation": MEMBERSHIPS,
+}
 
 # By a document's attribute, the keys that format 2 added to its rules.
 _FORMAT_2_KEYS = {"any_of": {"own"}, "unless": {"rules", "fields", "include_own"}}
@@ -80,26 +90,30 @@ class Condition(_DocumentPart):
     """One test of one field."""
 
     field: FieldName
-    of: Literal["length"] | None = None
+    of: Reading | None = None
     operator: Operator
     value: Any = None
     or_missing: StrictBool = False
+    ignore_case: StrictBool = False
+    name: Name | None = None  # Of a list, which is then shown by this and its size.
 
     @model_validator(mode="after")
     def _value_suits_operator(self) -> Self:
         operator, value = self.operator, self.value
+        if self.of is not None and operator not in _OPERATORS_OF[self.of]:
+            if self.of == "length":
+                raise ValueError(f"a length is a number, which '{operator}' does not read")
+            raise ValueError(f'\'{operator}\' does not read "of": "{self.of}"')
         if operator in COMPARISONS:
             if isinstance(value, str) or as_number(value) is None:
                 raise ValueError(f"'{operator}' needs a number, got {shorten(value)}")
-        elif self.of is not None:
-            raise ValueError(f"a length is a number, which '{operator}' does not read")
         elif operator in PRESENCES:
             if "value" in self.model_fields_set or self.or_missing:
                 raise ValueError(f"'{operator}' takes neither 'value' nor 'or_missing'")
-        elif operator in MEMBERSHIPS and not isinstance(value, list):
+        elif self.has_list and not isinstance(value, list):
             raise ValueError(f"'{operator}' needs a list, got {shorten(value)}")
         else:
-            for item in value if operator in MEMBERSHIPS else [value]:
+            for item in value if self.has_list else [value]:
                 if as_text(item) is None:
                     raise ValueError(
                         f"'{operator}' needs strings, whole numbers or booleans, "
@@ -108,15 +122,25 @@ class Condition(_DocumentPart):
         return self
 
     @property
+    def has_list(self) -> bool:
+        return self.operator in MEMBERSHIPS + NETWORKS
+
+    @property
+    def needs_format_2(self) -> bool:
+        is_new = self.operator in (*NETWORKS, "ends with") or self.of not in (None, "length")
+        return is_new or self.ignore_case or self.name is not None
+
+    @property
     def texts(self) -> list[str]:
         """The list items, or the one search text, as they are compared."""
-        items = self.value if self.operator in MEMBERSHIPS else [self.value]
+        items = self.value if self.has_list else [self.value]
         return [text for item in items if (text := as_text(item)) is not None]
 
     def identity(self) -> bytes:
         """Bytes that are equal for conditions that differ only in how they were written."""
         value = float(self.value) if self.operator in COMPARISONS else sorted(set(self.texts))
-        return orjson.dumps([self.field, self.of, self.operator, value, self.or_missing])
+        parts = [self.field, self.of, self.operator, value, self.or_missing]
+        return orjson.dumps(parts + ["ignore_case"] * self.ignore_case)
 
 
 class Rule(_DocumentPart):
@@ -243,7 +267,12 @@ def content_digest(document: Document) -> str:
     # Digests are stored, so a key that is added later must not change them by its default.
     left_out: dict[str, Any] = dict.fromkeys(("model", "version", "about"), True)
     if document.format == 1:
-        left_out |= {part: {"__all__": keys} for part, keys in _FORMAT_2_KEYS.items()}
+        new = {"__all__": {"ignore_case", "name"}}
+        for part in ("any_of", "unless"):
+            left_out[part] = {
+                "__all__": dict.fromkeys(_FORMAT_2_KEYS[part], True) | {"conditions": new}
+            }
+        left_out |= {"where": new, "scorecard": {"rules": {"__all__": {"conditions": new}}}}
     deciding = document.model_dump(
         mode="json", exclude=left_out, exclude_defaults=document.format > 1
     )
@@ -319,6 +348,8 @@ def _with_checked_format(document: Document) -> Document:
             f"{Document.model_fields[part].alias or part}[{index}]: {key!r} is a key of "
             'format 2; write "format": 2 at the top of the document'
         )
+    if any(condition.needs_format_2 for condition in document.conditions):
+        return document.model_copy(update={"format": 2})
     # Every exception depends on the format, which decides whether it covers the operator's rules.
     if document.unless or any(rule.own for rule in document.any_of):
         return document

@@ -34,6 +34,7 @@ class NumericFeature(BaseModel, frozen=True):
     field: str
     gaps: Gaps
     floor: float  # A lower bound of the training values.
+    only_high: bool = False  # A size or a latency, whose low side is no news.
 
     @classmethod
     def from_sample(
@@ -117,8 +118,13 @@ class CategoricalFeature(BaseModel, frozen=True):
         if not listed and self.gaps == "absent" and others != or_missing:
             return [{"field": self.field, "operator": "present" if others else "missing"}]
         operator = "not in" if others else "in"
-        condition = {"field": self.field, "operator": operator, "value": sorted(listed)}
-        return [condition | {"or_missing": or_missing}]
+        return [self.among(operator, listed, or_missing=or_missing)]
+
+    def among(
+        self, operator: str, values: Collection[Value], *, or_missing: bool = False
+    ) -> ConditionJson:
+        condition = {"field": self.field, "operator": operator, "value": sorted(values)}
+        return condition | {"or_missing": or_missing}
 
 
 Feature = NumericFeature | CategoricalFeature

@@ -5,17 +5,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rulecast_stream.columns.columns import Columns
 from rulecast_stream.columns.formatted_numbers import ADVICE, spreadsheet_numbers
-from rulecast_stream.columns.kernels.cells import FALSE, STRING, TRUE
-from rulecast_stream.core.errors import InvalidData
+from rulecast_stream.columns.kernels.cells import STRING
 from rulecast_stream.core.text import pluralize, shorten
 from rulecast_trainer.features import recognition, volatile
 from rulecast_trainer.features.encoding import (
     MAX_CATEGORY_VALUES,
     CategoricalFeature,
     Feature,
-    Gaps,
     NumericFeature,
 )
 from rulecast_trainer.features.field_sample import MIN_ROWS_TO_QUOTE, FieldSample
@@ -102,30 +99,6 @@ def select_features(
     return selection
 
 
-def features_for_fitted_teacher(
-    columns: Columns, fields: Sequence[str], teacher: str
-) -> FeatureSelection:
-    """Features for a user's fitted teacher: all of `fields`, with their values unchanged."""
-    selection = FeatureSelection()
-    for sample in (FieldSample(columns, name) for name in fields):
-        if sample.kind_share(TRUE, FALSE) == 1:
-            gaps: Gaps = "none" if sample.count == columns.rows else "absent"
-            boolean = CategoricalFeature(
-                field=sample.field, gaps=gaps, values=(False, True), ranks=(0, 1, 2, 3)
-            )
-            selection.features.append(boolean)
-        elif sample.count and not recognition.is_numeric(sample):
-            raise InvalidData(
-                f"the teacher {teacher} takes numbers, and {shorten(sample.field)} holds none; "
-                "exclude it"
-            )
-        else:
-            selection.features.append(NumericFeature.from_sample(sample, "number"))
-            if sample.count and _is_volatile(sample, selection.features[-1]):
-                selection.volatile.append(selection.features[-1])
-    return selection
-
-
 def _formatted_numbers_note(sample: FieldSample) -> str | None:
     """A note on values such as "1,000". The largest numbers would be read as missing."""
     if len(sample.numbers) == sample.count or not sample.kind_share(STRING):
@@ -170,7 +143,7 @@ def _feature_or_reason(sample: FieldSample, has_times: bool) -> Feature | str:
         return TIME
     if _is_identifier(sample, feature):
         return IDENTIFIER
-    if _is_volatile(sample, feature):
+    if is_volatile_field(sample, feature):
         return VERSION
     # Without times, a file that is sorted by the field would look as if it were replaced.
     if isinstance(feature, CategoricalFeature):
@@ -197,7 +170,7 @@ def _is_identifier(sample: FieldSample, feature: Feature) -> bool:
     return has_many and (recognition.has_id_name(sample.field) or recognition.is_text_id(sample))
 
 
-def _is_volatile(sample: FieldSample, feature: Feature) -> bool:
+def is_volatile_field(sample: FieldSample, feature: Feature) -> bool:
     return has_volatile_name(sample) or volatile.has_volatile_values(
         sample, is_category=feature.reading == "category"
     )

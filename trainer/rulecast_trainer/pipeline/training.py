@@ -19,12 +19,9 @@ from rulecast_stream.rules.document import DEFAULT_MODEL, Document
 from rulecast_trainer.evaluation.fidelity import AgreementCounter
 from rulecast_trainer.features.encoding import encode
 from rulecast_trainer.features.field_sample import FieldSample
+from rulecast_trainer.features.given_features import features_for_fitted_teacher
 from rulecast_trainer.features.names import unknown_names
-from rulecast_trainer.features.selection import (
-    FeatureSelection,
-    features_for_fitted_teacher,
-    select_features,
-)
+from rulecast_trainer.features.selection import FeatureSelection, select_features
 from rulecast_trainer.features.usual import describe_usual
 from rulecast_trainer.pipeline.budget import ScoreThreshold, rate_beside_guards, target_rate
 from rulecast_trainer.pipeline.document import write_document
@@ -129,7 +126,9 @@ def train_model(
     on_stage("Learning rules")
     scorer = surrogate_scorer(detector, rows, scores, options.seed)
     examples = TrainingSet(rows, scorer, scores, cut.score)
-    student = fit_student(examples, options.form, seed=options.seed, previous_form=_form(previous))
+    student = fit_student(
+        examples, options.form or "auto", seed=options.seed, previous_form=_form(previous)
+    )
     if given and not student.boxes:
         raise no_rules_error(given.name, scores, cut.score)
     del examples, scorer, rows

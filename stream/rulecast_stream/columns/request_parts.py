@@ -1,0 +1,46 @@
+"""Reading one text as a URL's route or punctuation, or as a user agent's family."""
+
+import re
+import string
+
+ID = "{id}"
+WILDCARD = "/*"  # Ends a listed route that stands for all routes under it.
+NO_FAMILY = "-"
+CONTROL = "control"
+# `+` stands for a space, and `%` starts an escape.
+_SINGLE_MARKS = [mark for mark in string.punctuation if mark not in "+%"]
+MARKS = (*_SINGLE_MARKS, *(2 * mark for mark in _SINGLE_MARKS), CONTROL)
+
+_ORIGIN = re.compile(r"\A[A-Za-z]+://[^/?#]*")
+_PATH = re.compile(r"[^?#]*")
+_WORD = re.compile(r"[A-Za-z0-9_%-]+")
+_DIGIT = re.compile(r"[0-9]")
+_ESCAPE = re.compile(r"%(?:25)*([0-9A-Fa-f]{2})")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+_NAME = re.compile(r"[A-Za-z](?:[A-Za-z0-9_-]*[A-Za-z])?")
+_COMMENT_OR_VERSION = re.compile(r"\([^)]*\)?|/[^ (]*")
+_IN_EVERY_BROWSER = frozenset(("Mozilla", "AppleWebKit", "Gecko", "Version", "Mobile", "like"))
+
+
+def route_of(url: str) -> str:
+    path = _PATH.findall(_ORIGIN.sub("", url))[0]
+    return _WORD.sub(_mask_id, path) or "/"
+
+
+def punctuation_of(url: str) -> list[str]:
+    """The marks in a URL's data, in the order of `MARKS`. Its own separators are not data."""
+    path, _, query = _ORIGIN.sub("", url).partition("?")
+    parts = [*path.split("/"), *(pair.replace("=", " ", 1) for pair in query.split("&"))]
+    data = _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), " ".join(parts))
+    return [mark for mark in MARKS[:-1] if mark in data] + [CONTROL] * bool(_CONTROL.search(data))
+
+
+def family_of(agent: str) -> str:
+    if crawler := _NAME.search(agent.partition("compatible;")[2]):
+        return crawler[0]
+    names = _NAME.findall(_COMMENT_OR_VERSION.sub(" ", agent)) or [NO_FAMILY]
+    return next((name for name in names if name not in _IN_EVERY_BROWSER), names[0])
+
+
+def _mask_id(word: re.Match[str]) -> str:
+    return ID if len(_DIGIT.findall(word[0])) >= min(2, len(word[0])) else word[0]
