@@ -11,7 +11,8 @@ CONTROL = "control"
 _SINGLE_MARKS = [mark for mark in string.punctuation if mark not in "+%"]
 MARKS = (*_SINGLE_MARKS, *(2 * mark for mark in _SINGLE_MARKS), CONTROL)
 
-_ORIGIN = re.compile(r"\A[A-Za-z]+://[^/?#]*")
+_METHOD_AND_ORIGIN = re.compile(r"\A(?:[A-Z]+ )?(?:[A-Za-z]+://[^/?#]*)?")
+_PROTOCOL = re.compile(r" HTTP/[0-9](?:\.[0-9])?\Z")
 _PATH = re.compile(r"[^?#]*")
 _WORD = re.compile(r"[A-Za-z0-9_%-]+")
 _DIGIT = re.compile(r"[0-9]")
@@ -23,13 +24,15 @@ _IN_EVERY_BROWSER = frozenset(("Mozilla", "AppleWebKit", "Gecko", "Version", "Mo
 
 
 def route_of(url: str) -> str:
-    path = _PATH.findall(_ORIGIN.sub("", url))[0]
+    path = _PATH.findall(_target(url))[0]
     return _WORD.sub(_mask_id, path) or "/"
 
 
 def punctuation_of(url: str) -> list[str]:
     """The marks in a URL's data, in the order of `MARKS`. Its own separators are not data."""
-    path, _, query = _ORIGIN.sub("", url).partition("?")
+    target = _target(url)
+    # Some logs keep the query in a field of its own.
+    path, _, query = (target if target.startswith(("/", "?")) else "?" + target).partition("?")
     parts = [*path.split("/"), *(pair.replace("=", " ", 1) for pair in query.split("&"))]
     data = _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), " ".join(parts))
     return [mark for mark in MARKS[:-1] if mark in data] + [CONTROL] * bool(_CONTROL.search(data))
@@ -40,6 +43,11 @@ def family_of(agent: str) -> str:
         return crawler[0]
     names = _NAME.findall(_COMMENT_OR_VERSION.sub(" ", agent)) or [NO_FAMILY]
     return next((name for name in names if name not in _IN_EVERY_BROWSER), names[0])
+
+
+def _target(url: str) -> str:
+    """The path and query of a whole URL, or of a request line such as "GET /a HTTP/1.1"."""
+    return _METHOD_AND_ORIGIN.sub("", _PROTOCOL.sub("", url), count=1)
 
 
 def _mask_id(word: re.Match[str]) -> str:
