@@ -21,6 +21,12 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _NAME = re.compile(r"[A-Za-z](?:[A-Za-z0-9_-]*[A-Za-z])?")
 _COMMENT_OR_VERSION = re.compile(r"\([^)]*\)?|/[^ (]*")
 _IN_EVERY_BROWSER = frozenset(("Mozilla", "AppleWebKit", "Gecko", "Version", "Mobile", "like"))
+_LOWER_CASE = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+
+
+def lower_ascii(text: str) -> str:
+    """What `ignore_case` compares. Unicode's case rules differ between languages and versions."""
+    return text.lower() if text.isascii() else text.translate(_LOWER_CASE)
 
 
 def route_of(url: str) -> str:

@@ -20,6 +20,8 @@ from pydantic import (
     model_validator,
 )
 
+from rulecast_stream.columns.addresses import block_of
+from rulecast_stream.columns.request_parts import MARKS, lower_ascii
 from rulecast_stream.columns.values import MAX_FIELD_CHARS, as_number, as_text
 from rulecast_stream.core.errors import InvalidDocument
 from rulecast_stream.core.text import shorten
@@ -58,6 +60,8 @@ _OPERATORS_OF: dict[Reading, tuple[str, ...]] = {
 
 # By a document's attribute, the keys that format 2 added to its rules.
 _FORMAT_2_KEYS = {"any_of": {"own"}, "unless": {"rules", "fields", "include_own"}}
+_FORMAT_2_CONDITION_KEYS = {"ignore_case", "name"}
+_FORMAT_2_WORDS = {*NETWORKS, "ends with", "route", "punctuation", "family"}  # Operators and `of`.
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d(:\d\d(\.\d+)?)?([Zz]|[+-]\d\d:?\d\d)", re.ASCII)
 
 
@@ -80,6 +84,8 @@ FieldName = Annotated[str, Field(strict=True, min_length=1, max_length=MAX_FIELD
 Points = Annotated[
     int, Field(strict=True, ge=-MAX_POINTS, le=MAX_POINTS), BeforeValidator(_int_if_whole)
 ]
+# Keeps a key of format 2 out of the stored digests of format 1, which cover every default.
+_NEW_KEY = Field(exclude_if=lambda value: not value)
 
 
 class _DocumentPart(BaseModel):
@@ -94,8 +100,8 @@ class Condition(_DocumentPart):
     operator: Operator
     value: Any = None
     or_missing: StrictBool = False
-    ignore_case: StrictBool = False
-    name: Name | None = None  # Of a list, which is then shown by this and its size.
+    ignore_case: Annotated[StrictBool, _NEW_KEY] = False
+    name: Annotated[Name | None, _NEW_KEY] = None  # Of a list, which is then shown by it.
 
     @model_validator(mode="after")
     def _value_suits_operator(self) -> Self:
@@ -103,7 +109,8 @@ class Condition(_DocumentPart):
         if self.of is not None and operator not in _OPERATORS_OF[self.of]:
             if self.of == "length":
                 raise ValueError(f"a length is a number, which '{operator}' does not read")
-            raise ValueError(f'\'{operator}\' does not read "of": "{self.of}"')
+            choices = ", ".join(map(repr, _OPERATORS_OF[self.of]))
+            raise ValueError(f"'{operator}' does not read a field's {self.of}; use {choices}")
         if operator in COMPARISONS:
             if isinstance(value, str) or as_number(value) is None:
                 raise ValueError(f"'{operator}' needs a number, got {shorten(value)}")
@@ -114,11 +121,30 @@ class Condition(_DocumentPart):
             raise ValueError(f"'{operator}' needs a list, got {shorten(value)}")
         else:
             for item in value if self.has_list else [value]:
-                if as_text(item) is None:
-                    raise ValueError(
-                        f"'{operator}' needs strings, whole numbers or booleans, "
-                        f"got {shorten(item)}"
-                    )
+                self._check_item(item)
+        return self
+
+    def _check_item(self, item: object) -> None:
+        if (text := as_text(item)) is None:
+            raise ValueError(
+                f"'{self.operator}' needs strings, whole numbers or booleans, got {shorten(item)}"
+            )
+        if self.operator in NETWORKS:
+            block_of(text)
+        elif self.of == "punctuation" and text not in MARKS:
+            raise ValueError(
+                f"{shorten(item)} is not a mark; a mark is one ASCII punctuation character "
+                "other than + and %, the same one twice, or 'control'"
+            )
+
+    @model_validator(mode="after")
+    def _options_suit_operator(self) -> Self:
+        if self.ignore_case and self.of == "punctuation":
+            raise ValueError("punctuation has no case, so it takes no 'ignore_case'")
+        if self.ignore_case and self.operator not in MEMBERSHIPS + SEARCHES:
+            raise ValueError(f"'{self.operator}' compares no text, so it takes no 'ignore_case'")
+        if self.name is not None and not self.has_list:
+            raise ValueError(f"'name' names a list, and '{self.operator}' takes none")
         return self
 
     @property
@@ -126,19 +152,36 @@ class Condition(_DocumentPart):
         return self.operator in MEMBERSHIPS + NETWORKS
 
     @property
+    def reading(self) -> str:
+        """How the field is read: its `of`, or as a "number", an "address", "text" or "presence"."""
+        if self.of is not None:
+            return self.of
+        if self.operator in COMPARISONS:
+            return "number"
+        if self.operator in NETWORKS:
+            return "address"
+        return "presence" if self.operator in PRESENCES else "text"
+
+    @property
     def needs_format_2(self) -> bool:
-        is_new = self.operator in (*NETWORKS, "ends with") or self.of not in (None, "length")
-        return is_new or self.ignore_case or self.name is not None
+        return bool(_FORMAT_2_WORDS & {self.operator, self.of} or self.ignore_case or self.name)
 
     @property
     def texts(self) -> list[str]:
-        """The list items, or the one search text, as they are compared."""
+        """The list items, or the one search text, as text in the case that they were written in."""
         items = self.value if self.has_list else [self.value]
         return [text for item in items if (text := as_text(item)) is not None]
 
+    @property
+    def compared_texts(self) -> list[str]:
+        """`texts`, lowered if case is ignored."""
+        return list(map(lower_ascii, self.texts)) if self.ignore_case else self.texts
+
     def identity(self) -> bytes:
         """Bytes that are equal for conditions that differ only in how they were written."""
-        value = float(self.value) if self.operator in COMPARISONS else sorted(set(self.texts))
+        value = (
+            float(self.value) if self.operator in COMPARISONS else sorted(set(self.compared_texts))
+        )
         parts = [self.field, self.of, self.operator, value, self.or_missing]
         return orjson.dumps(parts + ["ignore_case"] * self.ignore_case)
 
@@ -152,7 +195,7 @@ class Rule(_DocumentPart):
 
 
 class OrRule(Rule):
-    own: StrictBool = False  # Whether it is one of the operator's own rules.
+    own: Annotated[StrictBool, _NEW_KEY] = False  # Whether it is one of the operator's own rules.
 
 
 class ScoredRule(Rule):
@@ -162,9 +205,9 @@ class ScoredRule(Rule):
 class ExceptionRule(Rule):
     """Excuses the events that it matches from the rules that it covers; see `coverage.py`."""
 
-    rules: Annotated[tuple[Name, ...], Field(min_length=1)] = ()
-    fields: Annotated[tuple[FieldName, ...], Field(min_length=1)] = ()
-    include_own: StrictBool = False
+    rules: Annotated[tuple[Name, ...], Field(min_length=1), _NEW_KEY] = ()
+    fields: Annotated[tuple[FieldName, ...], Field(min_length=1), _NEW_KEY] = ()
+    include_own: Annotated[StrictBool, _NEW_KEY] = False
 
     @property
     def is_limited(self) -> bool:
@@ -211,13 +254,13 @@ class Document(_DocumentPart):
 
     @property
     def readings(self) -> tuple[tuple[str, str], ...]:
-        """Each field with each way that it is read: as a "number", a "length" or "text"."""
-        pairs = (
-            (each.field, each.of or ("number" if each.operator in COMPARISONS else "text"))
-            for each in self.conditions
-            if each.operator not in PRESENCES
-        )
-        return tuple(dict.fromkeys(pairs))
+        """Each field with each way that it is read: its `Condition.reading`, but for presence."""
+        pairs = ((each.field, each.reading) for each in self.conditions)
+        return tuple(dict.fromkeys(pair for pair in pairs if pair[1] != "presence"))
+
+    @property
+    def has_format_2_condition(self) -> bool:
+        return any(each.needs_format_2 for each in self.conditions)
 
     @property
     def needs_a_field(self) -> bool:
@@ -264,17 +307,8 @@ def parse_document(source: bytes | str | Mapping[str, Any], model: str | None = 
 
 def content_digest(document: Document) -> str:
     """A digest of everything that decides a verdict."""
-    # Digests are stored, so a key that is added later must not change them by its default.
-    left_out: dict[str, Any] = dict.fromkeys(("model", "version", "about"), True)
-    if document.format == 1:
-        new = {"__all__": {"ignore_case", "name"}}
-        for part in ("any_of", "unless"):
-            left_out[part] = {
-                "__all__": dict.fromkeys(_FORMAT_2_KEYS[part], True) | {"conditions": new}
-            }
-        left_out |= {"where": new, "scorecard": {"rules": {"__all__": {"conditions": new}}}}
     deciding = document.model_dump(
-        mode="json", exclude=left_out, exclude_defaults=document.format > 1
+        mode="json", exclude={"model", "version", "about"}, exclude_defaults=document.format > 1
     )
     return hashlib.sha256(orjson.dumps(deciding)).hexdigest()
 
@@ -336,24 +370,33 @@ def _check_limits(written: dict[str, Any]) -> None:
 
 def _with_checked_format(document: Document) -> Document:
     """Refuses format 2's keys in format 1, and lowers a format 2 that nothing depends on."""
-    new_keys = (
-        (part, index, key)
-        for part, keys in _FORMAT_2_KEYS.items()
-        for index, rule in enumerate(getattr(document, part))
-        for key in sorted(keys & rule.model_fields_set)
-    )
-    if document.format == 1 and (found := next(new_keys, None)):
-        part, index, key = found
-        raise InvalidDocument(
-            f"{Document.model_fields[part].alias or part}[{index}]: {key!r} is a key of "
-            'format 2; write "format": 2 at the top of the document'
-        )
-    if any(condition.needs_format_2 for condition in document.conditions):
-        return document.model_copy(update={"format": 2})
+    if document.format == 1 and (use := next(_uses_of_format_2(document), None)):
+        raise InvalidDocument(f'{use} of format 2; write "format": 2 at the top of the document')
     # Every exception depends on the format, which decides whether it covers the operator's rules.
-    if document.unless or any(rule.own for rule in document.any_of):
+    has_own = any(rule.own for rule in document.any_of)
+    if document.unless or has_own or document.has_format_2_condition:
         return document
     return document.model_copy(update={"format": 1})
+
+
+def _uses_of_format_2(document: Document) -> Iterator[str]:
+    """The start of a message for each, such as "or[0]: 'own' is a key"."""
+    groups = {"where": document.where}
+    for part, rules, new_keys in (
+        ("or", document.any_of, _FORMAT_2_KEYS["any_of"]),
+        ("scorecard.rules", document.scorecard_rules, set()),
+        ("unless", document.unless, _FORMAT_2_KEYS["unless"]),
+    ):
+        for index, rule in enumerate(rules):
+            groups[f"{part}[{index}].and"] = rule.conditions
+            for key in sorted(new_keys & rule.model_fields_set):
+                yield f"{part}[{index}]: {key!r} is a key"
+    for place, conditions in groups.items():
+        for index, each in enumerate(conditions):
+            for key in sorted(_FORMAT_2_CONDITION_KEYS & each.model_fields_set):
+                yield f"{place}[{index}]: {key!r} is a key"
+            for word in sorted(_FORMAT_2_WORDS & {each.operator, each.of}):
+                yield f"{place}[{index}]: {word!r} is part"
 
 
 def _with_ids(document: Document) -> Document:

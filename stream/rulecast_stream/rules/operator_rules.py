@@ -34,7 +34,8 @@ def merge(base: Document, operator: Document) -> Document:
         )
     )
     has_own = any(rule.own for rule in any_of)
-    if any(each.is_limited or (has_own and not each.include_own) for each in unless):
+    spares_a_rule = any(each.is_limited or (has_own and not each.include_own) for each in unless)
+    if spares_a_rule or base.has_format_2_condition or operator.has_format_2_condition:
         return base.model_copy(update={"format": 2, "any_of": any_of, "unless": unless})
     any_of, unless = _updated(any_of, own=False), _updated(unless, include_own=False)
     return base.model_copy(update={"format": 1, "any_of": any_of, "unless": unless})

@@ -41,6 +41,8 @@ _READINGS = {
     "number": ("a number", "test it with 'in', or compare its length"),
     "length": ("text or an array", "leave out 'of'"),
     "text": ("text, a whole number or a boolean", "name a field in it, or use a comparison"),
+    "address": ("an IP address with no port or brackets", "test it with 'in' or 'starts with'"),
+    **dict.fromkeys(("route", "punctuation", "family"), ("a string", "leave out 'of'")),
 }
 
 
