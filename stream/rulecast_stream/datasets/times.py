@@ -11,7 +11,7 @@ from rulecast_stream.columns.secrets import DEFAULT_SECRETS
 from rulecast_stream.columns.time_formats import read_time
 from rulecast_stream.columns.times import NO_TIME, read_times
 from rulecast_stream.core.text import shorten
-from rulecast_stream.rules.reasons import format_number
+from rulecast_stream.rules.formatting import format_number
 
 _NUMERIC_DATE = re.compile(r"(?:^|\s)(\d\d?)[/-](\d\d?)[/-]\d\d", re.ASCII)
 _FEW_TEXTS = 100  # For these, Arrow takes longer to compile the pattern than Python to search.

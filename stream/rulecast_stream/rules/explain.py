@@ -11,14 +11,14 @@ from rulecast_stream.columns.secrets import DEFAULT_SECRETS, Secrets, may_be_pai
 from rulecast_stream.columns.values import Event, as_text, lookup
 from rulecast_stream.core.time import now_ms, to_iso
 from rulecast_stream.rules.document import Document, ScoredRule
+from rulecast_stream.rules.formatting import MAX_QUOTED_CHARS
 from rulecast_stream.rules.reasons import (
-    MAX_QUOTED_CHARS,
     UNUSUAL_SHARE,
     ConditionFormatter,
     Observation,
     format_reason,
 )
-from rulecast_stream.rules.usual import usual_entry
+from rulecast_stream.rules.request_reasons import formatters_for
 
 if TYPE_CHECKING:  # One event is explained without loading Numba.
     from rulecast_stream.columns.cell_values import CellValues
@@ -186,10 +186,7 @@ class Explainer:
         return value
 
     def _make_formatters(self, index: int) -> list[ConditionFormatter]:
-        self._formatters[index] = [
-            ConditionFormatter(each, usual_entry(self._document, each.field), self._secrets)
-            for each in self._rules[index].conditions
-        ]
+        self._formatters[index] = formatters_for(self._rules[index], self._document, self._secrets)
         return self._formatters[index]
 
 

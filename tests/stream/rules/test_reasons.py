@@ -34,7 +34,7 @@ def find(field, operator, limit, value, usual=None, **more):
             'is "PUT" (never seen in training; usually "GET" or "POST")',
         ),
         (("not in", ["a"], "z", COUNTRIES), 'is "z" (in at most 0.1% of events)'),
-        (("not in", ["a", 2], "z"), 'is "z" (not "a" or 2)'),
+        (("not in", ["a", 2], "z"), 'is "z" (not one of "a", 2)'),
         (("contains", "..", "a/../b\n", METHODS), 'is "a/../b\\n" (contains "..")'),
     ],
 )

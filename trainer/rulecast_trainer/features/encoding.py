@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from rulecast_stream.columns.columns import Columns, Floats
 from rulecast_stream.columns.values import as_text
-from rulecast_stream.rules.reasons import plain_number
+from rulecast_stream.rules.formatting import plain_number
 from rulecast_trainer.features.field_sample import MIN_ROWS_TO_QUOTE, FieldSample, Value
 from rulecast_trainer.features.rounding import round_down
 from rulecast_trainer.students.training_set import Bound

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from rulecast_stream.columns.columns import Columns, Floats, Indexes, Mask
 from rulecast_stream.columns.kernels.cells import ARRAY, FALSE, NUMBER, STRING, TRUE
 from rulecast_stream.columns.secrets import DEFAULT_SECRETS, Secrets
-from rulecast_stream.rules.reasons import MAX_QUOTED_CHARS
+from rulecast_stream.rules.formatting import MAX_QUOTED_CHARS
 from rulecast_trainer.features.support import FEW_EVENTS
 
 Value = str | int | bool

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rulecast_stream.columns.columns import Floats
-from rulecast_stream.rules.reasons import plain_number
+from rulecast_stream.rules.formatting import plain_number
 from rulecast_trainer.features import recognition
 from rulecast_trainer.features.encoding import CategoricalFeature, Feature
 from rulecast_trainer.features.field_sample import FieldSample

@@ -8,7 +8,7 @@ from typing import Any
 from rulecast_stream.core.text import one_line, pluralize
 from rulecast_stream.core.time import DAY_MS, to_iso
 from rulecast_stream.rules.document import GUARD_PREFIX, Document
-from rulecast_stream.rules.reasons import plain_number
+from rulecast_stream.rules.formatting import plain_number
 from rulecast_trainer.evaluation.fidelity import MIN_ANOMALIES_TO_MEASURE, NEAR_CUT, Agreement
 from rulecast_trainer.features.selection import FeatureSelection
 from rulecast_trainer.pipeline.budget import ScoreThreshold, percent

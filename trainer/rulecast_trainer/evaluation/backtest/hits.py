@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from rulecast_stream.rules.document import ScoredRule
 from rulecast_stream.rules.explain import Anomaly
-from rulecast_trainer.evaluation.backtest.formatting import format_rule
+from rulecast_stream.rules.sentences import describe_rule
 from rulecast_trainer.evaluation.backtest.labels import ANOMALOUS, NORMAL, Accuracy, share
 from rulecast_trainer.evaluation.file_scoring import BatchScorer, ScoredBatch
 
@@ -91,7 +91,7 @@ class RuleHitCounter:
                 RuleHits(
                     rule.id,
                     "scorecard" if is_scored else "or" if decides else "unless",
-                    format_rule(rule, self._scorer.secrets),
+                    describe_rule(rule, self._scorer.secrets),
                     rule.points if isinstance(rule, ScoredRule) else None,
                     int(self._hits[index]),
                     int(self._alone[index]) if decides else None,

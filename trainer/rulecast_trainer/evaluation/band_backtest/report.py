@@ -10,7 +10,7 @@ import numpy as np
 from rulecast_stream.config.series import MIN_WINDOWS
 from rulecast_stream.core.text import one_line, pluralize
 from rulecast_stream.core.time import to_iso
-from rulecast_stream.rules.reasons import format_number
+from rulecast_stream.rules.formatting import format_number
 from rulecast_trainer.evaluation.band_backtest.run import FILE_SERIES, BandBacktest
 from rulecast_trainer.forecast.model import FOREST_DAYS
 
