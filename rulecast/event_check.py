@@ -11,6 +11,7 @@ from rulecast_stream.columns.values import Event
 from rulecast_stream.core.errors import InvalidEvent
 from rulecast_stream.core.text import shorten
 from rulecast_stream.export.python import compile_check
+from rulecast_stream.export.python_readers import as_string
 from rulecast_stream.rules.document import Document
 
 # A key in a field's path that a number, a date, a tuple or a constant may be spelt as.
@@ -31,7 +32,8 @@ def compile_plain_check(document: Document) -> Callable[[Event, int | None], lis
         check = compile_check(document)
         return lambda event, time_ms: check(to_event(event), time_ms)
     readers = {
-        name: _strict(getattr(values, name)) for name in ("as_number", "as_text", "as_length")
+        read.__name__: _strict(read)
+        for read in (values.as_number, values.as_text, values.as_length, as_string)
     }
     check = compile_check(document, lookup=_strict_lookup, **readers)
     parents = {tuple(field.split(".")[:-1]) for field in document.fields if "." in field}

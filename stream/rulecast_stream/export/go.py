@@ -3,15 +3,19 @@
 import json
 from collections.abc import Iterator
 
+from rulecast_stream.export.helpers import SourceSyntax
 from rulecast_stream.export.language import (
     DocumentCode,
     Language,
     join_lines,
     paragraph,
-    render_template,
+    read_template,
+    render_program,
     translate,
 )
 from rulecast_stream.rules.document import Document
+
+_LISTS = {"set": "\nvar {} = newSet({})\n", "sequence": "\nvar {} = []string{{{}}}\n"}
 
 
 class Go(Language):
@@ -21,9 +25,12 @@ class Go(Language):
         "in list": "{x}.inSet({value})",
         "not in list": "{x}.notInSet({value})",
         "starts with": "{x}.startsWith({value})",
+        "ends with": "{x}.endsWith({value})",
         "contains": "{x}.contains({value})",
         "no text": "!{x}.ok",
     }
+    # Some helpers are methods, so a name after a dot counts.
+    source_syntax = SourceSyntax(imported=r'^\t"(?:\w+/)*(\w+)"\n', used=r"\w+")
 
     def quote(self, text: str) -> str:
         # JSON's ASCII escapes use surrogate pairs, which Go does not accept.
@@ -35,15 +42,17 @@ def write_go(document: Document, package: str) -> str:
     language = Go()
     code = translate(document, language)
     lines = [f"{name} := {language.read(each)}" for name, each in code.variables.items()]
+    lines += [f"{name} := {language.lower(x)}" for name, x in code.lowered.items()]
     lists = "".join(
-        f"\nvar {name} = newSet({', '.join(map(language.quote, texts))})\n"
-        for name, texts in code.lists.items()
+        _LISTS[kind].format(name, ", ".join(map(language.quote, texts)))
+        for name, (kind, texts) in code.lists.items()
     )
     body = join_lines([*paragraph(lines), *_statements(code)], "\t")
     expires = document.has_expiry
     now = "time.Now().UnixMilli()" if expires else "0"
-    return render_template(
-        "go.txt", document, language, package=package, lists=lists, body=body, now=now
+    helpers = read_template("go_helpers.txt")
+    return render_program(
+        "go.txt", helpers, document, language, package=package, lists=lists, body=body, now=now
     )
 
 

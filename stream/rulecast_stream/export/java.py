@@ -8,13 +8,16 @@ import json
 from collections.abc import Iterator, Sequence
 from itertools import count
 
+from rulecast_stream.export.helpers import SourceSyntax
 from rulecast_stream.export.language import (
     DocumentCode,
     FieldAccess,
     Language,
+    NamedList,
     RuleCode,
     join_lines,
-    render_template,
+    read_template,
+    render_program,
     translate,
 )
 from rulecast_stream.rules.document import Document
@@ -23,20 +26,28 @@ _MAX_METHOD_CHARS = 6_000  # A character of source compiles to at most about one
 _MAX_STRING_CHARS = 10_000  # A constant holds 65,535 bytes, and a character takes up to six.
 _MAX_LITERAL_ITEMS = 1_000
 _MAX_CHAINED_TESTS = 100  # javac compiles a chain recursively, and overflows its stack near 1,000.
-_TYPES = {"number": "double", "length": "double", "text": "String", "present": "boolean"}
+_TYPES = {
+    "number": "double",
+    "length": "double",
+    "presence": "boolean",
+    "punctuation": "List<String>",
+}
+_LISTS = {"set": "Set<String> ITEMS = new HashSet<>({})", "sequence": "List<String> ITEMS = {}"}
 
 
 class Java(Language):
     syntax = Language.syntax | {
-        "in list": "{value}.ITEMS.contains({x})",
-        "not in list": "{x} != null && !{value}.ITEMS.contains({x})",
+        "in list": "{value}.contains({x})",
+        "not in list": "{x} != null && !{value}.contains({x})",
         "in": "in({x}{value})",
         "not in": "notIn({x}{value})",
         "starts with": "startsWith({x}{value})",
+        "ends with": "endsWith({x}{value})",
         "contains": "contains({x}{value})",
         "no text": "{x} == null",
         "before": "e.timeMs < {}L",
     }
+    source_syntax = SourceSyntax(indent=" " * 4)
 
     def quote(self, text: str) -> str:
         if len(text) <= _MAX_STRING_CHARS:
@@ -52,12 +63,15 @@ class Java(Language):
         # A list is a class, and one named ArrayList would hide Java's own.
         return "".join(word.capitalize() for word in words[:-1]) + "Items"
 
+    def list_name(self, items: NamedList, field: str) -> str:
+        return f"{super().list_name(items, field)}.ITEMS"
+
     def reference(self, variable: str) -> str:
         return f"e.{variable}"
 
     def read(self, access: FieldAccess, event: str = "e.event") -> str:
         field = self.quote(access.field)
-        if access.kind == "present":
+        if access.kind == "presence":
             return f"present({event}, {field})"
         value = f"find({event}, {field})" if "." in access.field else f"{event}.get({field})"
         return f"{access.kind}({value})"
@@ -87,15 +101,18 @@ def write_java(document: Document, package: str | None) -> str:
         named = {f"{section}{n}": part for n, part in enumerate(_split(statements), 1)}
         classes += [line for each in named.items() for line in _rules_class(*each)]
         calls[section] = [f"{name}.match(e);" for name in named]
-    for name, texts in code.lists.items():
-        classes += _list_class(name, texts, language)
+    for name, items in code.lists.items():
+        classes += _list_class(name, items, language)
     variables = code.variables.items()
-    fields = [f"final {_TYPES[each.kind]} {name};" for name, each in variables]
+    fields = [f"final {_TYPES.get(each.kind, 'String')} {name};" for name, each in variables]
+    fields += [f"final String {name};" for name in code.lowered]
     fields += [f"boolean {name};" for name in code.excused]
     assignments = [f"{name} = {language.read(each, 'event')};" for name, each in variables]
+    assignments += [f"{name} = {language.lower(x)};" for name, x in code.lowered.items()]
     expires = document.has_expiry
-    return render_template(
+    program = render_program(
         "java.txt",
+        read_template("java_helpers.txt"),
         document,
         language,
         package=f"package {package};\n\n" if package else "",
@@ -105,6 +122,7 @@ def write_java(document: Document, package: str | None) -> str:
         fields=join_lines(["", *fields], " " * 8),
         assignments=join_lines(["", *assignments], " " * 12),
     )
+    return program + "}\n"
 
 
 def _statements(code: DocumentCode, calls: dict[str, list[str]]) -> Iterator[str]:
@@ -141,7 +159,8 @@ def _rules_class(name: str, statements: list[str]) -> Iterator[str]:
     yield from ("    }", "}", "")
 
 
-def _list_class(name: str, texts: list[str], language: Java) -> Iterator[str]:
+def _list_class(name: str, listed: NamedList, language: Java) -> Iterator[str]:
+    texts = listed.texts
     if len(texts) <= _MAX_LITERAL_ITEMS:
         items = ", ".join(map(language.quote, texts))
     else:  # As separate literals they would exceed the size limit of a method.
@@ -150,7 +169,7 @@ def _list_class(name: str, texts: list[str], language: Java) -> Iterator[str]:
         joined = language.quote(separator.join(texts))
         items = f"{joined}.split(Pattern.quote({language.quote(separator)}), -1)"
     yield f"private static final class {name} {{"
-    yield f"    static final Set<String> ITEMS = new HashSet<>(List.of({items}));"
+    yield f"    static final {_LISTS[listed.kind].format(f'List.of({items})')};"
     yield from ("}", "")
 
 

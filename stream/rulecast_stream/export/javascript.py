@@ -8,10 +8,13 @@ from rulecast_stream.export.language import (
     Language,
     join_lines,
     paragraph,
-    render_template,
+    read_template,
+    render_program,
     translate,
 )
 from rulecast_stream.rules.document import Document
+
+_LISTS = {"set": "const {} = new Set([{}]);\n", "sequence": "const {} = [{}];\n"}
 
 
 class JavaScript(Language):
@@ -21,6 +24,9 @@ class JavaScript(Language):
         "in list": "{value}.has({x})",
         "not in list": "{x} !== null && !{value}.has({x})",
         "starts with": "{x}?.startsWith({value})",
+        "ends with": "{x}?.endsWith({value})",
+        "in marks": "{x}?.some((mark) => {value}.has(mark))",
+        "not in marks": "{x}?.some((mark) => !{value}.has(mark))",
         "contains": "{x}?.includes({value})",
         "no text": "{x} === null",
     }
@@ -33,14 +39,16 @@ def write_javascript(document: Document) -> str:
     language = JavaScript()
     code = translate(document, language)
     lines = [f"const {name} = {language.read(each)};" for name, each in code.variables.items()]
+    lines += [f"const {name} = {language.lower(x)};" for name, x in code.lowered.items()]
     if document.has_expiry:
         lines.insert(0, "timeMs ??= Date.now();")
     lists = "".join(
-        f"const {name} = new Set([{', '.join(map(language.quote, texts))}]);\n"
-        for name, texts in code.lists.items()
+        _LISTS[kind].format(name, ", ".join(map(language.quote, texts)))
+        for name, (kind, texts) in code.lists.items()
     )
     body = join_lines([*paragraph(lines), *_statements(code)], "  ")
-    return render_template("javascript.txt", document, language, lists=lists, body=body)
+    helpers = read_template("javascript_helpers.txt")
+    return render_program("javascript.txt", helpers, document, language, lists=lists, body=body)
 
 
 def _statements(code: DocumentCode) -> Iterator[str]:

@@ -3,21 +3,24 @@
 import inspect
 import math
 import re
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from json.encoder import encode_basestring_ascii
 from types import FunctionType, ModuleType
 from typing import Any
 
-from rulecast_stream.columns import values
+from rulecast_stream.columns import addresses, request_parts, values
 from rulecast_stream.export import python_readers
+from rulecast_stream.export.helpers import SourceSyntax
 from rulecast_stream.export.language import (
     DocumentCode,
     FieldAccess,
     Language,
+    NamedList,
     join_lines,
     paragraph,
-    render_template,
+    render_program,
     translate,
 )
 from rulecast_stream.rules.document import PRESENCES, SEARCHES, Document
@@ -26,7 +29,8 @@ from rulecast_stream.rules.document import PRESENCES, SEARCHES, Document
 _THROUGH_IMPORTS = re.compile(r"\A.*\n(?:from \S+ )?import .*?\n\n", re.DOTALL)
 _MIN_SEARCHES_TO_SHARE = 4
 _MAX_SHARED_DEPTH = 8
-_WHEN_ABSENT = {"number": "math.nan", "length": "math.nan", "text": "None", "present": "False"}
+_WHEN_ABSENT = {"number": "math.nan", "length": "math.nan", "presence": "False"}
+_COLLECTIONS = {"set": "frozenset", "sequence": "tuple"}
 
 _Keys = tuple[str, ...]
 
@@ -36,7 +40,12 @@ class Python(Language):
         "in": "{x} in {{{value}}}",
         "not in": "{x} not in {{None, {value}}}",
         "starts with": '({x} or "").startswith({value})',
+        "ends with": '({x} or "").endswith({value})',
         "contains": '{value} in ({x} or "")',
+        "in marks": "{x} and not {value}.isdisjoint({x})",
+        "not in marks": "{x} and not {value}.issuperset({x})",
+        "under": '({x} or "").startswith({value})',
+        "in network": 'bisect_right({value}, {x} or "") % 2',
         "no text": "{x} is None",
         "missing": "not {x}",
         "and": " and ",
@@ -44,6 +53,7 @@ class Python(Language):
         "not": "not ({})",
         "before": "time_ms < {}",
     }
+    source_syntax = SourceSyntax("#.*", r"^(?:import|from (?!__future__)\S+ import) (\w+)\n")
     max_inline_items = math.inf  # The compiler makes a constant of a set that follows `in`.
 
     def __init__(self, document: Document) -> None:
@@ -70,8 +80,15 @@ class Python(Language):
             return f"{x} is not None"
         return super().text_test(x, operator, texts)
 
+    def lower(self, x: str) -> str:
+        return f"({x} and lower_ascii({x}))"
+
+    def prefix_test(self, x: str, prefixes: Sequence[str], field: str) -> str:
+        name = self.list_name(NamedList("sequence", tuple(prefixes)), field)
+        return self.syntax["under"].format(x=x, value=name)
+
     def read(self, access: FieldAccess) -> str:
-        if access.kind != "present":
+        if access.kind != "presence":
             return f"{access.kind}({self._value(access.field)})"
         if parent := self._parent_and_key(access.field):
             return "has_field({}, {})".format(*parent)
@@ -85,7 +102,7 @@ class Python(Language):
             keys = self._parent_keys(access.field) or ()
             statements[keys] += self._assign(name, access)
             if keys:
-                absent[_WHEN_ABSENT[access.kind]].append(name)
+                absent[_WHEN_ABSENT.get(access.kind, "None")].append(name)
         for keys, name in self._objects.items():
             if len(keys) > 1:
                 absent["EMPTY"].append(name)
@@ -142,31 +159,38 @@ class Python(Language):
 
 
 def write_python(document: Document) -> str:
-    helpers = "\n\n\n".join(map(_source_after_imports, (values, python_readers)))
-    return render_template(
-        "python.txt", document, Python(document), body=_body(document), helpers=helpers
-    )
+    modules = (values, addresses, request_parts, python_readers)
+    helpers = "".join(_source_after_imports(module) + "\n\n\n" for module in modules)
+    return render_program("python.txt", helpers, document, Python(document), **_parts(document))
 
 
 def compile_check(document: Document, **readers: Callable[..., Any]) -> Callable[..., list[str]]:
-    """The exported `check`. `readers` replace functions that `python_readers` imports."""
-    names = vars(python_readers) | readers
+    """The exported `check`. `readers` replace functions that those of `python_readers` call."""
+    names = vars(python_readers) | {
+        each.__name__: each for each in (bisect_right, request_parts.lower_ascii)
+    }
     for name, function in inspect.getmembers(python_readers, inspect.isfunction):
         if function.__module__ == python_readers.__name__:
             names[name] = FunctionType(function.__code__, names, name, function.__defaults__)
-    source = f"def check(event, time_ms=None):\n{_body(document)}"
+    names |= readers
+    source = "{lists}def check(event, time_ms=None):\n{body}".format_map(_parts(document))
     exec(compile(source, "<rules>", "exec"), names)
     check: Callable[..., list[str]] = names["check"]
     return check
 
 
-def _body(document: Document) -> str:
+def _parts(document: Document) -> dict[str, str]:
     language = Python(document)
     code = translate(document, language)
     lines = language.assignments(code.variables)
+    lines += [f"{name} = {language.lower(x)}" for name, x in code.lowered.items()]
     if document.has_expiry:
         lines += ["if time_ms is None:", "    time_ms = current_ms()"]
-    return join_lines([*paragraph(lines), *_statements(code)], "    ")
+    lists = "".join(
+        f"{name} = {_COLLECTIONS[kind]}([{', '.join(map(language.quote, texts))}])\n"
+        for name, (kind, texts) in code.lists.items()
+    )
+    return {"lists": lists, "body": join_lines([*paragraph(lines), *_statements(code)], "    ")}
 
 
 def _statements(code: DocumentCode) -> Iterator[str]:

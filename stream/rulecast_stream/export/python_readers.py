@@ -9,6 +9,8 @@ import time
 from math import isfinite
 from typing import Any
 
+from rulecast_stream.columns.addresses import address_of
+from rulecast_stream.columns.request_parts import family_of, punctuation_of, route_of
 from rulecast_stream.columns.values import (
     Event,
     as_length,
@@ -49,6 +51,31 @@ def text(value: object) -> str | None:
     if type(value) is int and -1_000_000_000 < value < 1_000_000_000:
         return str(value)
     return as_text(value)
+
+
+def as_string(value: object) -> str | None:
+    return value if isinstance(value, str) else None
+
+
+def route(value: object) -> str | None:
+    url = value if type(value) is str else as_string(value)
+    return None if url is None else route_of(url)
+
+
+def family(value: object) -> str | None:
+    agent = value if type(value) is str else as_string(value)
+    return None if agent is None else family_of(agent)
+
+
+def punctuation(value: object) -> list[str] | None:
+    url = value if type(value) is str else as_string(value)
+    return None if url is None else punctuation_of(url)
+
+
+def address(value: object) -> str | None:
+    written = value if type(value) is str else as_string(value)
+    read = None if written is None else address_of(written)
+    return None if read is None else f"{read:032x}"
 
 
 def present(event: Event, field: str) -> bool:

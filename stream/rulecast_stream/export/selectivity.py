@@ -34,7 +34,7 @@ def _when_present(condition: Condition, usual: UsualValues) -> float:
         compare, limit = _COMPARE[condition.operator], condition.value
         bounds_passing = compare(bounds[0], limit) + compare(bounds[1], limit)
         return float(0.01 + 0.15 * bounds_passing + 0.68 * compare(usual.median, limit))
-    if condition.operator in MEMBERSHIPS and usual.shares:
+    if condition.operator in MEMBERSHIPS and condition.of is None and usual.shares:
         listed = min(sum(usual.shares.get(text, 0) for text in condition.texts), 1)
         return listed if condition.operator == "in" else 1 - listed
     return _DEFAULT_SELECTIVITY

@@ -37,6 +37,7 @@ class Sql(Language):
         "not": "({}) IS NOT TRUE",
     }
     max_inline_items = math.inf
+    has_lowered_variables = False
     max_variables = 1_500  # PostgreSQL selects at most 1,664 values.
 
     def __init__(self, dialect: Dialect, table: TableSchema, time_field: str | None) -> None:

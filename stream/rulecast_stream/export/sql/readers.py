@@ -33,7 +33,7 @@ class ColumnReaders:
 
     def read(self, access: FieldAccess) -> str:
         kind, field = access
-        if kind == "present":
+        if kind == "presence":
             return self._present(field)
         self._check_path(field)
         convert = {"number": self._number, "length": self._length, "text": self._text}[kind]
