@@ -83,6 +83,12 @@ class TrainingOptions(Section):
             raise ValueError("give alert_rate or alerts_per_day, not both")
         return self
 
+    @model_validator(mode="after")
+    def _check_max_rules(self) -> Self:
+        if self.max_rules is not None and self.form == "scorecard":
+            raise ValueError("max_rules limits a DNF, so it cannot go with the form 'scorecard'")
+        return self
+
 
 class GateSettings(Section):
     min_fidelity: float = Field(0.5, ge=0, le=1)

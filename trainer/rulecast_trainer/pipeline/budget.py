@@ -15,6 +15,7 @@ MIN_ROWS = 200
 # With fewer, the rate on later events is mostly chance.
 MIN_ANOMALIES = 5
 MAX_RATE = 0.25  # For a budget given in alerts per day.
+_MAX_TIED_EXCESS = 0.5  # As a share of the budget.
 
 
 class TooLittleData(RulecastError):
@@ -66,6 +67,19 @@ class ScoreThreshold(NamedTuple):
         index = max(0, len(scores) - 1 - budget)
         score = float(np.partition(scores, index)[index])
         return cls(score, round(1 - int((scores > score).sum()) / budget, 4))
+
+    @classmethod
+    def near_rate(cls, scores: NDArray[np.float64], rate: float, rows: int) -> "ScoreThreshold":
+        """As `at_rate`, but the rows tied at the cut are flagged if that misses the budget by less.
+
+        A flood of identical events would otherwise go unflagged for being one too many.
+        """
+        cut = cls.at_rate(scores, rate, rows)
+        lower = scores[scores < cut.score]
+        excess = (len(scores) - len(lower)) / max(1, round(rows * rate)) - 1
+        if len(lower) and excess < min(cut.lost_to_ties, _MAX_TIED_EXCESS):
+            return cls(float(lower.max()), 0)
+        return cut
 
 
 def rate_beside_guards(

@@ -1,8 +1,9 @@
-"""Writing a student and its guards as a rule document."""
+"""Writing a student and its guards as a rule document, and reading learned rules back."""
 
 from collections.abc import Sequence
 from typing import Any
 
+from rulecast_stream.columns.values import as_text
 from rulecast_stream.core.time import now_ms, to_datetime
 from rulecast_stream.rules.document import (
     GUARD_PREFIX,
@@ -11,8 +12,8 @@ from rulecast_stream.rules.document import (
     content_digest,
     parse_document,
 )
-from rulecast_trainer.features.encoding import ConditionJson, Feature
-from rulecast_trainer.students.training_set import Box, Student
+from rulecast_trainer.features.encoding import MISSING, CategoricalFeature, ConditionJson, Feature
+from rulecast_trainer.students.training_set import Bound, Box, Student, ValueList
 
 
 def write_document(
@@ -45,4 +46,59 @@ def write_document(
 
 
 def _conditions(box: Box, features: Sequence[Feature]) -> list[ConditionJson]:
-    return [each for bound in box.bounds for each in features[bound.feature].conditions(bound)]
+    written = []
+    for bound in box.bounds:
+        feature = features[bound.feature]
+        if isinstance(bound, Bound):
+            written += feature.conditions(bound)
+        elif isinstance(feature, CategoricalFeature):
+            written.append(_list_condition(bound, feature))
+    return written
+
+
+def _list_condition(listed: ValueList, feature: CategoricalFeature) -> ConditionJson:
+    pairs = zip(feature.values, feature.ranks, strict=False)
+    values = [value for value, rank in pairs if rank in listed.ranks]
+    if not values and feature.gaps == "absent":
+        return {"field": feature.field, "operator": "present" if listed.is_negated else "missing"}
+    or_missing = feature.gaps != "none" and (feature.ranks[-1] in listed.ranks) != listed.is_negated
+    # "Not in nothing" is any text, and "in nothing, or missing" is none.
+    return feature.among("not in" if listed.is_negated else "in", values, or_missing=or_missing)
+
+
+def read_boxes(document: Document, features: Sequence[Feature]) -> list[Box]:
+    """The document's learned `or` rules that these features would write again just as they are."""
+    boxes = []
+    for rule in document.any_of:
+        if rule.own or rule.expires or rule.id.startswith(GUARD_PREFIX):
+            continue
+        bounds = (_read_bound(rule.conditions, *each) for each in enumerate(features))
+        box = Box(tuple(filter(None, bounds)))
+        again = {Condition.model_validate(each).identity() for each in _conditions(box, features)}
+        if again == {each.identity() for each in rule.conditions}:
+            boxes.append(box)
+    return boxes
+
+
+def _read_bound(
+    conditions: Sequence[Condition], index: int, feature: Feature
+) -> Bound | ValueList | None:
+    """The bound that the conditions on the feature's field would have come from."""
+    found = {each.operator: each for each in conditions if each.field == feature.field}
+    if not found:
+        return None
+    if isinstance(feature, CategoricalFeature):
+        condition = next(iter(found.values()))
+        is_negated = condition.operator in ("not in", "present")
+        pairs = zip(feature.values, feature.ranks, strict=False)
+        ranks = [rank for value, rank in pairs if as_text(value) in condition.texts]
+        meets_missing = condition.or_missing or condition.operator == "missing"
+        if feature.gaps != "none" and meets_missing != is_negated:
+            ranks.append(feature.ranks[-1])
+        return ValueList(index, tuple(sorted(ranks)), is_negated) if ranks else None
+    if "missing" in found or "<" in found:
+        return Bound(index, None, MISSING)
+    above, at_most = (float(found[each].value) if each in found else None for each in (">", "<="))
+    if above is None and feature.gaps != "none" and not any(c.or_missing for c in found.values()):
+        above = MISSING
+    return Bound(index, above, at_most)

@@ -27,12 +27,11 @@ from rulecast_trainer.pipeline.budget import ScoreThreshold, rate_beside_guards,
 from rulecast_trainer.pipeline.document import write_document
 from rulecast_trainer.pipeline.field_guards import Profile
 from rulecast_trainer.pipeline.guards import Guards, fit_guards, profile_fields
+from rulecast_trainer.pipeline.learning import events_per_row, fit_teacher, learn_rules
 from rulecast_trainer.pipeline.report import build_about, build_report, group_fields, summarize
 from rulecast_trainer.pipeline.search import plan_search, run_search
 from rulecast_trainer.pipeline.window import HELD_OUT_SHARE, TrainingWindow, read_window
-from rulecast_trainer.students.form_selection import fit_student
-from rulecast_trainer.students.training_set import Form, TrainingSet
-from rulecast_trainer.teachers.built_in import BuiltInTeacher
+from rulecast_trainer.students.training_set import TrainingSet
 from rulecast_trainer.teachers.detector import FittedDetector
 from rulecast_trainer.teachers.given import check_scores, no_rules_error
 from rulecast_trainer.teachers.onnx_model import OnnxModel
@@ -97,7 +96,7 @@ def train_model(
     on_stage("Asking the teacher")
     rows = encode(features, columns)
     del columns
-    detector = given or BuiltInTeacher.fit(options.teacher, features, rows[~held_out], options.seed)
+    detector = given or fit_teacher(features, rows[~held_out], options, rate)
     all_scores = detector.score(rows)
     if not np.isfinite(all_scores).all():
         raise InvalidSettings(f"the teacher {detector.name} gives some events no finite score")
@@ -108,6 +107,7 @@ def train_model(
         cut = ScoreThreshold.at_rate(all_scores, rate)
     else:
         cut = _cut(scores, np.flatnonzero(~held_out).astype(np.float64), len(scores), guards, rate)
+    events = None
     if search:
         on_stage("Searching the whole window for anomalies")
         job = search.make_job(features, detector, profiles, rows, scores)
@@ -121,13 +121,14 @@ def train_model(
             cut = _cut(found.scores, found.events, found.rows_scored, guards, rate)
         columns = window.unpack()
         rows, scores = found.combine_with_sample(encode(features, columns)[~held_out], scores)
+        events = events_per_row(len(rows), len(found.scores), found.rows_scored)
         del columns, found
 
     on_stage("Learning rules")
     scorer = surrogate_scorer(detector, rows, scores, options.seed)
-    examples = TrainingSet(rows, scorer, scores, cut.score)
-    student = fit_student(
-        examples, options.form or "auto", seed=options.seed, previous_form=_form(previous)
+    examples = TrainingSet(rows, scorer, scores, cut.score, events)
+    student = learn_rules(
+        examples, features, options, previous, options.max_rules, is_given=given is not None
     )
     if given and not student.boxes:
         raise no_rules_error(given.name, scores, cut.score)
@@ -199,14 +200,8 @@ def _cut(scores: Floats, events: Floats, rows: int, guards: Guards, rate: float)
     counted = ~np.isin(events, guards.bursts)
     scores, is_guarded = scores[counted], np.isin(events[counted], guards.steady)
     rate = rate_beside_guards(scores, is_guarded, len(guards.steady) / guards.profiled, rate, rows)
-    return ScoreThreshold.at_rate(scores, rate, rows)
+    return ScoreThreshold.near_rate(scores, rate, rows)
 
 
 def _field_samples(columns: Columns, secrets: Secrets) -> dict[str, FieldSample]:
     return {field: FieldSample(columns, field, secrets) for field in columns.fields}
-
-
-def _form(document: Document | None) -> Form | None:
-    if document is None:
-        return None
-    return "scorecard" if document.scorecard else "dnf"

@@ -31,10 +31,15 @@ class BitmapIndex:
         kernels.fill_bitmaps(self.bins, self._at_most)
 
     def matches(self, rule: Rule, among: Bits | None = None) -> Bits:
+        """Bin 0 cannot be listed."""
         matched = self.all_rows if among is None else among
-        for feature, cut, above in rule:
-            at_most = self._at_most[feature, cut]
-            matched = matched & (~at_most if above else at_most)
+        for feature, cut, above, listed in rule:
+            at_most = self._at_most[feature]
+            if listed:
+                rows = np.bitwise_or.reduce([at_most[n] & ~at_most[n - 1] for n in listed])
+                matched = matched & (rows if above else ~rows)
+            else:
+                matched = matched & (~at_most[cut] if above else at_most[cut])
         return matched
 
     def row_numbers(self, matched: Bits) -> NDArray[np.intp]:

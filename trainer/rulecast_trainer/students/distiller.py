@@ -37,9 +37,10 @@ class Distiller:
         # Unweighted, most synthetic anomalies are so easy that the two forms would tie.
         self.validation_scorer = F1Scorer(self._validation, self._grid.n_bins, stratified=True)
 
-    def dnf(self) -> Points:
+    def dnf(self, max_rules: int) -> Points:
         """The rules as a scorecard with a threshold of 1."""
-        rules = fit_dnf(self._local, self._grid.n_bins, self._effort.dnf_tries, self._dnf_random)
+        tries = self._effort.dnf_tries
+        rules = fit_dnf(self._local, self._grid.n_bins, tries, max_rules, self._dnf_random)
         return dict.fromkeys(rules, 1)
 
     def scorecard(self) -> tuple[Points, int]:

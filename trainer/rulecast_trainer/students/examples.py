@@ -83,16 +83,13 @@ class ExampleBuilder:
         columns = np.array(data.rows.T, order="C")
         columns.sort()
         self._sampler = SyntheticSampler(data, columns, random)
-        self.grid = ThresholdGrid(columns, self._sampler.sample(_GRID_ROWS, distant_share=0.15))
+        self.grid = ThresholdGrid.fit(columns, self._sampler.sample(_GRID_ROWS, distant_share=0.15))
         self.typical = self.grid.bins(_typical_row(data, columns))[0]
 
     def real(self) -> Examples:
-        """An importance sample of the training rows, which favours those with high scores."""
-        weights = rank_weights(self._data)
-        chance = np.minimum(1, _REAL_SAMPLE_ROWS * (weights / weights.sum() + 1 / len(weights)))
-        chosen = np.flatnonzero(self._random.random(len(weights)) < chance)
+        chosen, multiplicity = importance_sample(self._data, _REAL_SAMPLE_ROWS, self._random)
         bins = self.grid.bins(self._data.rows[chosen])
-        return Examples(bins, self._log_odds(self._data.scores[chosen]), 1 / chance[chosen])
+        return Examples(bins, self._log_odds(self._data.scores[chosen]), multiplicity)
 
     def synthetic(self, count: int, distant_share: float) -> Examples:
         rows = self._sampler.sample(count, distant_share)
@@ -103,6 +100,16 @@ class ExampleBuilder:
         cut = self._data.cut
         distance: Floats = np.nan_to_num((scores - cut) / self._scale).clip(-_MAX_LOGIT, _MAX_LOGIT)
         return distance + np.where(scores > cut, self._margin, -self._margin)
+
+
+def importance_sample(
+    data: TrainingSet, size: int, random: np.random.Generator
+) -> tuple[Indexes, Floats]:
+    """Up to `size` rows with high scores and as many of any score, and how many each represents."""
+    weights = rank_weights(data)
+    chance = np.minimum(1, size * (weights / weights.sum() + 1 / len(weights)))
+    chosen = np.flatnonzero(random.random(len(weights)) < chance)
+    return chosen, 1 / chance[chosen]
 
 
 def _scale(data: TrainingSet) -> float:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from threadpoolctl import threadpool_limits
 
+from rulecast_stream.config.training import MAX_LEARNED_RULES
 from rulecast_trainer.students.distiller import Distiller
 from rulecast_trainer.students.training_set import Form, Student, TrainingSet
 
@@ -18,17 +19,18 @@ def fit_student(
     *,
     seed: int,
     previous_form: Form | None = None,
+    max_rules: int = MAX_LEARNED_RULES,
 ) -> Student:
     """Distil the teacher into rules. A teacher that flags no row gives an empty DNF."""
-    if not training_set.flagged.any() or (training_set.rows[:1] == training_set.rows).all():
+    if not training_set.is_learnable:
         return Student((), None)
     # The last digits of a matrix product vary with the number of threads, and the rules with them.
     with threadpool_limits(1, user_api="blas"):
         distiller = Distiller(training_set, seed)
         if form == "dnf":
-            return distiller.finalize(distiller.dnf(), None)
+            return distiller.finalize(distiller.dnf(max_rules), None)
         with ThreadPoolExecutor(1) as pool:  # The kernels release the GIL.
-            dnf_future = pool.submit(distiller.dnf) if form == "auto" else None
+            dnf_future = pool.submit(distiller.dnf, max_rules) if form == "auto" else None
             points, threshold = distiller.scorecard()
         if dnf_future:
             dnf = dnf_future.result()

@@ -16,13 +16,19 @@ _MIN_BINS, _MAX_BINS = 16, 255
 
 
 class Split(NamedTuple):
-    """One condition: the feature's bin is above `cut`, or else at most `cut`."""
+    """One condition: the feature's bin is above `cut`, or else at most `cut`.
+
+    With `listed`, `cut` is unused: the bin is one of those if `above`, or else none of them.
+    """
 
     feature: int
     cut: int
     above: bool
+    listed: tuple[int, ...] = ()
 
     def holds(self, bins: list[int]) -> bool:
+        if self.listed:
+            return (bins[self.feature] in self.listed) == self.above
         return (bins[self.feature] > self.cut) == self.above
 
 
@@ -46,13 +52,16 @@ def without(rule: Rule, condition: Split) -> Rule:
 class ThresholdGrid:
     """Each feature's thresholds. A value's bin is the number of thresholds below it."""
 
-    def __init__(self, columns: Floats, sample: Floats) -> None:
+    def __init__(self, thresholds: list[Floats]) -> None:
+        self.thresholds = thresholds
+        self.n_bins = 1 + max(map(len, thresholds))
+
+    @classmethod
+    def fit(cls, columns: Floats, sample: Floats) -> "ThresholdGrid":
         """`columns` holds each feature's sorted values; bins follow the quantiles of `sample`."""
         limit = min(_MAX_BINS, max(_MIN_BINS, _TOTAL_BINS // len(columns)))
-        self.thresholds = [
-            _thresholds(column, sample[:, feature], limit) for feature, column in enumerate(columns)
-        ]
-        self.n_bins = 1 + max(map(len, self.thresholds))
+        pairs = zip(columns, sample.T, strict=True)
+        return cls([choose_thresholds(column, sampled, limit) for column, sampled in pairs])
 
     def bins(self, rows: Floats) -> Bins:
         bins = np.empty(rows.shape, dtype=np.uint8)
@@ -61,7 +70,7 @@ class ThresholdGrid:
         return bins
 
     def box(self, rule: Rule, points: int) -> Box:
-        sides = {(f, above): float(self.thresholds[f][cut]) for f, cut, above in rule}
+        sides = {(f, above): float(self.thresholds[f][cut]) for f, cut, above, _ in rule}
         bounds = (
             Bound(feature, sides.get((feature, True)), sides.get((feature, False)))
             for feature in sorted({condition.feature for condition in rule})
@@ -69,7 +78,7 @@ class ThresholdGrid:
         return Box(tuple(bounds), points)
 
 
-def _thresholds(column: Floats, sample: Floats, limit: int) -> Floats:
+def choose_thresholds(column: Floats, sample: Floats, limit: int) -> Floats:
     """The shortest number between each two adjacent knots, which are values of the column."""
     values = column[np.append(True, column[1:] != column[:-1])]
     knots = values if len(values) <= limit else _knots(values, np.sort(sample), limit)

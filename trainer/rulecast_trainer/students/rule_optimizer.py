@@ -1,5 +1,7 @@
 """Growing and refining one DNF rule on the rows that no other rule covers."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from rulecast_stream.columns.columns import Floats
@@ -8,7 +10,6 @@ from rulecast_trainer.students.bitmap_index import BitmapIndex, count
 from rulecast_trainer.students.grid import Rule, Split, make_rule, without
 from rulecast_trainer.students.kernels import Bits, Pairs
 
-_MAX_RULE_LENGTH = 6
 _ESTIMATE_ROWS = 2500
 _REFINE_PASSES = 4
 
@@ -18,6 +19,8 @@ class RuleOptimizer:
 
     Each condition costs `penalty`, and so does the rule itself. The rows must be in random order.
     """
+
+    max_length = 6
 
     def __init__(
         self,
@@ -45,19 +48,20 @@ class RuleOptimizer:
         `recall_power`. A higher power favours recall over precision.
         """
         floor, penalty = self._min_precision, self._penalty
-        above = np.arange(self._index.n_bins - 1) < np.array(seed)[:, np.newaxis]
-        while len(rule) < _MAX_RULE_LENGTH:
+        while len(rule) < self.max_length:
             sums = self._estimate_sums(self._index.matches(rule, available))
-            total, sums = sums[0, -1], sums[:, :-1]
+            total = sums[0, -1]
             if total.real > 0.2 * (1 - floor) * total.imag:
                 break
-            kept = np.where(above, total - sums, sums)
+            kept, condition_at = self._conditions_for(seed, rule, sums)
             precision = max(1e-9, (total.real + floor * total.imag) / (total.imag + penalty))
             positives = np.maximum(1e-9, kept.real + floor * kept.imag)
             foil = positives**recall_power * np.log(positives / (kept.imag + penalty) / precision)
             feature, cut = divmod(int(foil.argmax()), foil.shape[1])
-            tighter = make_rule((*rule, Split(feature, cut, bool(above[feature, cut]))))
-            if foil[feature, cut] <= 1e-6 or tighter == rule:
+            if foil[feature, cut] <= 1e-6:
+                break
+            tighter = make_rule((*rule, condition_at(feature, cut)))
+            if tighter == rule:
                 break
             rule = tighter
         return rule
@@ -68,13 +72,21 @@ class RuleOptimizer:
             before = rule
             for condition in before:
                 rule = self._move_or_drop(rule, condition, available)
-            if len(rule) < _MAX_RULE_LENGTH:
+            if len(rule) < self.max_length:
                 rule = self._add_condition(rule, available)
             if rule == before:
                 break
         if np.array_equal(self._index.matches(rule), self._index.all_rows):
             return (), 0.0
         return rule, self.net_gain(rule, self._index.matches(rule, available))
+
+    def _conditions_for(
+        self, seed: list[int], rule: Rule, sums: Pairs
+    ) -> tuple[Pairs, Callable[[int, int], Split]]:
+        """By feature and cut, the conditions that hold for `seed` and the sums that each keeps."""
+        above = np.arange(self._index.n_bins - 1) < np.array(seed)[:, np.newaxis]
+        kept = np.where(above, sums[0, -1] - sums[:, :-1], sums[:, :-1])
+        return kept, lambda feature, cut: Split(feature, cut, bool(above[feature, cut]))
 
     def _move_or_drop(self, rule: Rule, condition: Split, available: Bits) -> Rule:
         others = without(rule, condition)

@@ -1,7 +1,5 @@
 """Removing rules and conditions, and shortening thresholds, where no verdict changes."""
 
-from decimal import Decimal
-
 import numpy as np
 
 from rulecast_stream.columns.columns import Mask
@@ -9,6 +7,7 @@ from rulecast_trainer.students import kernels
 from rulecast_trainer.students.bitmap_index import BitmapIndex, pack
 from rulecast_trainer.students.grid import Rule, Split, ThresholdGrid, make_rule, without
 from rulecast_trainer.students.kernels import Bins
+from rulecast_trainer.students.thresholds import count_digits
 
 
 def simplify(
@@ -30,7 +29,7 @@ class _Simplifier:
     ) -> None:
         self.points = dict(points)
         self._index = index
-        self._digits = [[_n_digits(value) for value in each.tolist()] for each in grid.thresholds]
+        self._digits = [list(map(count_digits, each.tolist())) for each in grid.thresholds]
         # How far each row's total is past the threshold: 0 or more for the flagged rows.
         self._margins = index.totals(points.items()) - threshold
         self._flagged = pack(self._margins >= 0)
@@ -71,7 +70,3 @@ class _Simplifier:
         if new is not None:
             kernels.add_to(self._index.matches(new), float(points), self._margins)
             self.points[new] = self.points.get(new, 0) + points
-
-
-def _n_digits(threshold: float) -> int:
-    return len(Decimal(repr(threshold)).normalize().as_tuple().digits)

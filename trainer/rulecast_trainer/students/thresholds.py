@@ -4,6 +4,10 @@ import math
 from decimal import ROUND_FLOOR, Decimal
 
 
+def count_digits(threshold: float) -> int:
+    return len(Decimal(repr(threshold)).normalize().as_tuple().digits)
+
+
 def shortest_between(low: float, high: float) -> float:
     """The number with the fewest digits in `low <= number < high`, the most central on a tie.
 

@@ -24,10 +24,15 @@ class TrainingSet:
     score: Callable[[Floats], Floats]
     scores: Floats
     cut: float
+    events: Floats | None = None  # How many events each row stands for, if not all alike.
 
     @property
     def flagged(self) -> Mask:
         return self.scores > self.cut
+
+    @property
+    def is_learnable(self) -> bool:
+        return bool(self.flagged.any() and (self.rows[:1] != self.rows).any())
 
 
 @dataclass(frozen=True)
@@ -56,10 +61,26 @@ class Bound:
 
 
 @dataclass(frozen=True)
+class ValueList:
+    """A category's rank is one of `ranks`, or with `is_negated` none of them."""
+
+    feature: int
+    ranks: tuple[int, ...]
+    is_negated: bool
+
+    @property
+    def conditions(self) -> int:
+        return 1
+
+    def holds(self, rows: Floats) -> Mask:
+        return np.isin(rows[:, self.feature], self.ranks, invert=self.is_negated)
+
+
+@dataclass(frozen=True)
 class Box:
     """One rule: at least one bound, and at most one on each feature."""
 
-    bounds: tuple[Bound, ...]
+    bounds: tuple[Bound | ValueList, ...]
     points: int = 0
 
     @property

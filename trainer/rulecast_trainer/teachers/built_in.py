@@ -1,6 +1,6 @@
 """The teachers that Rulecast fits itself."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -26,10 +26,23 @@ class BuiltInTeacher:
     method: Method | ScreenedForest
 
     @classmethod
-    def fit(cls, name: str, features: Sequence[Feature], rows: Floats, seed: int) -> Self:
-        space = FeatureSpace.fit(features, rows)
+    def fit(
+        cls,
+        name: str,
+        features: Sequence[Feature],
+        rows: Floats,
+        seed: int,
+        *,
+        rate: float | None = None,
+        ignore_unlisted: Collection[int] = (),
+    ) -> Self:
+        """Given the `rate` to be flagged, a forest shares it among the fields."""
+        space = FeatureSpace.fit(features, rows, ignore_unlisted)
         points = np.concatenate([space.transform(block) for block in _blocks(rows)])
-        return cls(name, space, METHODS[name].fit(points, space, seed))
+        method = METHODS[name].fit(points, space, seed)
+        if rate and isinstance(method, Forest):
+            method = method.balanced(points, space, rate)
+        return cls(name, space, method)
 
     @property
     def is_forest(self) -> bool:

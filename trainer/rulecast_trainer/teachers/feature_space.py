@@ -1,13 +1,13 @@
 """Preprocessing for the built-in teachers: robust scaling, imputation, frequency encoding."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rulecast_stream.columns.columns import Floats
-from rulecast_trainer.features.encoding import MISSING, CategoricalFeature, Feature
+from rulecast_trainer.features.encoding import MISSING, CategoricalFeature, Feature, NumericFeature
 from rulecast_trainer.teachers.trees import Points
 
 # The arcsinh transform is nearly linear up to this many robust deviations, and logarithmic beyond.
@@ -29,9 +29,13 @@ class FeatureSpace(NamedTuple):
     rarities: Floats  # By feature and rank; NaN for numeric features.
     gappy: NDArray[np.int64]  # For each pattern of missing values, a feature that has it.
     weights: Floats  # By axis, so that a rare object's many fields do not dominate.
+    only_high: NDArray[np.int64]  # The features whose values below the median count as the median.
 
     @classmethod
-    def fit(cls, features: Sequence[Feature], rows: Floats) -> "FeatureSpace":
+    def fit(
+        cls, features: Sequence[Feature], rows: Floats, ignore_unlisted: Collection[int] = ()
+    ) -> "FeatureSpace":
+        """In the categories of `ignore_unlisted`, an unlisted value counts as the commonest."""
         categorical = (each for each in features if isinstance(each, CategoricalFeature))
         ranks = max((len(each.ranks) for each in categorical), default=1)
         rarities = np.full((len(features), ranks), np.nan)
@@ -42,6 +46,8 @@ class FeatureSpace(NamedTuple):
             values = rows[:, index][has_value[:, index]]
             if isinstance(feature, CategoricalFeature):
                 rarities[index] = _rarities(values.astype(np.int64), ranks)
+                if index in ignore_unlisted:
+                    rarities[index, feature.ranks[-2]] = rarities[index, 0]
                 has_value[:, index] &= rows[:, index] != feature.ranks[-1]
             elif len(values):
                 centres[index], scales[index] = _centre_and_scale(values)
@@ -52,7 +58,9 @@ class FeatureSpace(NamedTuple):
         shares = 1 / np.maximum(has_value.sum(axis=1), 1)
         weights = np.array([shares[column].sum() for column in has_value.T])
         weights = np.append(weights, weights[gappy])
-        return cls(centres, scales, rarities, gappy, weights / max(weights.max(), 1e-9))
+        weights /= max(weights.max(), 1e-9)
+        only_high = [isinstance(each, NumericFeature) and each.only_high for each in features]
+        return cls(centres, scales, rarities, gappy, weights, np.flatnonzero(only_high))
 
     def transform(self, rows: Floats) -> Points:
         width = len(self.centres)
@@ -60,6 +68,7 @@ class FeatureSpace(NamedTuple):
         missing = rows == MISSING
         scaled = (rows.clip(-_LARGEST, _LARGEST) - self.centres) / self.scales
         scaled[missing] = 0
+        scaled[:, self.only_high] = scaled[:, self.only_high].clip(0)
         points[:, :width] = np.arcsinh(scaled.clip(-1e30, 1e30).astype(np.float32))
         for index in self.category_axes:
             points[:, index] = self.rarities[index, scaled[:, index].astype(np.int64)]

@@ -25,6 +25,8 @@ from rulecast_trainer.teachers.onnx_model import OnnxModel
 
 FORMAT = 1
 FILE_NAME = "teacher.npz"
+# What a file from 0.2 lacks.
+_ADDED_ARRAYS = {"space.only_high": np.empty(0, np.int64)}
 
 TeacherModel = BuiltInTeacher | OnnxModel | FittedDetector
 
@@ -84,7 +86,7 @@ def load_teacher(content: bytes) -> Teacher:
 def _load_model(header: _Header, arrays: Mapping[str, Any]) -> TeacherModel:
     if "onnx" in arrays:
         return OnnxModel(arrays["onnx"].tobytes(), header.name)
-    space = _from_arrays(FeatureSpace, "space", arrays)
+    space = _from_arrays(FeatureSpace, "space", {**_ADDED_ARRAYS, **arrays})
     method = _from_arrays(METHODS[header.name], "method", arrays)
     axes = len(space.weights)
     if isinstance(method, Forest):

@@ -1,0 +1,75 @@
+"""Fitting the teacher and the student that the options ask for."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from rulecast_stream.columns.columns import Floats
+from rulecast_stream.config.training import DEFAULT_MAX_RULES, MAX_LEARNED_RULES, TrainingOptions
+from rulecast_stream.rules.document import Document
+from rulecast_trainer.features.encoding import CategoricalFeature, Feature
+from rulecast_trainer.pipeline.document import read_boxes
+from rulecast_trainer.students.form_selection import fit_student
+from rulecast_trainer.students.short_dnf import fit_short_dnf
+from rulecast_trainer.students.short_grid import MAX_EXCLUDED, FeatureLimits
+from rulecast_trainer.students.training_set import Form, Student, TrainingSet
+from rulecast_trainer.teachers.built_in import BuiltInTeacher
+
+
+def fit_teacher(
+    features: Sequence[Feature], rows: Floats, options: TrainingOptions, rate: float
+) -> BuiltInTeacher:
+    # Short rules cannot say "none of these many values", so the budget is not spent on that.
+    ignored = [
+        index
+        for index, feature in enumerate(features if options.form is None else ())
+        if isinstance(feature, CategoricalFeature) and len(feature.values) > MAX_EXCLUDED
+    ]
+    return BuiltInTeacher.fit(
+        options.teacher, features, rows, options.seed, rate=rate, ignore_unlisted=ignored
+    )
+
+
+def learn_rules(
+    examples: TrainingSet,
+    features: Sequence[Feature],
+    options: TrainingOptions,
+    previous: Document | None,
+    max_rules: int | None,
+    *,
+    is_given: bool,
+) -> Student:
+    """Short rules, or a close copy of the teacher if it `is_given` or the options name a form."""
+    if options.form is None and not is_given:
+        return fit_short_dnf(
+            examples,
+            [_limits(feature) for feature in features],
+            DEFAULT_MAX_RULES if max_rules is None else max_rules,
+            read_boxes(previous, features) if previous else [],
+            options.seed,
+        )
+    previous_form: Form | None = None
+    if previous:
+        previous_form = "scorecard" if previous.scorecard else "dnf"
+    # A scorecard would not keep to a number of rules.
+    form = "dnf" if options.max_rules else options.form or "auto"
+    return fit_student(
+        examples,
+        form,
+        seed=options.seed,
+        previous_form=previous_form,
+        max_rules=max_rules or MAX_LEARNED_RULES,
+    )
+
+
+def events_per_row(rows: int, top_rows: int, events: int) -> Floats:
+    """The last `top_rows` are the highest-scoring of all `events`; the others sample the rest."""
+    sampled = rows - top_rows
+    return np.repeat([max(events - top_rows, sampled) / max(sampled, 1), 1], [sampled, top_rows])
+
+
+def _limits(feature: Feature) -> FeatureLimits:
+    if isinstance(feature, CategoricalFeature):
+        *listed, _, no_text = feature.ranks
+        return FeatureLimits(nameable=(*listed, *[no_text] * (feature.gaps != "none")))
+    return FeatureLimits(only_high=feature.only_high)
