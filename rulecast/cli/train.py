@@ -1,5 +1,6 @@
 """`rulecast train`."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -23,7 +24,7 @@ def _option(metavar: str, words: str, *names: str) -> Any:
 def train(
     data: Data,
     output: Annotated[
-        Path | None, _option("FILE", "Where to write the rules; else stdout.", "--output", "-o")
+        Path | None, _option("FILE", "Where to write the rules; else to a pipe.", "--output", "-o")
     ] = None,
     alert_rate: Annotated[
         str | None, _option("RATE", "Share of events to flag, as 0.01 or 1%. By default 0.1%.")
@@ -39,7 +40,10 @@ def train(
     incidents: Annotated[
         list[str] | None, _option("START/END", "A period to keep out of training.", "--incident")
     ] = None,
-    form: Annotated[str | None, _option("FORM", "auto (the default), dnf or scorecard.")] = None,
+    max_rules: Annotated[int | None, _option("N", "Rules to learn at most. By default 12.")] = None,
+    form: Annotated[
+        str | None, _option("FORM", "dnf, scorecard or auto: longer rules that copy the teacher.")
+    ] = None,
     teacher: Annotated[
         str | None, _option("NAME", "forest (the default), lof, knn or a .onnx file.")
     ] = None,
@@ -51,6 +55,9 @@ def train(
         str, _option("NAME", "The model's name. Its table in the settings applies.")
     ] = "default",
     report: Annotated[Path | None, _option("FILE", "Also write the figures, as JSON.")] = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print the rule document, even on a terminal.")
+    ] = False,
     config: Config = None,
 ) -> None:
     """Learn rules from a file or folder of events. No broker is needed."""
@@ -71,6 +78,7 @@ def train(
         "include": _split(include),
         "fields": _split(fields),
         "incidents": incidents,
+        "max_rules": max_rules,
         "form": form,
         "teacher": teacher,
         "guards": False if no_guards else None,
@@ -96,15 +104,18 @@ def train(
             for problem in reading_problems(source):
                 print_message(problem)
     rules = RuleSet(trained.document).to_json().encode()
+    prints_json = as_json or not (output or sys.stdout.isatty())
     if output:
         output.write_bytes(rules)
-    else:
+    if prints_json:
         typer.echo(rules, nl=False)
     if report:
         report.write_bytes(orjson.dumps(trained.report, option=orjson.OPT_INDENT_2) + b"\n")
-    typer.echo(trained.summary(), err=output is None)
+    typer.echo(trained.summary(), err=prints_json)
     if output:
-        typer.echo(f"Wrote     {output} ({len(rules) / 1000:,.1f} kB)")
+        typer.echo(f"Wrote     {output} ({len(rules) / 1000:,.1f} kB)", err=prints_json)
+    elif not prints_json:
+        typer.echo("Wrote     nothing; add -o FILE to keep the rules, or --json to print them")
 
 
 def _split(names: list[str] | None) -> list[str] | None:

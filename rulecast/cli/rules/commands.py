@@ -56,18 +56,31 @@ def show(
     merged: Annotated[
         bool, typer.Option("--merged", help="Add the operator rules, as scorers do.")
     ] = False,
+    as_json: Annotated[
+        bool | None,
+        typer.Option(
+            "--json/--text",
+            help="By default a pipe gets JSON, and a terminal text.",
+            show_default=False,
+        ),
+    ] = None,
     config: Config = None,
 ) -> None:
-    """Print a model's rule document."""
+    """Print a model's rules, as sentences or as the JSON document."""
     from rulecast.cli.common.connection import Connection
     from rulecast.cli.rules.versions import VersionLookup
     from rulecast.ruleset import RuleSet
+    from rulecast_stream.rules.sentences import describe_document
 
-    versions, kind = VersionLookup(Connection(config), model), _kind(shadow, operator)
+    connection = Connection(config)
+    versions, kind = VersionLookup(connection, model), _kind(shadow, operator)
     document = versions.stored(version) if version else versions.published(kind or "rules")
     if merged and not operator:
         document = versions.model.with_operator_rules(document)
-    sys.stdout.buffer.write(RuleSet(document).to_json().encode())
+    if as_json or (as_json is None and not sys.stdout.isatty()):
+        sys.stdout.buffer.write(RuleSet(document).to_json().encode())
+    else:
+        print(describe_document(document, connection.settings.secrets))
 
 
 @app.command()

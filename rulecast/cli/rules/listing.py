@@ -70,6 +70,9 @@ def print_versions(connection: Connection, name: str, *, as_json: bool) -> None:
         )
     if not rows:
         print_message(f"{versions.access.store.root} holds no version of model {name!r}")
+    if not as_json:  # Under a bare "fidelity", the figure would pass for accuracy.
+        titles = {"fidelity": "agreement_with_teacher"}
+        rows = [{titles.get(key, key): cell for key, cell in row.items()} for row in rows]
     print_rows(rows, list(rows[0]) if rows else (), as_json)
 
 

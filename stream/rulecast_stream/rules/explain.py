@@ -19,6 +19,7 @@ from rulecast_stream.rules.reasons import (
     format_reason,
 )
 from rulecast_stream.rules.request_reasons import formatters_for
+from rulecast_stream.rules.requester import add_requester, requester_fields
 
 if TYPE_CHECKING:  # One event is explained without loading Numba.
     from rulecast_stream.columns.cell_values import CellValues
@@ -69,8 +70,11 @@ class Explainer:
         self._secrets = secrets
         self.include_fields = [field for field in include_fields if not secrets.is_dropped(field)]
         self.group_field = None if secrets.is_dropped(group_field or "") else group_field
+        self._requester = tuple(requester_fields(document, secrets).items())
+        # Read from flagged events only, so that the others cost nothing more.
+        self.lazy_fields = [*self.include_fields, *(field for _, field in self._requester)]
         tested = (each.field for rule in self._rules for each in rule.conditions)
-        shown = *tested, *self.include_fields, self.group_field or ""
+        shown = *tested, *self.lazy_fields, self.group_field or ""
         self._paired = frozenset(filter(may_be_paired, shown))
         self._ids = [rule.id for rule in self._rules]
         self._model = document.model.encode()
@@ -159,6 +163,8 @@ class Explainer:
             "group": group,
             "rules": rules,
         }
+        for key, field in self._requester:
+            add_requester(anomaly, key, field, read(subject, field), self._secrets)
         if score:
             anomaly["score"] = score
         return anomaly

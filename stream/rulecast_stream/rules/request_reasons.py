@@ -1,12 +1,12 @@
 """Reasons for the conditions that read a route, punctuation, an agent's family or a network."""
 
 from functools import cached_property
-from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import Any
 
+from rulecast_stream.columns.addresses import FIRST_IPV4, LAST_IPV4, address_of, block_of
 from rulecast_stream.columns.request_parts import WILDCARD, family_of, punctuation_of, route_of
 from rulecast_stream.columns.secrets import Secrets
-from rulecast_stream.rules.document import NETWORKS, Condition, Document, Rule
+from rulecast_stream.rules.document import Condition, Document, Rule
 from rulecast_stream.rules.formatting import cut, quote
 from rulecast_stream.rules.reasons import (
     UNUSUAL_SHARE,
@@ -15,10 +15,8 @@ from rulecast_stream.rules.reasons import (
     Setting,
     detail_and_text,
 )
-from rulecast_stream.rules.sentences import describe_item, describe_test, format_marks
+from rulecast_stream.rules.sentences import describe_test, format_marks
 from rulecast_stream.rules.usual import usual_entry, was_sampled
-
-_MAPPED_IPV4 = 0xFFFF << 32
 
 
 def formatters_for(rule: Rule, document: Document, secrets: Secrets) -> list[ConditionFormatter]:
@@ -103,13 +101,11 @@ class _PunctuationFormatter(_StringFormatter):
 
 class _NetworkFormatter(_StringFormatter):
     def _observe_string(self, text: str, masked: str) -> Observation:
-        try:
-            number = _as_ipv6(ip_address(text))
-        except ValueError:
+        if (address := address_of(text)) is None:
             return self._observation(cut(masked), f"is {quote(masked)}, not an address", "", 0)
         observation = self._observation(cut(masked), f"is {quote(masked)}", self._context, 0)
-        for (is_ipv4, host_bits), blocks in self._blocks.items():
-            if is_ipv4 == (number >> 32 == 0xFFFF) and (block := blocks.get(number >> host_bits)):
+        for (is_ipv4, host_mask), blocks in self._blocks.items():
+            if is_ipv4 == _is_ipv4(address) and (block := blocks.get(address | host_mask)):
                 observation.detail["network"] = block
                 name = self._detail.get("name")
                 observation.context = f"in {block}, one of the {name}" if name else f"in {block}"
@@ -118,29 +114,26 @@ class _NetworkFormatter(_StringFormatter):
 
     @cached_property
     def _blocks(self) -> dict[tuple[bool, int], dict[int, str]]:
-        """The listed blocks by their size, the smallest first, so a long list costs no more."""
+        """The listed blocks by size, smallest first, and then by their last address."""
         by_size: dict[tuple[bool, int], dict[int, str]] = {}
         for item in self._condition.texts if self._condition.operator == "in network" else ():
-            block = ip_network(item, strict=False)
-            first, host_bits = _as_ipv6(block[0]), block.max_prefixlen - block.prefixlen
-            blocks = by_size.setdefault((first >> 32 == 0xFFFF, host_bits), {})
-            blocks[first >> host_bits] = describe_item(self._condition, item, self._secrets)
-        return dict(sorted(by_size.items(), key=lambda each: each[0][1]))
+            first, last = block_of(item)
+            by_size.setdefault((_is_ipv4(first), last - first), {})[last] = item
+        return dict(sorted(by_size.items()))
 
 
-def _as_ipv6(address: IPv4Address | IPv6Address) -> int:
-    return int(address) | _MAPPED_IPV4 * (address.version == 4)
+def _is_ipv4(address: int) -> bool:
+    return FIRST_IPV4 <= address <= LAST_IPV4
 
 
 def _formatter_class(condition: Condition) -> type[ConditionFormatter]:
-    if condition.operator in NETWORKS:
-        return _NetworkFormatter
-    by_reading: dict[str | None, type[ConditionFormatter]] = {
+    by_reading: dict[str, type[ConditionFormatter]] = {
+        "address": _NetworkFormatter,
         "route": _RouteFormatter,
         "family": _FamilyFormatter,
         "punctuation": _PunctuationFormatter,
     }
-    return by_reading.get(condition.of, ConditionFormatter)
+    return by_reading.get(condition.reading, ConditionFormatter)
 
 
 def _routes_of(rule: Rule) -> str:

@@ -70,10 +70,11 @@ class ScoringPipeline:
         self._topics = [model.document.topics for model in models]
         self._distinct_topics = set(self._topics)
         groups = filter(None, (explainer.group_field for explainer in self._explainers))
-        included = (field for each in self._explainers for field in each.include_fields)
+        lazy = (field for each in self._explainers for field in each.lazy_fields)
         # The fields that a batch's columns must hold.
         self.fields = tuple(dict.fromkeys([*self._evaluator.fields, *groups]))
-        self._event_fields = [*self.fields, *included]
+        # With those that are read from flagged events only.
+        self.event_fields = tuple(dict.fromkeys([*self.fields, *lazy]))
         self.max_rows = _MAX_MATCHES // (sum(len(model.document.rules) for model in models) + 1)
 
     def evaluate(self, batch: ScoringInput) -> MultiVerdicts:
@@ -101,7 +102,7 @@ class ScoringPipeline:
     ) -> Iterator[Iterator[Anomaly]]:
         for first in range(0, len(rows), _ROWS_EXPLAINED_AT_ONCE):
             chunk = rows[first : first + _ROWS_EXPLAINED_AT_ONCE]
-            values = CellValues(batch.columns, batch.event_reader(chunk, self._event_fields))
+            values = CellValues(batch.columns, batch.event_reader(chunk, self.event_fields))
             origins = batch.origins(chunk)
             for explainer, of_model in zip(self._explainers, verdicts, strict=True):
                 if len(flagged := of_model.flagged[chunk].nonzero()[0]):

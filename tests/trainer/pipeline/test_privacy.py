@@ -22,9 +22,13 @@ def train(tmp_path, events, **options):
 
 
 def everything_written(trained):
+    return everything_stored(trained) + trained.summary()
+
+
+def everything_stored(trained):
     header = np.load(io.BytesIO(trained.teacher_file[1]))["header"].tobytes()
     parts = trained.document.to_json(), orjson.dumps(trained.report), header
-    return b"".join(parts).decode() + trained.summary()
+    return b"".join(parts).decode()
 
 
 def events_with(extra):
@@ -52,7 +56,8 @@ def test_nothing_private_is_written_and_live_values_do_not_flood(tmp_path, is_ma
     live = events_with(private_values)
     masked = [orjson.loads(DEFAULT_SECRETS.to_json(event, "")) for event in live]
     trained = train(tmp_path, masked if is_masked else live, include=include)
-    assert not re.search(r"hunter2|\*\*|ada@|41111111|55555555", everything_written(trained))
+    assert not re.search(r"hunter2|ada@|41111111|55555555", everything_written(trained))
+    assert "**" not in everything_stored(trained)  # Only the summary's examples hold masks.
     rules = RuleSet(trained.document)
     assert np.mean([rules.check(event) is not None for event in live]) < 0.07
     assert rules.check(live[1])

@@ -190,7 +190,7 @@ def test_a_value_too_rare_for_the_sample_gets_its_support_from_the_whole_window(
 def test_the_summary_names_every_guarded_field():
     constants = {f"flag_{letter}": ["on"] * 600 for letter in "abcdefghijklmnopqrstuvwxyz"}
     trained = train(pa.table({"n": np.random.default_rng(0).normal(size=600), **constants}))
-    guarded = re.search(r"(?s)Guarded(.*)Rules", trained.summary())[1]
+    guarded = re.search(r"(?s)Guarded(.*)Form", trained.summary())[1]
     assert set(re.findall(r"\w+", guarded)) == {"n", *constants}
     assert "(constant; still guarded)" in trained.summary()
 

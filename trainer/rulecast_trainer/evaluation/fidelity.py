@@ -1,7 +1,7 @@
 """How well a document's rules agree with their teacher."""
 
-from dataclasses import dataclass, replace
-from typing import Protocol, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from rulecast_stream.datasets.scans.jobs import JobSource
 from rulecast_stream.datasets.scope import CountJob, Scope
 from rulecast_stream.rules.document import GUARD_PREFIX, Document
 from rulecast_stream.rules.evaluator import Evaluator
+from rulecast_trainer.evaluation.rule_matches import RuleMatcher, RuleMatches
 from rulecast_trainer.teachers.teacher import Teacher
 
 MIN_ANOMALIES_TO_MEASURE = 30
@@ -33,13 +34,15 @@ class Agreement:
     by_both: int = 0
     disagreements_near_cut: int = 0
     anomalies_near_cut: int = 0
+    matches: RuleMatches = field(default_factory=RuleMatches)  # Counted by a scan only.
 
     @classmethod
     def from_scores(cls, scores: Floats, cut: float, by_rules: Mask, alerts: Mask) -> Self:
         by_teacher, near = scores > cut, np.abs(scores - cut) <= NEAR_CUT
         masks = alerts, by_teacher, by_rules, by_teacher & by_rules
         near_masks = near & (by_teacher != by_rules), near & by_teacher
-        return cls(len(scores), *(int(mask.sum()) for mask in (*masks, *near_masks)))
+        counts: list[Any] = [int(mask.sum()) for mask in (*masks, *near_masks)]
+        return cls(len(scores), *counts)
 
     def __add__(self, other: "Agreement") -> "Agreement":
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
@@ -103,7 +106,8 @@ class AgreementJob:
 
     def __init__(self, teacher: Teacher, document: Document, selector: RowSelector) -> None:
         self._teacher, self._counter, self._selector = teacher, AgreementCounter(document), selector
-        self._fields = [*teacher.fields, *document.fields]
+        self._matcher = RuleMatcher(document)
+        self._fields = [*teacher.fields, *document.fields, *self._matcher.fields]
         self.projection = replace(selector.projection, lazy_fields=self._fields)
 
     def start(self) -> Agreement:
@@ -113,6 +117,7 @@ class AgreementJob:
         teacher = self._teacher
         for _, columns in batch.blocks(np.flatnonzero(self._selector.rows(batch)), self._fields):
             total += self._counter.agreement(columns, teacher.score(columns), teacher.cut)
+            total += Agreement(matches=self._matcher.matches(columns))
         return total
 
     def merge(self, earlier: Agreement, later: Agreement) -> Agreement:

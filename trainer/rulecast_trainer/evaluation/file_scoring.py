@@ -20,6 +20,7 @@ from rulecast_stream.datasets.times import TimeReader
 from rulecast_stream.rules.document import Document
 from rulecast_stream.rules.evaluator import Verdicts
 from rulecast_stream.rules.explain import Anomaly
+from rulecast_stream.rules.requester import requester_fields
 from rulecast_stream.rules.scoring import ScoringModel, ScoringPipeline
 from rulecast_trainer.evaluation.field_stats import FieldStats
 from rulecast_trainer.evaluation.schema_check import SchemaCheck
@@ -48,7 +49,8 @@ class BatchScorer:
     @property
     def projection(self) -> Projection:
         fields = dict.fromkeys(filter(None, [*self.document.fields, self.group_field]))
-        return Projection(tuple(fields), lazy_fields=self.include_fields)
+        requester = requester_fields(self.document, self.secrets).values()
+        return Projection(tuple(fields), lazy_fields=[*self.include_fields, *requester])
 
     def score(self, whole: EventBatch) -> Iterator[ScoredBatch]:
         """A large batch is split, to bound the memory that many rules take."""

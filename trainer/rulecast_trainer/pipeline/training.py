@@ -17,6 +17,7 @@ from rulecast_stream.datasets.scans.jobs import JobSource
 from rulecast_stream.datasets.scope import Scope
 from rulecast_stream.rules.document import DEFAULT_MODEL, Document
 from rulecast_trainer.evaluation.fidelity import AgreementCounter
+from rulecast_trainer.evaluation.rule_matches import RuleMatcher
 from rulecast_trainer.features.encoding import encode
 from rulecast_trainer.features.field_sample import FieldSample
 from rulecast_trainer.features.given_features import features_for_fitted_teacher
@@ -28,8 +29,9 @@ from rulecast_trainer.pipeline.document import write_document
 from rulecast_trainer.pipeline.field_guards import Profile
 from rulecast_trainer.pipeline.guards import Guards, fit_guards, profile_fields
 from rulecast_trainer.pipeline.learning import events_per_row, fit_teacher, learn_rules
-from rulecast_trainer.pipeline.report import build_about, build_report, group_fields, summarize
+from rulecast_trainer.pipeline.report import build_about, build_report
 from rulecast_trainer.pipeline.search import plan_search, run_search
+from rulecast_trainer.pipeline.summary import group_fields, summarize
 from rulecast_trainer.pipeline.window import HELD_OUT_SHARE, TrainingWindow, read_window
 from rulecast_trainer.students.training_set import TrainingSet
 from rulecast_trainer.teachers.detector import FittedDetector
@@ -44,6 +46,9 @@ class TrainedModel:
     document: Document
     report: dict[str, Any]
     teacher: Teacher
+    # Reasons of real events. They are for the summary alone, which is neither stored nor logged.
+    examples: Sequence[str] = ()
+    secrets: Secrets = DEFAULT_SECRETS
 
     @cached_property
     def teacher_file(self) -> tuple[str, bytes] | None:
@@ -51,7 +56,7 @@ class TrainedModel:
         return self.teacher.to_file()
 
     def summary(self) -> str:
-        return summarize(self.report)
+        return summarize(self.report, self.document, self.examples, self.secrets)
 
 
 def train_model(
@@ -139,12 +144,15 @@ def train_model(
     columns = window.unpack()
     in_rules = [each for each in selection.guarded if each.field in document.fields]
     usual = describe_usual(in_rules + selection.volatile, _field_samples(columns, secrets))
+    document = document.model_copy(update={"about": {"usual": usual}})
 
     on_stage("Measuring them")
     fitted = Teacher(tuple(features), detector, cut.score)
+    matches = RuleMatcher(document).matches(columns)
     if search:
         del columns
         agreement = search.agreement(source, fitted, document)
+        matches = max(matches, agreement.matches, key=lambda each: each.rows)
     else:
         # Every sampled row met `where`, whose fields may not have been kept.
         counter = AgreementCounter(document.model_copy(update={"where": ()}))
@@ -153,8 +161,9 @@ def train_model(
     report = build_report(
         document, window, selection, detector, agreement, rate, cut, guards.alert_rate, notes
     )
-    about = build_about(report, usual)
-    return TrainedModel(document.model_copy(update={"about": about}), report, fitted)
+    about = build_about(report, matches.shares(document)) | document.about
+    document = document.model_copy(update={"about": about})
+    return TrainedModel(document, report, fitted, matches.reasons(document, secrets), secrets)
 
 
 def _given_teacher(
