@@ -110,7 +110,7 @@ def test_nothing_that_rulecast_writes_holds_a_planted_credential(site, tmp_path_
     rows = pq.read_table(site.archive, columns=["session_id", "card_number", "url", "author"])
     sessions, cards, urls, authors = (set(each.to_pylist()) for each in rows.columns)
     assert (len(sessions), len(cards), authors) == (3, 2, {"ada", "bo"})
-    amounts = pq.read_table(site.archive, columns=["authorization.amount"]).column(0)
+    amounts = pq.read_table(site.archive, columns=["authorization__amount"]).column(0)
     assert set(amounts.to_pylist()) == {5}
     assert urls == {"/reset?token=*********&lang=en"}
     # The scorer and the watcher hash as the archiver does.

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from rulecast_stream.archive.column_names import column_name
 from rulecast_stream.archive.folders import ANY_TIME_FOLDER
 from rulecast_stream.core.time import DAY_MS, to_iso
 from rulecast_stream.datasets.files import DataFile
@@ -14,8 +15,8 @@ from rulecast_stream.datasets.source import open_data
 from rulecast_stream.rules.document import parse_document
 from rulecast_stream.storage.locations import to_location
 from rulecast_trainer.evaluation.file_scoring import FileScorer
-from tests.support.archive import Archive
-from tests.support.compaction import events_in, tidy
+from tests.support.archive import NAMES, Archive
+from tests.support.compaction import events_in, files_in, open_parquet_file, tidy
 
 FROZEN = Path(__file__).parent / "format-2" / "archive" / "rulecast-archive"
 EXPECTED = json.loads(FROZEN.with_name("expected.json").read_bytes())
@@ -33,6 +34,11 @@ def test_it_gives_every_event_with_its_id_and_time(request, storage):
 
     assert (len(events), events[:2]) == (EXPECTED["events"], EXPECTED["first_events"])
     assert {each["id"]: each["time"] for each in anomalies} == EXPECTED["anomaly_times"]
+
+
+def test_each_kind_of_field_still_gets_the_column_that_it_has_there():
+    stored = {name for file in files_in(FROZEN) for name in open_parquet_file(file).schema.names}
+    assert set(map(column_name, NAMES)) <= stored
 
 
 def test_a_file_that_retention_made_says_which_rows_it_kept():

@@ -16,6 +16,39 @@ from rulecast_stream.runtime.metrics import ArchiverMetrics
 from rulecast_stream.services.archiver.handler import Archiver
 from rulecast_stream.storage.atomic_folder import AtomicFolder
 
+# Fields of each kind, with their columns in format 2. Stored files depend on these.
+NAMES = {
+    "latency_ms": "latency_ms",
+    "userId": "userId",
+    "client.country": "client__country",
+    "user._id": "user___id",
+    "responses.5xx": "responses__5xx",
+    "headers.User-Agent": "headers__User_x2d_Agent",
+    "@timestamp": "_x40_timestamp",
+    "bytes, in": "bytes_x2c20_in",
+    "größe": "gr_xc3b6c39f_e",
+    "国": "_xe59bbd_",
+    "^.*$": "_x5e____x2a24_",
+    ".hidden.": "_x2e_hidden_x2e_",
+    "__typename": "__typename",
+    "__name__": "__name__",
+    "arch_x86_64": "arch_x86_64",
+    "client__country": "client_x5f5f_country",
+    "a_x2d_b": "a_x5f_x2d_x5f_b",
+    "a_.b": "a_x5f___b",
+    "2xx": "_x_2xx",
+    "_x_2xx": "_x__x_2xx",
+    "_PARTITIONTIME": "_x__PARTITIONTIME",
+    "_table_name": "_x__table_name",
+    "__root__": "_x___root__",
+    "__filename": "_x___filename",
+    "__index_level_0__": "_x___index_level_0__",
+    "row.id": "_x_row__id",
+    "_time": "_x__time",
+    "rulecast_rest": "_x_rulecast_rest",
+    "Rulecast_Date": "_x_Rulecast_Date",
+}
+
 
 class Archive:
     """An archive that the real archiver writes. Offset N has the Kafka time `start_ms` + N."""

@@ -25,6 +25,7 @@ import numpy as np
 import orjson
 from numba.core.dispatcher import Dispatcher
 
+from rulecast_stream.archive.column_names import field_name
 from rulecast_stream.archive.format import RESERVED
 from rulecast_stream.columns.events import parse_event
 from rulecast_stream.columns.scanner import Scanner
@@ -132,7 +133,7 @@ def check_archive(seed, messages):
     """Each field of each event is in its column, or else in `rulecast_rest`."""
     [(_, columns, _)] = json_cases.archive_rows([messages])
     for row, message in enumerate(messages):
-        archived = {name: cells[row] for name, cells in columns.items() if name not in RESERVED}
+        archived = {field_name(n): cells[row] for n, cells in columns.items() if n not in RESERVED}
         archived = flatten(archived) | (columns["rulecast_rest"][row] or {})
         written = DEFAULT_SECRETS.mask_value(flatten(json.loads(message)), "")
         assert archived == written, (seed, message)

@@ -6,6 +6,7 @@ from itertools import groupby
 import numpy as np
 
 from rulecast.cli.doctor.result import FAIL, OK, WARN, CheckResult
+from rulecast_stream.archive.column_names import fields_by_column
 from rulecast_stream.archive.conversion import RowConverter, keeps_column
 from rulecast_stream.archive.file_names import is_archive_file, write_times
 from rulecast_stream.archive.folders import is_format_1_folder, span_ms
@@ -41,7 +42,8 @@ def check_archive(settings: Settings) -> Iterator[CheckResult]:
             WARN,
             "The archive has files of format 1 and 2. Rulecast reads both, but query engines see "
             "two sets of column names, or only the newer files",
-            "run 'rulecast archive rewrite', and query 'rulecast_time' for '_time' and so on",
+            "run 'rulecast archive rewrite', and query 'rulecast_time' for '_time', "
+            "'client__country' for 'client.country' and so on",
         )
     yield _check_secrets(old + current, settings.secrets)
 
@@ -99,9 +101,9 @@ def _secret_fields(file: DataFile, secrets: Secrets, max_cells: int) -> list[str
             return []
         converter = RowConverter(parquet.schema_arrow, secrets)
         is_unhashed = has_format_1_columns(names)
-        for name in names:
-            if not keeps_column(name, secrets) or (is_unhashed and name in secrets):
-                converter.add_secret_field(name)
+        for field, *_ in fields_by_column(names).values():
+            if not keeps_column(field, secrets) or (is_unhashed and field in secrets):
+                converter.add_secret_field(field)
         if (rows := next(parquet.iter_batches(max_cells // len(names) + 1), None)) is not None:
             for _ in converter.convert(rows):
                 pass

@@ -7,8 +7,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from confluent_kafka import Message
 
-from rulecast_stream.archive.format import FORMAT, FORMAT_KEY, KAFKA_TIME, REST, is_column_name
-from rulecast_stream.archive.own_columns import join_objects, read_rest, with_current_names
+from rulecast_stream.archive.column_names import can_have_column, column_name, fields_by_column
+from rulecast_stream.archive.format import FORMAT, FORMAT_KEY, KAFKA_TIME, REST
+from rulecast_stream.archive.own_columns import (
+    field_columns,
+    join_objects,
+    read_rest,
+    with_current_names,
+)
 from rulecast_stream.archive.schema import TYPES, ArchiveSchema, with_schema
 from rulecast_stream.archive.writer.rows import RESERVED_TYPES, RowBuilder
 from rulecast_stream.columns.arrow.rows import TableRows
@@ -31,13 +37,13 @@ class RowConverter:
 
     def __init__(self, stored: pa.Schema, secrets: Secrets) -> None:
         columns = {
-            field.name: name
-            for field in stored
+            field: name
+            for column, (field, *_) in fields_by_column(stored.names).items()
             for name, kind in TYPES.items()
-            if field.type == kind and is_column_name(field.name)
-            if keeps_column(field.name, secrets) and not looks_like_data(field.name)
+            if stored.field(column).type == kind and can_have_column(field)
+            if keeps_column(field, secrets) and not looks_like_data(field)
         }
-        types = RESERVED_TYPES | {field: TYPES[name] for field, name in columns.items()}
+        types = RESERVED_TYPES | {column_name(f): TYPES[name] for f, name in columns.items()}
         self.schema = pa.schema(types, {FORMAT_KEY: str(FORMAT)})
         # The fields that had a value dropped, masked or hashed, in names that are safe to show.
         self.secret_fields: dict[str, None] = {}
@@ -86,7 +92,7 @@ class RowConverter:
 
 def _events_as_json(rows: pa.RecordBatch) -> list[bytes]:
     """Arrays and `REST` are copied as text, which keeps every digit of their numbers."""
-    fields = rows.drop_columns([name for name in rows.schema.names if name in RESERVED_TYPES])
+    fields = field_columns(rows)
     lists = [field.name for field in fields.schema if field.type == TYPES["array"]]
     events = TableRows(fields.drop_columns(lists)).events()
     for name in lists:

@@ -13,7 +13,7 @@ DATE, HOUR = "rulecast_date", "rulecast_hour"  # Folder names, which engines sho
 # Offsets repeat when a topic is created again, so the Kafka timestamp is part of the identity.
 IDENTITY = (TOPIC, PARTITION, OFFSET, KAFKA_TIME)
 
-# Format 1 differs only in these names, such as `_topic`.
+# Format 1 differs only in names: it has these, such as `_topic`, and a field's column is its path.
 FORMAT_1_NAMES = {
     name: name.removeprefix("rulecast") for name in (*IDENTITY, TIME, REST, DATE, HOUR)
 }
@@ -21,13 +21,6 @@ RESERVED = (*FORMAT_1_NAMES, *FORMAT_1_NAMES.values())
 
 _REQUIRED = frozenset([TOPIC, PARTITION, OFFSET, TIME, REST])
 _FORMAT_1_REQUIRED = frozenset(FORMAT_1_NAMES[name] for name in _REQUIRED)
-
-# BigQuery refuses a table that has such a column, in any letter case.
-_REFUSED_PREFIXES = (
-    *("_table_", "_file_", "_partition", "_row_timestamp", "__root__", "_colidentifier"),
-    *("_change_sequence_number", "_change_type", "_change_timestamp"),
-)
-_MAX_NAME_BYTES = 255  # Athena's limit.
 
 
 def is_archive(column_names: Iterable[str]) -> bool:
@@ -47,13 +40,3 @@ def has_format_1_columns(column_names: Iterable[str]) -> bool:
 def stored_name(name: str, column_names: Collection[str]) -> str:
     """What an archive file with these columns calls one of the archive's own."""
     return FORMAT_1_NAMES[name] if has_format_1_columns(column_names) else name
-
-
-def is_column_name(field: str) -> bool:
-    """Whether an event's field may have a column. Any other is kept in `REST`."""
-    folded = field.upper().casefold()
-    return (
-        folded not in RESERVED
-        and not folded.startswith(_REFUSED_PREFIXES)
-        and len(field.encode()) <= _MAX_NAME_BYTES
-    )

@@ -9,12 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rulecast_stream.archive.column_names import column_name, field_name
 from rulecast_stream.archive.format import (
     FORMAT_1_NAMES,
     IDENTITY,
     KAFKA_TIME,
     OFFSET,
     PARTITION,
+    RESERVED,
     REST,
     TIME,
     TOPIC,
@@ -39,22 +41,13 @@ def with_current_names(rows: pa.RecordBatch) -> pa.RecordBatch:
         return rows
     if has_current_columns(names) and rows[FORMAT_1_NAMES[OFFSET]].null_count:
         return _join_formats(rows)
-    # Format 1 gave a column to an event's field even if its name is now one of the archive's own.
-    fields = [name for name in names if name in FORMAT_1_NAMES]
-    renamed = rows.drop_columns(fields)
-    renamed = renamed.rename_columns([_CURRENT_NAMES.get(n, n) for n in renamed.schema.names])
-    return add_to_rest(renamed, rows.select(fields))
+    return rows.rename_columns([_CURRENT_NAMES.get(name) or column_name(name) for name in names])
 
 
-def add_to_rest(rows: pa.RecordBatch, fields: pa.RecordBatch) -> pa.RecordBatch:
-    """The rows, with the values of `fields` added to their `REST`."""
-    if all(column.null_count == len(rows) for column in fields.columns):
-        return rows
-    objects = TableRows(fields).messages()
-    for row, text in zip(*read_rest(rows), strict=True):
-        objects[row] = join_objects(objects[row], text)
-    rest = pa.array([None if text == b"{}" else text for text in objects], pa.json_())
-    return rows.set_column(rows.schema.get_field_index(REST), REST, rest)
+def field_columns(rows: pa.RecordBatch) -> pa.RecordBatch:
+    """Rows of format 2 less the archive's own columns, with each column named by its field."""
+    fields = rows.select([at for at, name in enumerate(rows.schema.names) if name not in RESERVED])
+    return fields.rename_columns(list(map(field_name, fields.schema.names)))
 
 
 def join_objects(first: bytes, second: bytes) -> bytes:
@@ -100,14 +93,25 @@ def identities(rows: pa.RecordBatch) -> pa.RecordBatch:
 
 
 def _join_formats(rows: pa.RecordBatch) -> pa.RecordBatch:
-    """A frame read from files of both formats has both sets of columns. Each row fills one."""
+    """A frame read from files of both formats has both sets of columns. Each row fills one.
+
+    A field that the formats name differently ends up with two columns of one name, which
+    `TableRows` reads as one.
+    """
     old, current = _only(rows, list(_CURRENT_NAMES)), _only(rows, list(FORMAT_1_NAMES))
-    is_old = old[FORMAT_1_NAMES[OFFSET]].is_valid()
-    fields = rows.drop_columns([*old.schema.names, *current.schema.names])
+    is_old, numbers = arrays.valid(old[FORMAT_1_NAMES[OFFSET]]), np.arange(len(rows))
     old_columns, current_columns = map(_in_fixed_types, (with_current_names(old), current))
-    for name, column in old_columns.items():
-        fields = fields.append_column(name, pc.if_else(is_old, column, current_columns[name]))
-    return fields
+    columns = [(n, pc.if_else(is_old, old_columns[n], current_columns[n])) for n in old_columns]
+    old_rows, current_rows = pa.array(numbers, mask=~is_old), pa.array(numbers, mask=is_old)
+    for name, column in zip(rows.schema.names, rows.columns, strict=True):
+        if column_name(name) == name:
+            columns.append((name, column))
+        elif name not in RESERVED:  # `a__b` is that field in format 1, and `a.b` in format 2.
+            columns += [
+                (column_name(name), column.take(old_rows)),
+                (name, column.take(current_rows)),
+            ]
+    return pa.record_batch([column for _, column in columns], [name for name, _ in columns])
 
 
 def _in_fixed_types(rows: pa.RecordBatch) -> dict[str, pa.Array]:

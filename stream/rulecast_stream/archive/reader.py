@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from rulecast_stream.archive import format as archive_format
 from rulecast_stream.archive import own_columns
-from rulecast_stream.archive.format import IDENTITY, RESERVED, REST, TIME
+from rulecast_stream.archive.format import IDENTITY, REST, TIME
 from rulecast_stream.columns.arrow import arrays
 from rulecast_stream.columns.arrow.rows import RecordRows, TableRows
 from rulecast_stream.columns.columns import Columns, Indexes, Mask
@@ -80,8 +80,7 @@ class ArchiveRows(RecordRows):
 
     @cached_property
     def _typed(self) -> TableRows:
-        table = self.table
-        table = table.select([name for name in table.schema.names if name not in RESERVED])
+        table = own_columns.field_columns(self.table)
         for index, field in enumerate(table.schema):
             if arrays.is_list(field.type) and not arrays.is_json(field.type.value_type):
                 texts = table.column(index).cast(pa.large_list(pa.string()))

@@ -16,7 +16,7 @@ from typing import Any, Self
 import orjson
 import pyarrow as pa
 
-from rulecast_stream.archive import format as archive_format
+from rulecast_stream.archive.column_names import can_have_column
 from rulecast_stream.columns.data_keys import MIN_EVENTS, find_data_keys, looks_like_data
 from rulecast_stream.columns.values import MAX_WHOLE_NUMBER, ancestors
 from rulecast_stream.core.errors import InvalidData
@@ -96,7 +96,7 @@ class ArchiveSchema:
     def _can_add(self, field: str) -> bool:
         if field in self._types:
             return field not in self.columns
-        return _is_column_name(field) and _fold_case(field) not in self._folded_names
+        return _deserves_column(field) and _fold_case(field) not in self._folded_names
 
     @property
     def _next_file(self) -> str:
@@ -119,7 +119,7 @@ class ArchiveSchema:
                 raise InvalidData(f"{path} is damaged: {error!r}") from None
             if unknown := set(types.values()) - set(TYPES):
                 raise InvalidData(f"{path} is from a newer release: it has type {unknown.pop()}")
-            types = {field: name for field, name in types.items() if _is_column_name(field)}
+            types = {field: name for field, name in types.items() if _deserves_column(field)}
             self.columns |= types
             self._types |= types
             self._maps |= maps
@@ -135,17 +135,12 @@ def with_schema(rows: pa.Table | pa.RecordBatch, schema: pa.Schema) -> pa.Table 
     return type(rows).from_arrays(columns, schema=schema)
 
 
-def _is_column_name(field: str) -> bool:
-    return (
-        field != ""
-        and field.isprintable()
-        and archive_format.is_column_name(field)
-        and not looks_like_data(field)
-    )
+def _deserves_column(field: str) -> bool:
+    return can_have_column(field) and not looks_like_data(field)
 
 
 def _fold_case(field: str) -> str:
-    """DuckDB and Spark ignore the letter case of column names."""
+    """Most SQL engines ignore the letter case of column names."""
     return field.upper().casefold()
 
 

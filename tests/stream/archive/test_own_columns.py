@@ -86,8 +86,9 @@ def test_a_row_stored_in_both_formats_counts_once(archive):
 
 @pytest.mark.parametrize("library", ["duckdb", "pandas", "polars"])
 def test_a_frame_of_both_formats_gives_what_its_files_give(local_archive, library):
-    local_archive.write_format_1({"n": [0.0, 1.0, None]}, rest=[None, None, '{"n":2}'])
-    local_archive.write([{"n": 2}, {"n": "3"}], first_offset=2)
+    old = {"n": [0.0, 1.0, None], "a.b": ["nested", None, None], "a__b": [None, "flat", None]}
+    local_archive.write_format_1(old, rest=[None, None, '{"n":2}'])
+    local_archive.write([{"n": 2}, {"n": "3", "a": {"b": "nested"}, "a__b": "flat"}], 2)
     local_archive.write([{"n": 4}], topic="other")
     files = [str(file) for file in files_in(local_archive.folder)]
     frame = {
@@ -99,6 +100,10 @@ def test_a_frame_of_both_formats_gives_what_its_files_give(local_archive, librar
     assert len(anomalies(frame)) == 4
     assert anomalies(frame) == anomalies(local_archive.folder)
     assert RuleSet(EVERY_ROW).flags(frame).sum() == 5
+    for field, value in ("a.b", "nested"), ("a__b", "flat"):
+        for operator, expected in ("in", 2), ("not in", 0):
+            rule = {"and": [{"field": field, "operator": operator, "value": [value]}]}
+            assert RuleSet(parse_document({"or": [rule]})).flags(frame).sum() == expected
 
 
 def test_a_released_column_with_one_of_todays_names_is_still_the_events_field(local_archive):

@@ -119,10 +119,10 @@ def test_the_released_sample_keeps_every_event_id_and_time(request, tmp_path):
     assert open_parquet_file(*files_in(archive.folder)).metadata.metadata[FORMAT_KEY] == b"2"
 
 
-def test_values_keep_every_digit_and_refused_names_lose_their_columns(local_archive):
+def test_values_keep_every_digit_and_names_that_are_too_long_lose_their_columns(local_archive):
     items = ["18446744073709551617", "1.50", '{"a":null}']
     columns = {"n": [0.0, 1.0], "id": [2**62 + 1, None], "list": arrays(items, [])}
-    columns |= {"_FILE_name": ["a", None], "rulecast_time": ["soon", None]}
+    columns |= {"é" * 100: ["a", None], "rulecast_time": ["soon", None]}
     local_archive.write_format_1(columns, rest=['{"n2":1e400,"big":18446744073709551617}', None])
     local_archive.write_format_1(columns, 2, rest=['{"big":18446744073709551617}', None])
 
@@ -132,9 +132,9 @@ def test_values_keep_every_digit_and_refused_names_lose_their_columns(local_arch
     _, file = files_in(local_archive.folder)
     first, second = open_parquet_file(file).read().to_pylist()
     assert (first["id"], first["list"], second["list"]) == (2**62 + 1, items, [])
-    assert json.loads(first[REST]) == {"_FILE_name": "a", "rulecast_time": "soon", "big": 2**64 + 1}
+    assert json.loads(first[REST]) == {"é" * 100: "a", "big": 2**64 + 1}
     assert (first[OFFSET], first[TIME]) == (2, first[KAFKA_TIME])
-    assert "_FILE_name" not in first
+    assert list(first.items())[9:] == [("_x_rulecast_time", "soon")]
 
 
 def test_a_field_that_is_made_secret_later_is_found_and_removed(local_archive, monkeypatch):
@@ -158,6 +158,8 @@ def test_doctor_names_a_secret_column_whose_values_are_not_in_the_sample(
     late = [None] * 100 + ["hunter2"]
     local_archive.write_format_1({"authToken": late, "session_id": late, "author": late})
     assert "holds secrets, in 'authToken', 'session_id' run" in findings(local_archive)[0]
+    local_archive.write([{"n": 0}] * 100 + [{"eye": {"iris-scan": "hunter2"}}], 101)
+    assert "'eye.iris-scan'" in findings(local_archive, secret_fields=["iris-scan"])[-1]
 
 
 def test_doctor_finds_the_newest_file_in_either_format_and_in_any_folder(tmp_path):

@@ -9,6 +9,7 @@ from confluent_kafka import Message
 from numpy.typing import NDArray
 
 from rulecast_stream.archive import format as archive_format
+from rulecast_stream.archive.column_names import column_name
 from rulecast_stream.archive.schema import ArchiveSchema
 from rulecast_stream.archive.writer.exact_values import ExactEvents
 from rulecast_stream.archive.writer.field_choice import FieldChoice
@@ -86,7 +87,7 @@ class RowBuilder:
             elif type_name := self._schema.columns.get(field):
                 slots_by_type[type_name].append(slot)
         arrays = {
-            columns.fields[slot]: array
+            column_name(columns.fields[slot]): array
             for type_name, slots in slots_by_type.items()
             for slot, array in zip(slots, typed.arrays(type_name, np.array(slots)), strict=True)
         }

@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 import pyarrow as pa
 
-from rulecast_stream.archive.format import RESERVED, is_archive
+from rulecast_stream.archive.column_names import fields_by_column
 from rulecast_stream.columns.arrow.rows import PathFilter
 from rulecast_stream.columns.field_discovery import MAX_BATCH_CELLS
 from rulecast_stream.columns.python_objects import to_json_value
@@ -63,17 +63,17 @@ def unnamed_index(schema: pa.Schema) -> list[str]:
     return [name for name in schema.names if name.startswith("__index_level_")]
 
 
+def needed_columns(names: Sequence[str], wanted: PathFilter) -> set[str]:
+    """The columns that may hold a wanted field, and the archive's own."""
+    held = fields_by_column(names)
+    return {name for name in names if name not in held or any(f in wanted for f in held[name])}
+
+
 def _project(
     names: list[str], fields: Sequence[str] | None, exclude: Sequence[str] = ()
 ) -> list[int]:
-    wanted = (
-        None if fields is None else PathFilter([*fields, *(RESERVED if is_archive(names) else ())])
-    )
-    return [
-        index
-        for index, name in enumerate(names)
-        if (wanted is None or name in wanted) and name not in exclude
-    ]
+    wanted = set(names) if fields is None else needed_columns(names, PathFilter(fields))
+    return [index for index, name in enumerate(names) if name in wanted and name not in exclude]
 
 
 def _is_frame(data: Any, library: str) -> bool:

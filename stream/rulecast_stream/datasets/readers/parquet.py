@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rulecast_stream.archive import format as archive_format
+from rulecast_stream.archive.column_names import fields_by_column
 from rulecast_stream.archive.own_columns import IDENTITY_SCHEMA, identities, with_current_names
 from rulecast_stream.columns.arrow.rows import PathFilter
 from rulecast_stream.columns.columns import Indexes
@@ -20,7 +21,7 @@ from rulecast_stream.datasets.files import DataFile, FileGone
 from rulecast_stream.datasets.listing import find_moved
 from rulecast_stream.datasets.packing import pack_by_size
 from rulecast_stream.datasets.projection import Projection
-from rulecast_stream.datasets.readers.frames import batch_rows, unnamed_index
+from rulecast_stream.datasets.readers.frames import batch_rows, needed_columns, unnamed_index
 from rulecast_stream.storage.s3.errors import KeysExpired
 
 MAX_UNPACKED_BYTES = 2**30
@@ -32,7 +33,7 @@ _MIN_ROWS_FOR_DICTIONARY = 10_000
 class ParquetChunk(NamedTuple):
     table: pa.RecordBatch
     row_numbers: Indexes  # In the file that was asked for.
-    skipped_columns: tuple[str, ...]  # The columns that `Projection.others` rejected.
+    skipped_columns: tuple[str, ...]  # The fields whose columns the projection left out.
 
 
 def open_parquet(file: DataFile, *, read_dictionaries: bool = False) -> pq.ParquetFile:
@@ -158,22 +159,24 @@ def _read_chunks(
 
 
 def _project(schema: pa.Schema, projection: Projection) -> tuple[Sequence[str], tuple[str, ...]]:
-    reserved = archive_format.RESERVED if archive_format.is_archive(schema.names) else ()
-    named = PathFilter([*projection.named_fields, *reserved])
+    named = PathFilter(projection.named_fields)
+    needed = needed_columns(schema.names, named)
     if not projection.field_filters:
-        return list(_needed_paths(schema, "", named)), ()
-    # Only a plain column is sure to hold no field but the one of its name.
-    skipped_columns = tuple(
+        members = (member for member in schema if member.name in needed)
+        return [path for each in members for path in _leaf_paths(each, each.name, named)], ()
+    fields = fields_by_column(schema.names)
+    # Only a plain column is sure to hold no field but its own.
+    skipped = [
         member.name
         for member in schema
-        if member.name not in named
+        if member.name not in needed
         and not (pa.types.is_nested(member.type) or isinstance(member.type, pa.BaseExtensionType))
-        and not any(accepts(member.name) for accepts in projection.field_filters)
-    )
+        and not any(any(map(accepts, fields[member.name])) for accepts in projection.field_filters)
+    ]
     index = unnamed_index(schema)
-    left_out = {*skipped_columns, *index}
+    left_out = {*skipped, *index}
     paths = [name for name in schema.names if name not in left_out]
-    return paths, tuple(name for name in skipped_columns if name not in index)
+    return paths, tuple(fields[name][0] for name in skipped if name not in index)
 
 
 def _dictionary_columns(metadata: pq.FileMetaData) -> list[int]:
@@ -190,13 +193,11 @@ def _dictionary_columns(metadata: pq.FileMetaData) -> list[int]:
     return found
 
 
-def _needed_paths(
-    members: pa.Schema | pa.StructType, prefix: str, wanted: PathFilter
-) -> Iterator[str]:
-    for member in members:
-        if (path := prefix + member.name) not in wanted:
-            continue
-        if pa.types.is_struct(member.type):
-            yield from _needed_paths(member.type, f"{path}.", wanted)
-        else:
-            yield path
+def _leaf_paths(member: pa.Field, path: str, wanted: PathFilter) -> Iterator[str]:
+    """Of a struct, only the wanted ones."""
+    if not pa.types.is_struct(member.type):
+        yield path
+        return
+    for inner in member.type:
+        if (inner_path := f"{path}.{inner.name}") in wanted:
+            yield from _leaf_paths(inner, inner_path, wanted)

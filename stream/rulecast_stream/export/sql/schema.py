@@ -19,6 +19,7 @@ class Column:
     kind: str
     members: dict[str, "Column"] = field(default_factory=dict)  # Of a struct.
     item: "Column | None" = None  # The values of a map.
+    holds: str | None = None  # The field, where that is not the column's name: in the archive.
 
     @property
     def is_object(self) -> bool:
@@ -29,10 +30,7 @@ class ColumnPath(NamedTuple):
     keys: tuple[str, ...]
     column: Column
     case_clash: str | None = None  # A name that differs from one of the keys only in letter case.
-
-    @property
-    def path(self) -> str:
-        return ".".join(self.keys)
+    path: str = ""  # The field that it holds.
 
 
 @dataclass
@@ -60,26 +58,34 @@ class TableSchema:
 
 
 def _resolve(parent: ColumnPath, path: str) -> Iterator[ColumnPath]:
-    if child := _child(parent, path):
-        yield child
+    yield from _children(parent, path)
     for dot in reversed([at for at, char in enumerate(path) if char == "."]):
-        if child := _child(parent, path[:dot]):
+        for child in _children(parent, path[:dot]):
             yield from _resolve(child, path[dot + 1 :])
 
 
 def _overlapping(parent: ColumnPath, prefix: str) -> Iterator[ColumnPath]:
-    for key in parent.column.members:
-        child_prefix = ".".join([*parent.keys, key, ""])
-        overlaps = child_prefix.startswith(prefix) or prefix.startswith(child_prefix)
-        if overlaps and (child := _child(parent, key)):
-            yield child
+    for key, column in parent.column.members.items():
+        child_prefix = _path_below(parent, column.holds or key) + "."
+        if child_prefix.startswith(prefix) or prefix.startswith(child_prefix):
+            yield (child := _child(parent, key, column))
             yield from _overlapping(child, prefix)
 
 
-def _child(parent: ColumnPath, key: str) -> ColumnPath | None:
+def _children(parent: ColumnPath, name: str) -> list[ColumnPath]:
+    """An archive of both formats can have two columns for a field."""
+    if item := parent.column.item:
+        return [_child(parent, name, item)]
+    members = parent.column.members.items()
+    return [_child(parent, key, each) for key, each in members if (each.holds or key) == name]
+
+
+def _child(parent: ColumnPath, key: str, column: Column) -> ColumnPath:
     members = parent.column.members
-    inner = parent.column.item or members.get(key)
-    if inner is None:
-        return None
     clashes = (each for each in members if each != key and each.lower() == key.lower())
-    return ColumnPath((*parent.keys, key), inner, parent.case_clash or next(clashes, None))
+    clash, path = parent.case_clash or next(clashes, None), _path_below(parent, column.holds or key)
+    return ColumnPath((*parent.keys, key), column, clash, path)
+
+
+def _path_below(parent: ColumnPath, name: str) -> str:
+    return f"{parent.path}.{name}" if parent.keys else name

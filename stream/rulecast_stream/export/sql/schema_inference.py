@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from rulecast_stream.archive.column_names import fields_by_column
 from rulecast_stream.archive.format import RESERVED, REST, TIME, TOPIC, is_archive, stored_name
 from rulecast_stream.archive.reader import ArchiveRows
 from rulecast_stream.columns.arrow import arrays
@@ -14,6 +15,7 @@ from rulecast_stream.columns.kernels.cells import MISSING, OTHER
 from rulecast_stream.columns.values import MAX_FIELD_CHARS
 from rulecast_stream.config.settings import S3Settings
 from rulecast_stream.core.errors import InvalidData
+from rulecast_stream.core.text import shorten
 from rulecast_stream.datasets.files import DataFile
 from rulecast_stream.datasets.listing import list_files, locate
 from rulecast_stream.datasets.projection import Projection
@@ -64,7 +66,7 @@ def infer_schema(
         if is_archive_file:
             for name in (TIME, TOPIC):
                 table.archive_names.setdefault(name, set()).add(stored_name(name, columns))
-            columns = {name: column for name, column in columns.items() if name not in RESERVED}
+            columns = _archived_fields(columns, table.root, wanted)
         else:
             columns = {key: Column("label") for key in file.partition()} | columns
         _merge(table.root, Column("struct", columns))
@@ -73,6 +75,24 @@ def infer_schema(
     if len(archive_flags) > 1:
         raise InvalidData(f"{source.name} mixes Rulecast's archive with other files")
     return table
+
+
+def _archived_fields(
+    columns: dict[str, Column], known: Column, wanted: PathFilter
+) -> dict[str, Column]:
+    """The columns that hold fields, each marked with its own."""
+    held = {}
+    for name, (field, *_) in fields_by_column(columns).items():
+        if name in RESERVED:  # Format 1 let a field have it.
+            is_shared = field in wanted
+        else:
+            held[name] = columns[name]
+            other = known.members.setdefault(name, Column("null", holds=field)).holds or name
+            is_shared = other != field and (other in wanted or field in wanted)
+        if is_shared:
+            cause = f"column {shorten(name)} has another meaning in each format of the archive"
+            raise field_error(field, f"{cause}; run 'rulecast archive rewrite'")
+    return held
 
 
 def _file_columns(file: DataFile, fields: Sequence[str], wanted: PathFilter) -> dict[str, Column]:

@@ -9,6 +9,7 @@ from itertools import chain
 import pyarrow as pa
 
 from rulecast_stream.archive import format as archive_format
+from rulecast_stream.archive.column_names import column_name
 from rulecast_stream.archive.conversion import keeps_column
 from rulecast_stream.archive.encoding import write_parquet
 from rulecast_stream.archive.file_names import new_name
@@ -115,7 +116,7 @@ class Archiver:
     def _concatenate(self, tables: list[pa.Table]) -> pa.Table:
         """Every file has every column known so far, so that engines can read them together."""
         fields = {
-            field: TYPES[name]
+            column_name(field): TYPES[name]
             for field, name in self._schema.columns.items()
             if keeps_column(field, self._secrets)
         }

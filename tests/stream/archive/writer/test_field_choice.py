@@ -9,6 +9,7 @@ from uuid import UUID
 import pyarrow.parquet as pq
 import pytest
 
+from rulecast_stream.archive.column_names import field_name
 from rulecast_stream.archive.format import RESERVED
 from rulecast_stream.archive.writer.exact_values import ExactEvents
 from rulecast_stream.columns.values import flatten
@@ -32,7 +33,7 @@ KEYS = {
 
 
 class Files:
-    """An archive, with the events that it was given and each file's own columns."""
+    """An archive, with the events that it was given and the fields that have columns."""
 
     def __init__(self, storage):
         self.storage, self.archive, self.events = storage, Archive(storage), []
@@ -45,7 +46,9 @@ class Files:
         self.archive.write(events, len(self.events))
         self.events += events
         (self.file,) = set(self.archive.folder.rglob("*.parquet")) - before
-        return set(pq.read_schema(self.file).names).difference(RESERVED)
+        return {
+            field_name(name) for name in pq.read_schema(self.file).names if name not in RESERVED
+        }
 
     def lost_nothing(self):
         read = {

@@ -96,11 +96,11 @@ def test_large_numbers_keep_every_digit(convert, start):
 
 def test_known_fields_that_fit_no_column_need_no_event_to_be_parsed(convert, monkeypatch):
     convert({"bytes": 1, "name": "a"})
-    convert({"rulecast_time": 5, "NAME": "b"})
+    convert({"long" * 64: 5, "NAME": "b"})
     monkeypatch.delattr(exact_values.ExactEvents, "flattened")
     events = [
         {"bytes": '"-"\n', "name": False},
-        {"rulecast_time": 1.25, "NAME": [1], "name": 2**70},
+        {"long" * 64: 1.25, "NAME": [1], "name": 2**70},
     ]
     assert rests(convert(*events)) == events
 
@@ -108,7 +108,7 @@ def test_known_fields_that_fit_no_column_need_no_event_to_be_parsed(convert, mon
 def test_fields_within_what_was_once_a_string_get_columns(convert):
     convert({"user": "anonymous"})
     table = convert({"user": {"age": 30}})
-    assert (table["user.age"].to_pylist(), rests(table)) == ([30], [None])
+    assert (table["user__age"].to_pylist(), rests(table)) == ([30], [None])
 
 
 def test_only_columns_that_repeat_get_a_dictionary_and_times_keep_their_statistics():
