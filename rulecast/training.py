@@ -5,16 +5,19 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from rulecast.ruleset import RuleSet
+from rulecast.ruleset import RuleSet, load
 from rulecast_stream.columns.secrets import Secrets
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.config.training import TrainingOptions
+from rulecast_stream.core.errors import InvalidSettings
 from rulecast_stream.core.text import one_line
 from rulecast_stream.datasets.engines.engine import open_engine
 from rulecast_stream.datasets.source import Source, open_data
-from rulecast_stream.rules.document import DEFAULT_MODEL
+from rulecast_stream.rules.document import DEFAULT_MODEL, Document
 from rulecast_trainer.pipeline.budget import TooLittleData
 from rulecast_trainer.pipeline.training import TrainedModel, train_model
+from rulecast_trainer.teachers.detector import FittedDetector, takes_only_numbers
+from rulecast_trainer.teachers.frame_detector import ROW_FIELD, FrameDetector
 
 __all__ = ["TooLittleData", "TrainedRuleSet", "reading_problems", "train"]
 
@@ -37,7 +40,10 @@ def train(
     *,
     teacher: Any = "forest",
     alert_rate: float | None = None,
-    form: Literal["auto", "dnf", "scorecard"] = "auto",
+    form: Literal["auto", "dnf", "scorecard"] | None = None,
+    max_rules: int | None = None,
+    format: Literal[1, 2] | None = None,
+    previous: RuleSet | str | os.PathLike[str] | None = None,
     exclude: Sequence[str] | None = None,
     seed: int = 0,
     model: str = DEFAULT_MODEL,
@@ -51,7 +57,8 @@ def train(
     """Learn rules from a file, a folder, an Arrow table or a pandas or Polars frame.
 
     `teacher` is "forest", "lof", "knn", the path of an ONNX model, or a fitted scikit-learn or
-    PyOD detector. The last two are given the data's columns in order, less `exclude`.
+    PyOD detector or pipeline. The last two are given the columns that they name, or else the data's
+    columns in order, less `exclude`. A retrain keeps those of the `previous` rules that still hold.
     `alert_rate` is 0.001 unless it or `alerts_per_day` is given. The other `options` are
     `fields`, `include`, `where`, `incidents`, `guards` and `max_rows`.
     `secret_fields` adds to the fields that are never read, and `not_secret_fields` exempts some.
@@ -60,6 +67,7 @@ def train(
     Raises `TooLittleData`, `InvalidData` or `InvalidSettings`.
     """
     options |= {"alert_rate": alert_rate, "form": form, "seed": seed}
+    options |= {"max_rules": max_rules, "format": format}
     if exclude is not None:
         options["exclude"] = exclude
     is_named = isinstance(teacher, str | os.PathLike)
@@ -67,19 +75,46 @@ def train(
         options["teacher"] = os.fspath(teacher)
     checked = TrainingOptions.checked(options)
     secrets = Secrets(_as_names(secret_fields), exempt=_as_names(not_secret_fields))
-    fitted = None if is_named else teacher
+    fitted = None if is_named or teacher is None else _as_teacher(teacher, data)
+    if isinstance(fitted, FrameDetector) and fitted.table is not None:
+        data = fitted.table
+        checked = checked.model_copy(update={"include": (*checked.include, ROW_FIELD)})
     with open_engine(Settings.checked({"engine": engine, "spark": spark or {}})) as scan_engine:
         source = open_data(data, time_field=time_field, engine=scan_engine)
         try:
             trained = train_model(
-                source, checked, model=model, secrets=secrets, teacher=fitted, refuse_typos=True
+                source,
+                checked,
+                model=model,
+                secrets=secrets,
+                previous=_as_document(previous),
+                teacher=fitted,
+                refuse_typos=True,
             )
         finally:
             for problem in reading_problems(source):
                 warnings.warn(one_line(problem), stacklevel=2)
+    if isinstance(fitted, FrameDetector) and (note := fitted.shortfall(trained.report["fidelity"])):
+        trained.report["notes"].append(note)
     for note in trained.report["notes"]:
         warnings.warn(one_line(note), stacklevel=2)
     return TrainedRuleSet(trained)
+
+
+def _as_teacher(fitted: object, data: Any) -> FittedDetector:
+    if takes_only_numbers(fitted):
+        return FittedDetector(fitted)
+    return FrameDetector(fitted, None if isinstance(data, str | os.PathLike) else data)
+
+
+def _as_document(previous: object) -> Document | None:
+    if isinstance(previous, str | os.PathLike):
+        previous = load(previous)
+    if not isinstance(previous, RuleSet | None):
+        raise InvalidSettings(
+            f"previous should be a RuleSet or a rule file's path, got {type(previous).__name__}"
+        )
+    return previous and previous.document
 
 
 def _as_names(names: Sequence[str]) -> Sequence[str]:

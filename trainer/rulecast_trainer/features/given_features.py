@@ -3,13 +3,28 @@
 from collections.abc import Sequence
 
 from rulecast_stream.columns.columns import Columns
-from rulecast_stream.columns.kernels.cells import FALSE, TRUE
+from rulecast_stream.columns.kernels.cells import FALSE, STRING, TRUE
 from rulecast_stream.core.errors import InvalidData
 from rulecast_stream.core.text import shorten
 from rulecast_trainer.features import recognition
-from rulecast_trainer.features.encoding import CategoricalFeature, Gaps, NumericFeature
+from rulecast_trainer.features.encoding import (
+    MAX_CATEGORY_VALUES,
+    CategoricalFeature,
+    Feature,
+    Gaps,
+    NumericFeature,
+)
 from rulecast_trainer.features.field_sample import FieldSample
-from rulecast_trainer.features.selection import FeatureSelection, is_volatile_field
+from rulecast_trainer.features.secret_values import holds_hashes, holds_secrets
+from rulecast_trainer.features.selection import (
+    SECRET,
+    TIME,
+    UNREADABLE,
+    FeatureSelection,
+    is_volatile_field,
+)
+
+_CODES_COVER = 0.8
 
 
 def features_for_fitted_teacher(
@@ -19,18 +34,43 @@ def features_for_fitted_teacher(
     selection = FeatureSelection()
     for sample in (FieldSample(columns, name) for name in fields):
         if sample.kind_share(TRUE, FALSE) == 1:
-            gaps: Gaps = "none" if sample.count == columns.rows else "absent"
-            boolean = CategoricalFeature(
-                field=sample.field, gaps=gaps, values=(False, True), ranks=(0, 1, 2, 3)
-            )
-            selection.features.append(boolean)
+            selection.features.append(_boolean(sample))
         elif sample.count and not recognition.is_numeric(sample):
             raise InvalidData(
                 f"the teacher {teacher} takes numbers, and {shorten(sample.field)} holds none; "
-                "exclude it"
+                "exclude it, or put an encoder before the teacher in a pipeline"
             )
         else:
             selection.features.append(NumericFeature.from_sample(sample, "number"))
             if sample.count and is_volatile_field(sample, selection.features[-1]):
                 selection.volatile.append(selection.features[-1])
     return selection
+
+
+def possible_features(sample: FieldSample, is_category: bool) -> list[Feature] | str:
+    """The ways that rules could read a field that a pipeline takes, or why there is none."""
+    if holds_secrets(sample) or holds_hashes(sample):
+        return SECRET
+    if sample.kind_share(TRUE, FALSE) == 1:
+        return [_boolean(sample)]
+    if sample.is_array:
+        return [NumericFeature.from_sample(sample, "length")]
+    quotable = sample.quotable_values(MAX_CATEGORY_VALUES)
+    category: list[Feature] = [CategoricalFeature.from_sample(sample)] if quotable else []
+    if not sample.count or recognition.is_numeric(sample):
+        is_covered = sample.counts[list(quotable)].sum() >= _CODES_COVER * sample.count
+        if category and is_covered and (is_category or recognition.is_code(sample)):
+            return category
+        return [NumericFeature.from_sample(sample, "number")]
+    if recognition.is_time(sample):
+        return TIME
+    if not sample.kind_share(STRING):
+        return category or UNREADABLE
+    return [*category, NumericFeature.from_sample(sample, "length")]
+
+
+def _boolean(sample: FieldSample) -> CategoricalFeature:
+    gaps: Gaps = "none" if sample.count == sample.columns.rows else "absent"
+    return CategoricalFeature(
+        field=sample.field, gaps=gaps, values=(False, True), ranks=(0, 1, 2, 3)
+    )

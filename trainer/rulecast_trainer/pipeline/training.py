@@ -35,6 +35,7 @@ from rulecast_trainer.pipeline.summary import group_fields, summarize
 from rulecast_trainer.pipeline.window import HELD_OUT_SHARE, TrainingWindow, read_window
 from rulecast_trainer.students.training_set import TrainingSet
 from rulecast_trainer.teachers.detector import FittedDetector
+from rulecast_trainer.teachers.frame_detector import FrameDetector, carried_features
 from rulecast_trainer.teachers.given import check_scores, no_rules_error
 from rulecast_trainer.teachers.onnx_model import OnnxModel
 from rulecast_trainer.teachers.surrogate import surrogate_scorer
@@ -96,7 +97,7 @@ def train_model(
     # A burst may fill the held-out period, where the teacher cannot learn of it.
     guards = fit(profiles, window.sampled_rows, burst_span=HELD_OUT_SHARE * window.sampled_rows)
     notes += selection.notes
-    features = selection.features
+    features = selection.features + carried_features(given)
 
     on_stage("Asking the teacher")
     rows = encode(features, columns)
@@ -129,6 +130,7 @@ def train_model(
         events = events_per_row(len(rows), len(found.scores), found.rows_scored)
         del columns, found
 
+    rows[:, len(selection.features) :] = 0  # No rule may read what was only carried.
     on_stage("Learning rules")
     scorer = surrogate_scorer(detector, rows, scores, options.seed)
     examples = TrainingSet(rows, scorer, scores, cut.score, events)
@@ -170,7 +172,7 @@ def _given_teacher(
     options: TrainingOptions, fitted: object | None
 ) -> FittedDetector | OnnxModel | None:
     if fitted is not None:
-        return FittedDetector(fitted)
+        return fitted if isinstance(fitted, FittedDetector) else FittedDetector(fitted)
     if options.teacher in TEACHERS:
         return None
     path = Path(options.teacher).expanduser()
@@ -190,7 +192,9 @@ def _select_and_profile(
 ) -> tuple[FeatureSelection, list[Profile]]:
     """The features to learn, and the profiles of the fields to guard."""
     samples = _field_samples(columns, secrets)
-    if given:
+    if isinstance(given, FrameDetector):
+        selection = given.select_features(samples)
+    elif given:
         fields = given.choose_fields(list(samples))
         selection = features_for_fitted_teacher(columns, fields, given.name)
     else:

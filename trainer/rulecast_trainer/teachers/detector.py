@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -51,11 +52,22 @@ class FittedDetector:
         inputs: Any = np.where(np.isneginf(rows), np.nan, rows)
         if self.fields and (pandas := sys.modules.get("pandas")):
             inputs = pandas.DataFrame(inputs, columns=self.fields)
+        return self.score_input(inputs)
+
+    def score_input(self, inputs: Any) -> Floats:
+        """Score what the detector itself takes."""
         try:
-            return self._sign * np.asarray(self._score_rows(inputs), np.float64).reshape(len(rows))
-        except (ValueError, TypeError, AttributeError) as error:
+            scores = np.asarray(self._score_rows(inputs), np.float64)
+            return self._sign * scores.reshape(len(inputs))
+        except Exception as error:  # A pipeline's steps are the user's code.
             cause = str(error).strip().partition("\n")[0]
             raise InvalidSettings(f"the teacher {self.name} cannot score: {cause}") from error
+
+
+def takes_only_numbers(fitted: Any) -> bool:
+    """Whether it is one of scikit-learn's or PyOD's own detectors, with no step before it."""
+    library = type(fitted).__module__.partition(".")[0]
+    return library in ("sklearn", "pyod") and _last_step(fitted) is fitted
 
 
 def _scoring_method(fitted: Any) -> tuple[Callable[[Any], Any], float]:
@@ -67,11 +79,17 @@ def _scoring_method(fitted: Any) -> tuple[Callable[[Any], Any], float]:
         for method in ("score_samples", "decision_function"):
             if hasattr(fitted, method):
                 return getattr(fitted, method), -1.0
+        if hasattr(last_step, "cluster_centers_") and hasattr(fitted, "transform"):
+            return partial(_nearest_cluster, fitted), 1.0
     hint = "; fit it with novelty=True" if hasattr(last_step, "novelty") else ""
     raise InvalidSettings(
         f"the teacher must be a fitted anomaly detector that scores new rows, "
         f"got {shorten(fitted)}{hint}"
     )
+
+
+def _nearest_cluster(fitted: Any, inputs: Any) -> Any:
+    return np.asarray(fitted.transform(inputs)).min(axis=1)
 
 
 def _last_step(fitted: Any) -> Any:

@@ -1,15 +1,19 @@
 """A surrogate that scores synthetic rows, for a teacher whose scores depend on the batch.
 
 Some detectors, such as PyOD's ECOD and COPOD, score a row relative to the others in its batch.
-Synthetic rows are mostly unusual, so a batch of them would look normal.
+Synthetic rows are mostly unusual, so a batch of them would look normal. And a pipeline may refuse
+values that no real row has together.
 """
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
-from rulecast_stream.columns.columns import Floats
+from rulecast_stream.columns.columns import Floats, Indexes
+from rulecast_stream.core.errors import InvalidSettings
 from rulecast_trainer.teachers.detector import FittedDetector
+from rulecast_trainer.teachers.frame_detector import FrameDetector
 from rulecast_trainer.teachers.teacher import TeacherModel
 
 _PROBE_ROWS = 5000
@@ -21,15 +25,35 @@ ScoreFunction = Callable[[Floats], Floats]
 def surrogate_scorer(
     teacher: TeacherModel, rows: Floats, scores: Floats, seed: int
 ) -> ScoreFunction:
-    """`teacher.score`, or a regression on `scores` if the top rows score differently alone."""
+    """The teacher's own function, or a regression on `scores` where that would mislead."""
     if not isinstance(teacher, FittedDetector):
         return teacher.score
-    order = np.argsort(-scores)
-    top = order[: min(len(order) // 10, _PROBE_ROWS)]
-    if np.abs(teacher.score(rows[top]) - scores[top]).mean() <= 0.01 * scores.std():
-        return teacher.score
+    regression = cache(lambda: _regression(rows, scores, seed))
+    if not isinstance(teacher, FrameDetector):
+        is_relative = _depends_on_batch(lambda top: teacher.score(rows[top]), scores)
+        return regression() if is_relative else teacher.score
+    if _depends_on_batch(teacher.score_sampled, teacher.sample_scores):
+        return regression()
+    random = np.random.default_rng(seed)
+
+    def score(synthetic: Floats) -> Floats:
+        try:
+            return teacher.score_synthetic(synthetic, random)
+        except InvalidSettings:
+            return regression()(synthetic)
+
+    return score
+
+
+def _depends_on_batch(score_alone: Callable[[Indexes], Floats], scores: Floats) -> bool:
+    top = np.argsort(-scores)[: min(len(scores) // 10, _PROBE_ROWS)]
+    return bool(np.abs(score_alone(top) - scores[top]).mean() > 0.01 * scores.std())
+
+
+def _regression(rows: Floats, scores: Floats, seed: int) -> ScoreFunction:
     from sklearn.ensemble import HistGradientBoostingRegressor
 
+    order = np.argsort(-scores)
     chosen = np.union1d(order[:_REGRESSION_ROWS], order[:: len(order) // _REGRESSION_ROWS + 1])
     regression = HistGradientBoostingRegressor(
         max_iter=300, max_leaf_nodes=8, min_samples_leaf=2, early_stopping=False, random_state=seed
