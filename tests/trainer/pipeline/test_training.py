@@ -48,7 +48,8 @@ def test_the_summary_says_what_was_left_out_and_why(trained):
     summary = trained.summary()
     assert "seq, request_id (an identifier)" in summary
     assert "time (a timestamp)" in summary
-    assert re.search(r"precision \S+ recall \S+ F1 \S+ against.*\n.*for flagging nothing", summary)
+    assert re.search(r"Fidelity  0.\d\d: how closely the rules copy their teacher", summary)
+    assert not re.search("precision|recall|F1", summary)
 
 
 def test_the_document_names_its_version_and_topics(trained):

@@ -1,7 +1,7 @@
 """Training one model: sample events, choose features, fit a teacher, and distil it into rules."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -48,7 +48,7 @@ class TrainedModel:
     report: dict[str, Any]
     teacher: Teacher
     # Reasons of real events. They are for the summary alone, which is neither stored nor logged.
-    examples: Sequence[str] = ()
+    examples: Sequence[str] = field(default=(), repr=False)
     secrets: Secrets = DEFAULT_SECRETS
 
     @cached_property
