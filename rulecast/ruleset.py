@@ -1,7 +1,8 @@
 """`RuleSet`: a rule document, ready to use from Python."""
 
 import os
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,37 +10,45 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import orjson
 
 from rulecast.event_check import compile_plain_check, to_event
+from rulecast.files import replace_file
 from rulecast_stream.columns.python_objects import to_json_value
 from rulecast_stream.columns.secrets import DEFAULT_SECRETS, Secrets
 from rulecast_stream.columns.time_formats import read_time
 from rulecast_stream.columns.values import Event, find
 from rulecast_stream.core.errors import InvalidDocument
-from rulecast_stream.core.text import NOT_UTF8, escape_json
+from rulecast_stream.core.text import NOT_UTF8, escape_json, one_line
 from rulecast_stream.rules.document import MAX_BYTES, Document, parse_document
 from rulecast_stream.rules.explain import Anomaly, Explainer, Origin
 from rulecast_stream.rules.operator_rules import as_operator_rules, merge
+from rulecast_stream.rules.sentences import describe_document
 
 if TYPE_CHECKING:
+    from rulecast.backtest_report import BacktestReport
     from rulecast_stream.columns.columns import Mask
+    from rulecast_stream.config.settings import S3Settings
     from rulecast_stream.rules.scoring import ScoringPipeline
+    from rulecast_trainer.evaluation.file_scoring import FileScorer
+
+_REPR_LINES = 40
 
 
-class _AnomalySettings(NamedTuple):
-    """The settings that shape a scorer's anomalies."""
+class AnomalySettings(NamedTuple):
+    """The settings that shape a scorer's anomalies, and the way to reach stored events."""
 
     secrets: Secrets = DEFAULT_SECRETS
     include_fields: Sequence[str] = ()
     group_field: str | None = None
     time_field: str | None = None
+    s3: "S3Settings | None" = None
 
 
-_NO_SETTINGS = _AnomalySettings()
+_NO_SETTINGS = AnomalySettings()
 
 
 class RuleSet:
     """One model's rules. It is immutable, and safe to share between threads."""
 
-    def __init__(self, document: Document, settings: _AnomalySettings = _NO_SETTINGS) -> None:
+    def __init__(self, document: Document, settings: AnomalySettings = _NO_SETTINGS) -> None:
         self.document = document
         self._settings = settings
         self._expiry_field = settings.time_field if document.has_expiry else None
@@ -85,6 +94,40 @@ class RuleSet:
 
         return flag_table(table, self.document, self._pipeline, self._expiry_field)
 
+    def anomalies(self, data: Any, *, time_field: str | None = None) -> Any:
+        """The flagged rows of a frame, an Arrow table, a file or a folder, with their reasons.
+
+        A frame gives one of its own kind, and anything else an Arrow table. The columns are `row`,
+        `reason` and `rules`; `client` and `route` if training found them; a scorecard's `score`;
+        and for files `file` and `time`. A pandas frame keeps its index, so it joins back.
+        """
+        from rulecast.anomaly_table import anomaly_frame
+
+        scoring = self._open(data, time_field)
+        frame = anomaly_frame(scoring, data)
+        _warn([*scoring.schema_check.problems(), *filter(None, [scoring.source.skipped])])
+        return frame
+
+    def backtest(
+        self,
+        data: Any,
+        *,
+        label: str | None = None,
+        anomalous: Any = (),
+        normal: Any = (),
+        time_field: str | None = None,
+    ) -> "BacktestReport":
+        """What these rules would have flagged in a frame, an Arrow table, a file or a folder.
+
+        `label` is a field of true labels, for precision and recall. Where its values are not
+        plain, such as 0 and 1, `anomalous` or `normal` names one or several of them.
+        """
+        from rulecast.backtest_report import report_backtest
+
+        report = report_backtest(self._open(data, time_field), label, anomalous, normal)
+        _warn(report.warnings)
+        return report
+
     def with_operator_rules(self, operator: "RuleSet") -> "RuleSet":
         """These rules with an operator's own rules and exceptions added, as scorers run them."""
         return RuleSet(merge(self.document, as_operator_rules(operator.document)), self._settings)
@@ -93,12 +136,30 @@ class RuleSet:
         """The document, one rule to a line so that it reads and compares well."""
         return escape_json(_indented(self.document.to_dict())).decode() + "\n"
 
-    def __reduce__(self) -> tuple[type["RuleSet"], tuple[Document, _AnomalySettings]]:
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the document, for `load` and the commands. A reader never finds half a file."""
+        replace_file(path, self.to_json().encode())
+
+    def describe(self) -> str:
+        """Every rule as a sentence."""
+        return describe_document(self.document, self._settings.secrets)
+
+    def __reduce__(self) -> tuple[type["RuleSet"], tuple[Document, AnomalySettings]]:
         return RuleSet, (self.document, self._settings)
 
     def __repr__(self) -> str:
-        rules = len(self.document.rules)
-        return f"RuleSet(model={self.model!r}, version={self.version!r}, rules={rules})"
+        lines = self.describe().split("\n")
+        if (more := len(lines) - _REPR_LINES) > 1:
+            lines[_REPR_LINES:] = [f"… and {more:,} more lines, which describe() gives"]
+        return "\n".join(lines)
+
+    def _open(self, data: Any, time_field: str | None) -> "FileScorer":
+        from rulecast_stream.datasets.source import open_data
+        from rulecast_trainer.evaluation.file_scoring import FileScorer
+
+        settings = self._settings
+        source = open_data(data, time_field=time_field or settings.time_field, s3=settings.s3)
+        return FileScorer(self.document, source, secrets=settings.secrets)
 
     def _explain(self, event: Event, ids: list[str]) -> Anomaly:
         time_field = self._settings.time_field or self.about.get("time_field")
@@ -119,7 +180,7 @@ class RuleSet:
 
     @cached_property
     def _explainer(self) -> Explainer:
-        secrets, included, group_field, _ = self._settings
+        secrets, included, group_field, *_ = self._settings
         return Explainer(
             self.document, secrets=secrets, include_fields=included, group_field=group_field
         )
@@ -142,7 +203,7 @@ def load(
     With `config`, a settings file, anomalies are those of a scorer that has these settings.
     """
     try:
-        with Path(path).open(encoding="utf-8-sig") as file:
+        with Path(path).expanduser().open(encoding="utf-8-sig") as file:
             document = parse_document(file.read(MAX_BYTES + 1), model)
     except UnicodeDecodeError:
         raise InvalidDocument(f"{path}: {NOT_UTF8}") from None
@@ -156,8 +217,15 @@ def load(
     group_field = given.group_field(document.model)
     return RuleSet(
         document,
-        _AnomalySettings(given.secrets, given.include_fields, group_field, given.time_field),
+        AnomalySettings(
+            given.secrets, given.include_fields, group_field, given.time_field, given.s3
+        ),
     )
+
+
+def _warn(problems: Iterable[object]) -> None:
+    for problem in problems:
+        warnings.warn(one_line(str(problem)), stacklevel=3)
 
 
 def _time_ms(event: Event, field: str) -> int | None:

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from rulecast.ruleset import RuleSet, load
+from rulecast.ruleset import AnomalySettings, RuleSet, load
 from rulecast_stream.columns.secrets import Secrets
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.config.training import TrainingOptions
@@ -25,8 +25,8 @@ __all__ = ["TooLittleData", "TrainedRuleSet", "reading_problems", "train"]
 class TrainedRuleSet(RuleSet):
     """A `RuleSet` together with the report of its training."""
 
-    def __init__(self, trained: TrainedModel) -> None:
-        super().__init__(trained.document)
+    def __init__(self, trained: TrainedModel, secrets: Secrets) -> None:
+        super().__init__(trained.document, AnomalySettings(secrets))
         self.report = trained.report
         self._summary = trained.summary()
 
@@ -98,7 +98,7 @@ def train(
         trained.report["notes"].append(note)
     for note in trained.report["notes"]:
         warnings.warn(one_line(note), stacklevel=2)
-    return TrainedRuleSet(trained)
+    return TrainedRuleSet(trained, secrets)
 
 
 def _as_teacher(fitted: object, data: Any) -> FittedDetector:
