@@ -6,6 +6,8 @@ import string
 ID = "{id}"
 WILDCARD = "/*"  # Ends a listed route that stands for all routes under it.
 NO_FAMILY = "-"
+BEFORE_CRAWLER = "compatible;"
+IN_EVERY_BROWSER = frozenset(("Mozilla", "AppleWebKit", "Gecko", "Version", "Mobile", "like"))
 CONTROL = "control"
 # `+` stands for a space, and `%` starts an escape.
 _SINGLE_MARKS = [mark for mark in string.punctuation if mark not in "+%"]
@@ -20,7 +22,6 @@ _ESCAPE = re.compile(r"%(?:25)*([0-9A-Fa-f]{2})")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _NAME = re.compile(r"[A-Za-z](?:[A-Za-z0-9_-]*[A-Za-z])?")
 _COMMENT_OR_VERSION = re.compile(r"\([^)]*\)?|/[^ (]*")
-_IN_EVERY_BROWSER = frozenset(("Mozilla", "AppleWebKit", "Gecko", "Version", "Mobile", "like"))
 _LOWER_CASE = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 
@@ -45,10 +46,10 @@ def punctuation_of(url: str) -> list[str]:
 
 
 def family_of(agent: str) -> str:
-    if crawler := _NAME.search(agent.partition("compatible;")[2]):
+    if crawler := _NAME.search(agent.partition(BEFORE_CRAWLER)[2]):
         return crawler[0]
     names = _NAME.findall(_COMMENT_OR_VERSION.sub(" ", agent)) or [NO_FAMILY]
-    return next((name for name in names if name not in _IN_EVERY_BROWSER), names[0])
+    return next((name for name in names if name not in IN_EVERY_BROWSER), names[0])
 
 
 def _target(url: str) -> str:

@@ -8,12 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from rulecast_stream.columns.columns import Columns, Indexes, Mask
-from rulecast_stream.columns.spellings import tested_cells
+from rulecast_stream.columns.request_columns import Part, read_parts
+from rulecast_stream.columns.spellings import NO_SLOT, tested_cells
 from rulecast_stream.core.time import now_ms
 from rulecast_stream.jit.bitsets import BLOCK_ROWS, BLOCK_WORDS
 from rulecast_stream.rules.document import Document
 from rulecast_stream.rules.kernels import match
-from rulecast_stream.rules.kernels.predicates import (
+from rulecast_stream.rules.kernels.predicates import Inputs
+from rulecast_stream.rules.kernels.tables import (
     READ_IN,
     READ_LENGTH,
     READ_NUMBER,
@@ -22,7 +24,7 @@ from rulecast_stream.rules.kernels.predicates import (
 )
 from rulecast_stream.rules.program import CompiledDocument, link
 
-_NO_TIMES = np.empty(0)
+_NO_TIMES, _NO_MARKS = np.empty(0), np.empty((0, 0), np.int64)
 _ROWS_LISTED_AT_ONCE = 256
 
 
@@ -113,8 +115,13 @@ class MultiEvaluator:
     def __init__(self, evaluators: Sequence[Evaluator]) -> None:
         self.fields = tuple(dict.fromkeys(field for each in evaluators for field in each.fields))
         self.needs_times = any(each.needs_times for each in evaluators)
-        self._program = program = link([each.compiled for each in evaluators], self.fields)
-        modes, fields = program.readings[:, :2].T
+        self._parts = list(dict.fromkeys(p for each in evaluators for p in each.compiled.parts))
+        columns = [*map(Part, self.fields), *self._parts]
+        self._program = program = link([each.compiled for each in evaluators], columns)
+        numbers = {field: number for number, field in enumerate(self.fields)}
+        column_fields = np.array([numbers[column.field] for column in columns], np.int64)
+        self._part_fields = column_fields[len(self.fields) :]
+        modes, fields = program.readings[:, 0], column_fields[program.readings[:, 1]]
         self._numeric_fields = fields[modes == READ_NUMBER]
         self._text_fields = fields[(modes == READ_LENGTH) | (modes >= READ_IN)]
         self._bitset_count = len(program.readings) + len(program.limits) + program.classes + 1
@@ -122,17 +129,11 @@ class MultiEvaluator:
 
     def evaluate(self, columns: Columns, times_ms: Indexes | None = None) -> MultiVerdicts:
         """`columns` hold at least `fields`. Without times, rules expire by the present time."""
-        slots = np.array([columns.slots[field] for field in self.fields], np.int64)
-        columns.convert_strings(slots[self._numeric_fields])
-        times = _NO_TIMES
-        if self.needs_times:
-            times = np.full(columns.rows, now_ms() if times_ms is None else times_ms, np.float64)
         blocks, documents = -(-columns.rows // BLOCK_ROWS), len(self._rules)
         matches = np.empty((blocks, len(self._program.points), BLOCK_WORDS), np.int64)
         verdicts = np.empty((2, documents, blocks, BLOCK_WORDS), np.int64)
         match.match_documents(
-            *tested_cells(columns, slots, self._text_fields),
-            times,
+            self._inputs(columns, times_ms),
             self._program,
             np.empty((self._bitset_count, BLOCK_WORDS), np.int64),
             np.empty((match.MAX_PLANES, BLOCK_WORDS), np.int64),
@@ -142,6 +143,23 @@ class MultiEvaluator:
         )
         masks = _unpack(verdicts, columns.rows)
         return MultiVerdicts(masks[0], masks[1], matches, self._rules)
+
+    def _inputs(self, columns: Columns, times_ms: Indexes | None) -> Inputs:
+        slots = np.array([columns.slots[field] for field in self.fields], np.int64)
+        columns.convert_strings(slots[self._numeric_fields])
+        times = _NO_TIMES
+        if self.needs_times:
+            times = np.full(columns.rows, now_ms() if times_ms is None else times_ms, np.float64)
+        cells, slots = tested_cells(columns, slots, self._text_fields)
+        if not self._parts:
+            return Inputs(cells, cells, _NO_MARKS, slots, times)
+        written = dict(zip(self.fields, slots[0].tolist(), strict=True))
+        texts, marks = read_parts(cells, written, self._parts)
+        # A second spelling is that of a number or a boolean: in lower case, and with no `of`.
+        part_slots = np.where([not p.of for p in self._parts], slots[:, self._part_fields], NO_SLOT)
+        part_slots[0] = len(cells.kinds) + np.arange(len(self._parts))
+        slots = np.ascontiguousarray(np.hstack([slots, part_slots]))
+        return Inputs(cells, texts.cells, marks, slots, times)
 
 
 def _unpack(bitsets: Table, rows: int) -> Mask:

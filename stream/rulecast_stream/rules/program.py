@@ -7,28 +7,38 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rulecast_stream.columns.addresses import address_ranges
 from rulecast_stream.columns.kernels.string_table import build_string_table
+from rulecast_stream.columns.request_columns import Part
+from rulecast_stream.columns.request_parts import MARKS, WILDCARD
 from rulecast_stream.core.time import to_ms
 from rulecast_stream.jit.simd import PADDING
 from rulecast_stream.rules.coverage import Coverage
-from rulecast_stream.rules.document import COMPARISONS, MEMBERSHIPS, PRESENCES, Condition, Document
-from rulecast_stream.rules.kernels.predicates import (
+from rulecast_stream.rules.document import COMPARISONS, NETWORKS, PRESENCES, Condition, Document
+from rulecast_stream.rules.kernels.tables import (
+    READ_ADDRESS,
     READ_CONTAINS,
     READ_IN,
     READ_LENGTH,
+    READ_MARKS,
     READ_NUMBER,
     READ_PREFIX,
     READ_PRESENCE,
+    READ_SUFFIX,
     READ_TIME,
     Program,
     Table,
 )
 
+_SEARCH_MODES = {"starts with": READ_PREFIX, "ends with": READ_SUFFIX, "contains": READ_CONTAINS}
+_RANGE_BYTES = 32
+
 
 class _Test(NamedTuple):
     mode: int
-    field: str
-    operand: Any  # A limit to be above, a set of strings, or a text to look for.
+    column: Part
+    # A limit to be above, a set of strings, a text to look for, marks' bits, or packed ranges.
+    operand: Any
 
 
 class CompiledDocument:
@@ -45,9 +55,11 @@ class CompiledDocument:
                 rows.append((index, 0, number, -is_negated, -condition.or_missing))
         for index, rule in enumerate(rules):
             if rule.expires:
-                expired = _Test(READ_TIME, "", float(to_ms(rule.expires) - 1))
+                expired = _Test(READ_TIME, Part(""), float(to_ms(rule.expires) - 1))
                 rows.append((index, 0, tests.setdefault(expired, len(tests)), -1, 0))
         self.tests = list(tests)
+        # The columns that are not simply a field.
+        self.parts = [column for _, column, _ in tests if column != Part(column.field)]
         self.conditions = _table(rows, 5)
         self.rules = len(rules)
 
@@ -71,21 +83,26 @@ class CompiledDocument:
         self.exception_groups = _table(groups, 3)
 
 
-def link(compiled_documents: Sequence[CompiledDocument], fields: Sequence[str]) -> Program:
+def link(compiled_documents: Sequence[CompiledDocument], columns: Sequence[Part]) -> Program:
     """Merge documents into one program, in which they share their readings and tests."""
-    by_reading: dict[tuple[int, str], dict[_Test, None]] = defaultdict(dict)
+    by_reading: dict[tuple[int, Part], dict[_Test, None]] = defaultdict(dict)
     for compiled in compiled_documents:
         for test in compiled.tests:
             by_reading[test[:2]][test] = None
-    numbers = {field: number for number, field in enumerate(fields)}
+    numbers = {column: number for number, column in enumerate(columns)}
     operands, readings = _Operands(), []
     bitsets: dict[_Test, tuple[int, int]] = {}
-    for reading, ((mode, field), found) in enumerate(by_reading.items()):
-        tests = sorted(found) if mode < READ_IN else list(found)
-        readings.append((mode, numbers.get(field, 0), len(bitsets), len(bitsets) + len(tests)))
+    for reading, ((mode, column), found) in enumerate(by_reading.items()):
+        tests, first_test = sorted(found) if mode < READ_IN else list(found), len(bitsets)
         for test in tests:
             bitsets[test] = reading, len(by_reading) + len(bitsets)
-        operands.add(mode, numbers.get(field, 0), [test.operand for test in tests])
+        written = [test.operand for test in tests]
+        wildcards = 0, 0
+        if mode == READ_IN:
+            wildcards = operands.add_lists(reading, written, has_wildcards=column.of == "route")
+        else:
+            operands.add(mode, written)
+        readings.append((mode, numbers.get(column, 0), first_test, len(bitsets), *wildcards))
 
     conditions, documents, first_rule = [_table([], 5)], [], 0
     groups, rule_lists, first_listed = [_table([], 3)], [np.empty(0, np.int64)], 0
@@ -102,13 +119,14 @@ def link(compiled_documents: Sequence[CompiledDocument], fields: Sequence[str]) 
         first_rule += compiled.rules + 1
         first_listed += len(compiled.rule_lists)
     return Program(
-        readings=_table(readings, 4),
+        readings=_table(readings, 6),
         limits=np.array(operands.limits, np.float64),
         operands=_table(operands.spans, 2),
         strings=build_string_table(operands.strings),
         classes=operands.classes,
         list_classes=np.array(operands.list_classes, np.int64),
         needles=np.frombuffer(operands.needles + PADDING, np.uint8),
+        ranges=np.frombuffer(operands.ranges, ">u8").astype(np.uint64).reshape(-1, 4),
         conditions=np.concatenate(conditions),
         documents=_table(documents, 8),
         points=np.array(
@@ -121,7 +139,7 @@ def link(compiled_documents: Sequence[CompiledDocument], fields: Sequence[str]) 
 
 def _compile_condition(condition: Condition) -> tuple[_Test, bool]:
     """Return the test, and whether the condition negates it."""
-    field, operator = condition.field, condition.operator
+    field, operator = Part(condition.field), condition.operator
     if operator in COMPARISONS:
         limit = float(condition.value)
         if operator in ("<", ">="):
@@ -130,10 +148,18 @@ def _compile_condition(condition: Condition) -> tuple[_Test, bool]:
         return _Test(mode, field, limit), operator in ("<", "<=")
     if operator in PRESENCES:
         return _Test(READ_PRESENCE, field, 0.0), operator == "missing"
-    if operator in MEMBERSHIPS:
-        return _Test(READ_IN, field, frozenset(condition.texts)), operator == "not in"
-    mode = READ_CONTAINS if operator == "contains" else READ_PREFIX
-    return _Test(mode, field, condition.texts[0].encode()), False
+    texts, is_negated = condition.compared_texts, operator.startswith("not ")
+    if operator in NETWORKS:
+        ends = (end for pair in address_ranges(texts) for end in pair)
+        packed = b"".join(end.to_bytes(_RANGE_BYTES // 2, "big") for end in ends)
+        return _Test(READ_ADDRESS, field, packed), is_negated
+    column = Part(condition.field, condition.of, condition.ignore_case)
+    if condition.of == "punctuation":
+        listed = sum(1 << MARKS.index(mark) for mark in set(texts))
+        return _Test(READ_MARKS, column, ~listed if is_negated else listed), False
+    if operator in _SEARCH_MODES:
+        return _Test(_SEARCH_MODES[operator], column, texts[0].encode()), False
+    return _Test(READ_IN, column, frozenset(texts)), is_negated
 
 
 class _Operands:
@@ -144,37 +170,60 @@ class _Operands:
         self.classes = 0
         self.list_classes: list[int] = []
         self.needles = bytearray()
+        self.ranges = bytearray()
 
-    def add(self, mode: int, field: int, operands: list[Any]) -> None:
+    def add(self, mode: int, operands: list[Any]) -> None:
+        self.limits += operands if mode < READ_IN else [0] * len(operands)
         if mode < READ_IN:
-            self.limits += operands
             self.spans += [(0, 0)] * len(operands)
-            return
-        pool: Any = self.needles
-        if mode == READ_IN:
-            pool, operands = self.list_classes, self._classify(field, operands)
-        for operand in operands:
-            self.limits.append(0)
-            self.spans.append((len(pool), len(pool) + len(operand)))
-            pool.extend(operand)
+        elif mode == READ_MARKS:
+            self.spans += [(marks, 0) for marks in operands]
+        elif mode == READ_ADDRESS:
+            self.spans += [_append(self.ranges, each, _RANGE_BYTES) for each in operands]
+        else:
+            self.spans += [_append(self.needles, each) for each in operands]
 
-    def _classify(self, field: int, lists: list[frozenset[str]]) -> list[list[int]]:
-        """Return each list's classes. A class is the strings that are on exactly the same lists."""
+    def add_lists(
+        self, reading: int, lists: list[frozenset[str]], *, has_wildcards: bool
+    ) -> tuple[int, int]:
+        """Return the span in `needles` that tells the wildcards' sizes."""
+        classes_by_string, classes_by_list = self._classify(lists)
+        self.limits += [0] * len(lists)
+        self.spans += [_append(self.list_classes, each) for each in classes_by_list]
+        sizes = set()
+        for string, number in classes_by_string.items():
+            if has_wildcards and string.endswith(WILDCARD):
+                self.strings[~reading, string[:-1]] = number
+                sizes.add(len(string[:-1].encode()))
+            else:
+                self.strings[reading, string] = number
+        is_size = np.zeros(max(sizes, default=0), np.uint8)
+        is_size[[size - 1 for size in sizes]] = 1
+        return _append(self.needles, is_size.tobytes())
+
+    def _classify(self, lists: list[frozenset[str]]) -> tuple[dict[str, int], list[list[int]]]:
+        """Each string's class and each list's. A class is the strings on exactly the same lists."""
         lists_by_string: dict[str, list[int]] = defaultdict(list)
         for index, strings in enumerate(lists):
             for string in strings:
                 lists_by_string[string].append(index)
         classes: dict[tuple[int, ...], int] = {}
-        for string, indexes in lists_by_string.items():
-            self.strings[field, string] = classes.setdefault(
-                tuple(indexes), self.classes + len(classes)
-            )
+        classes_by_string = {
+            string: classes.setdefault(tuple(indexes), self.classes + len(classes))
+            for string, indexes in lists_by_string.items()
+        }
         self.classes += len(classes)
         classes_by_list: list[list[int]] = [[] for _ in lists]
         for members, number in classes.items():
             for index in members:
                 classes_by_list[index].append(number)
-        return classes_by_list
+        return classes_by_string, classes_by_list
+
+
+def _append(pool: Any, items: Sequence[int], unit: int = 1) -> tuple[int, int]:
+    """Return where the items start and end."""
+    pool.extend(items)
+    return (len(pool) - len(items)) // unit, len(pool) // unit
 
 
 def _table(rows: Sequence[tuple[int, ...]], width: int) -> Table:

@@ -4,12 +4,11 @@ A condition is a test or its negation, so a rule costs a few bitset operations.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rulecast_stream.columns.kernels.cells import Cells
 from rulecast_stream.jit.bitsets import BLOCK_ROWS, Bitset, fill_bitset, load_bitset, store_bitset
 from rulecast_stream.jit.decorators import inline, noalloc_kernel
-from rulecast_stream.rules.kernels.predicates import Buffers, Program, Table, evaluate_tests
+from rulecast_stream.rules.kernels.predicates import Inputs, evaluate_tests
+from rulecast_stream.rules.kernels.tables import Buffers, Program, Table
 
 MAX_PLANES = 64
 
@@ -78,9 +77,7 @@ def _flagged(program: Program, layout: Table, rules: Table, planes: Table) -> Bi
 
 @noalloc_kernel
 def match_documents(
-    cells: Cells,
-    slots: Table,
-    times: NDArray[np.float64],
+    inputs: Inputs,
     program: Program,
     bitsets: Table,
     planes: Table,
@@ -91,7 +88,7 @@ def match_documents(
     """Fill `matches[block, rule]`, and `verdicts`: each document's flagged and in-scope rows."""
     for block in range(len(matches)):
         rules = matches[block]
-        evaluate_tests(cells, slots, times, block * BLOCK_ROWS, program, bitsets, buffers)
+        evaluate_tests(inputs, block * BLOCK_ROWS, program, bitsets, buffers)
         _match_rules(program.conditions, bitsets, rules)
         _excuse(program.exception_groups, program.rule_lists, rules)
         for document in range(len(program.documents)):
