@@ -97,10 +97,11 @@ def diff(
     ] = 100_000,
     examples: Annotated[
         int, typer.Option(min=0, metavar="N", help="Events to show for each side.")
-    ] = 10,
+    ] = 3,
+    as_json: Annotated[bool, typer.Option("--json", help="Every change in full, as JSON.")] = False,
     config: Config = None,
 ) -> None:
-    """Show the rules that differ, and the events that change verdict.
+    """Show the events that change verdict, and the rules that differ.
 
     With one version, it goes from the live rules to that one. With none, it goes from the live
     rules to the shadow or to a newer candidate that was held back, or else from the version
@@ -109,7 +110,10 @@ def diff(
     from rulecast.cli.common.connection import Connection
     from rulecast.cli.rules.diff import print_diff
 
-    print_diff(Connection(config), model, old, new, data=data, limit=events, examples=examples)
+    connection = Connection(config)
+    print_diff(
+        connection, model, old, new, data=data, limit=events, examples=examples, as_json=as_json
+    )
 
 
 @app.command()

@@ -12,7 +12,7 @@ from rulecast.cli.common.connection import (
     exit_past_hung_calls,
 )
 from rulecast.cli.common.terminal import print_message, print_warning
-from rulecast.cli.rules.diff import print_rule_changes, print_verdict_changes
+from rulecast.cli.rules.diff import print_changes
 from rulecast.cli.rules.preview import Preview, documents_in_force, preview, rule_identity
 from rulecast.ruleset import load
 from rulecast_stream.core.errors import InvalidDocument
@@ -40,6 +40,10 @@ _PREVIEW_SECONDS, _FORCED_PREVIEW_SECONDS = 90, 5
 _SLOW_NOTICE = (
     "Still trying it on recent events; a first run on a machine compiles. "
     f"With --force, this takes {_FORCED_PREVIEW_SECONDS} s at most"
+)
+_NEW_FORMAT_NOTE = (
+    "this is in format 2, and what is live is in format 1. Scorers of release 0.2, and other "
+    "readers of the control topic that know only format 1, will not read it; upgrade them first"
 )
 _KIND_NAMES = {RULES: "version", SHADOW: "shadow version", OPERATOR: "operator rules"}
 
@@ -99,13 +103,13 @@ def _review(
     beside = (model.rules, model.shadow) if kind == OPERATOR else (model.operator,)
     findings += document_findings(document, now_ms(), secrets, list(filter(None, beside)))
     findings += _misspelt_names(connection, models, document, kind)
+    if (in_force := replaced or model.rules) and document.format > in_force.format:
+        findings.insert(0, Finding(_NEW_FORMAT_NOTE))
 
     before = model.rules if kind == SHADOW else replaced
-    print_rule_changes(before or Document(version="none"), document, secrets, is_brief=True)
+    print_changes(before or Document(version="none"), document, comparison, secrets)
     for line in islice(_describe_exceptions(model, document, kind), MAX_FINDINGS_SHOWN):
         print(one_line(secrets.redact(line)))
-    if comparison:
-        print_verdict_changes(comparison, secrets)
     print(end="", flush=True)
 
     # A publish replaces the whole set, so what was in it before must not block an addition.

@@ -60,7 +60,7 @@ def describe_terms(rule: Rule, secrets: Secrets) -> str:
     terms = [format_limits(rule) if isinstance(rule, ExceptionRule) else ""]
     if rule.expires:
         terms.append(f"until {to_iso(round(rule.expires.timestamp() * 1000))[:19]}Z")
-    return _plain(", ".join(filter(None, terms)), secrets)
+    return plain_text(", ".join(filter(None, terms)), secrets)
 
 
 def describe_conditions(
@@ -81,7 +81,7 @@ def describe_condition(condition: Condition, secrets: Secrets) -> str:
 
 
 def describe_subject(condition: Condition, secrets: Secrets) -> str:
-    name = _plain(condition.field, secrets)
+    name = plain_text(condition.field, secrets)
     return name if condition.of in (None, "punctuation") else f"{name}'s {condition.of}"
 
 
@@ -94,7 +94,7 @@ def describe_test(condition: Condition, secrets: Secrets) -> str:
         return f"is {describe_limit(condition, secrets)}"
     is_negated = operator.startswith("not")
     if operator in SEARCHES:
-        words = f"{operator} {describe_item(condition, condition.value, secrets)}"
+        words = f"{operator} {_describe_item(condition, condition.value, secrets)}"
     elif condition.of == "punctuation":
         words = _describe_punctuation(condition, secrets, is_negated=is_negated)
     else:
@@ -111,13 +111,15 @@ def describe_limit(condition: Condition, secrets: Secrets) -> str:
     return f"{_COMPARISON_WORDS[condition.operator]} {HIDDEN if is_hidden else limit}"
 
 
-def describe_item(condition: Condition, item: object, secrets: Secrets) -> str:
-    if is_secret(condition, secrets):
-        return HIDDEN
-    text = secrets.redact(as_text(item) or "", condition.field)
-    if condition.of == "punctuation":
-        return format_marks([text])
-    return one_line(cut(text)) if condition.operator in NETWORKS else format_item(text)
+def describe_items(condition: Condition, items: Sequence[object], secrets: Secrets) -> str:
+    """Some of the condition's items. Where they are many, their count and the first few."""
+    if condition.of == "punctuation" and not is_secret(condition, secrets):
+        return format_marks(list(dict.fromkeys(map(str, items))))
+    size = pluralize(len(items), "network" if condition.operator in NETWORKS else "value")
+    if not items or (len(items) > 1 and is_secret(condition, secrets)):
+        return f"{size} {HIDDEN}" if items else size
+    shown, is_whole = _first_few(_describe_item(condition, item, secrets) for item in items)
+    return shown if is_whole else f"{size} ({shown}, …)"
 
 
 def format_marks(marks: Sequence[str]) -> str:
@@ -129,9 +131,13 @@ def is_secret(condition: Condition, secrets: Secrets) -> bool:
     return condition.field in secrets and condition.of != "length"
 
 
+def plain_text(text: str, secrets: Secrets, limit: int = 200) -> str:
+    return one_line(cut(secrets.redact(text), limit))
+
+
 def describe_document(document: Document, secrets: Secrets = DEFAULT_SECRETS) -> str:
     """A heading, and then `document_lines`."""
-    heading = _plain(f"Model {document.model}, version {document.version}", secrets, limit=500)
+    heading = plain_text(f"Model {document.model}, version {document.version}", secrets, limit=500)
     return "\n".join([heading, *document_lines(document, secrets)])
 
 
@@ -139,7 +145,7 @@ def document_lines(document: Document, secrets: Secrets) -> Iterator[str]:
     """A line for each rule, with its id, and with its share of events if training recorded one."""
     shares = rule_shares(document)
     if document.topics:
-        yield _plain(f"Only on the topics {', '.join(document.topics)}", secrets)
+        yield plain_text(f"Only on the topics {', '.join(document.topics)}", secrets)
     if document.where:
         yield f"Only where {describe_conditions(document.where, secrets)}"
     own = [rule for rule in document.any_of if rule.own]
@@ -164,21 +170,20 @@ def _number_compared(condition: Condition) -> object:
 
 
 def _describe_list(condition: Condition, secrets: Secrets) -> str:
-    items = condition.value
     if condition.name:
-        return f"{len(items):,} {_plain(condition.name, secrets)}"
-    size = pluralize(len(items), "network" if condition.operator in NETWORKS else "value")
-    if not items or (len(items) > 1 and is_secret(condition, secrets)):
-        return f"{size} {HIDDEN}" if items else size
-    shown, is_whole = _first_few(describe_item(condition, item, secrets) for item in items)
-    return shown if is_whole else f"{size} ({shown}, …)"
+        return f"{len(condition.value):,} {plain_text(condition.name, secrets)}"
+    return describe_items(condition, condition.value, secrets)
+
+
+def _describe_item(condition: Condition, item: object, secrets: Secrets) -> str:
+    if is_secret(condition, secrets):
+        return HIDDEN
+    text = secrets.redact(as_text(item) or "", condition.field)
+    return one_line(cut(text)) if condition.operator in NETWORKS else format_item(text)
 
 
 def _describe_punctuation(condition: Condition, secrets: Secrets, *, is_negated: bool) -> str:
-    if condition.name or is_secret(condition, secrets):
-        marks = _describe_list(condition, secrets)
-    else:
-        marks = format_marks(list(dict.fromkeys(condition.texts)))
+    marks = _describe_list(condition, secrets)
     if is_negated:
         return f"has punctuation other than {marks}" if marks else "has any punctuation"
     return f"has punctuation among {marks or 'no marks'}"
@@ -222,7 +227,7 @@ def _guard_section(
     yield from _table("Guards", shown, secrets)
     if folded := [rule for line in lines[len(shown) :] for rule in line.rules]:
         fields = dict.fromkeys(rule.conditions[-1].field for rule in folded)
-        names, is_whole = _first_few(_plain(field, secrets) for field in fields)
+        names, is_whole = _first_few(plain_text(field, secrets) for field in fields)
         where = names if is_whole else f"{len(fields):,} fields ({names}, …)"
         yield f"  and {pluralize(len(folded), 'more guard')} on {where}"
 
@@ -239,7 +244,7 @@ def _guard_line(rules: Sequence[Rule], shares: dict[str, float], secrets: Secret
 def _table(title: str, lines: Sequence[_Line], secrets: Secrets) -> Iterator[str]:
     if not lines:
         return
-    ids = [" ".join(_plain(rule.id, secrets) for rule in line.rules) for line in lines]
+    ids = [" ".join(plain_text(rule.id, secrets) for rule in line.rules) for line in lines]
     id_width = min(max(map(len, ids)), _MAX_ID_WIDTH)
     columns = [[each.ljust(id_width) for each in ids]]
     shares = ["" if line.share is None else format_share(line.share) for line in lines]
@@ -251,7 +256,3 @@ def _table(title: str, lines: Sequence[_Line], secrets: Secrets) -> Iterator[str
     yield f"{title} (with the share of training events that each matches)" if any(shares) else title
     for line, *cells in zip(lines, *columns, strict=True):
         yield "  ".join(["", *cells, line.sentence])
-
-
-def _plain(text: str, secrets: Secrets, limit: int = 200) -> str:
-    return one_line(cut(secrets.redact(text), limit))

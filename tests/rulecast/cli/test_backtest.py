@@ -235,3 +235,15 @@ def test_hostile_text_stays_text_in_a_browser_and_secrets_stay_out(backtest, tmp
     assert all(attack[:30] in page.text for attack in attacks)
     assert "hunter" not in (tmp_path / "r.html").read_text(encoding="utf-8") + result.output
     assert "\x1b" not in result.output
+
+
+@pytest.mark.parametrize("as_table", [False, True])
+def test_requests_are_shown_by_route_and_name_their_client(backtest, tmp_path, as_table):
+    events = [{"ip": f"192.0.2.{n}", "uri": f"/{'ab'[n % 2]}/{n}0?q=1"} for n in range(20)]
+    tested = {"field": "uri", "of": "route", "operator": "in", "value": ["/a/{id}"]}
+    rules = {"format": 2, "or": [{"and": [tested]}], "about": {"roles": {"client": "ip"}}}
+    events = pa.Table.from_pylist(events) if as_table else events
+    found = backtest("--json", "--report", "page.html", events=events, rules=rules)
+    assert found["rules"][0]["words"] == 'uri\'s route is "/a/{id}"'
+    assert found["examples"][0]["client"] == "192.0.2.0"
+    assert "/b/{id}: 0% of alerts, 100.0% of other events" in (tmp_path / "page.html").read_text()

@@ -60,6 +60,38 @@ def test_what_would_change_is_shown_by_rule_and_a_dry_run_changes_nothing(site, 
     assert "Newly flagged: 9\n" in rulecast("rules", "publish", above("ms", 280), "--shadow")[1]
 
 
+def test_a_diff_leads_with_verdicts_and_keeps_the_rules_that_change_them(rulecast):
+    idle = [rule(f"field{n}", "in", list(range(100)), id=f"idle-{n}") for n in range(200)]
+    agents = rule("client.agent", "in", ["curl"], id="zz-agents")
+    document = {"or": [*idle, rule("ms", "<", 2, id="zz-fast"), agents]}
+
+    lines = rulecast("rules", "diff", "default", document)[1].splitlines()
+
+    assert lines[1:3] == ["Of 300 events, both flag 5.", "No longer flagged: 5"]
+    assert len(lines) < 32
+    assert "Rules: 202 added, 1 removed, 0 changed" in lines
+    assert lines[-4:] == [
+        "+ zz-fast: ms is below 2",
+        '+ zz-agents: client.agent is "curl"',
+        "- ms-high: ms is above 289",
+        "and 188 more; 'rulecast rules diff --json' gives them all",
+    ]
+    full = json.loads(rulecast("rules", "diff", "default", document, "--json")[1])
+    assert (full["newly_flagged"]["count"], len(full["changes"])) == (290, 203)
+    assert full["changes"][0]["new"] == idle[0]
+
+
+def test_show_gives_a_pipe_json_and_sentences_when_asked(rulecast):
+    assert json.loads(rulecast("rules", "show")[1])["or"][0]["id"] == "ms-high"
+    assert rulecast("rules", "show", "--text")[1].endswith("  ms-high  ms is above 289\n")
+
+
+def test_the_first_document_in_format_2_says_who_will_not_read_it(rulecast):
+    document = {"format": 2, "or": [rule("client.agent", "ends with", "6")]}
+    notes = [rulecast("rules", "publish", document)[1] for _ in range(2)]
+    assert ["will not read it" in each for each in notes] == [True, False]
+
+
 def test_a_mistake_is_refused_until_it_is_forced_and_then_blocks_no_addition(rulecast):
     mistaken = [
         rule("client.ip", "in", ["203.0.113.0/24"]),

@@ -38,6 +38,15 @@ def test_without_a_file_standard_output_holds_only_the_rules():
     assert "0 guards" in result.stderr
 
 
+@pytest.mark.parametrize("options", [(), ("--json",)])
+def test_a_terminal_gets_sentences_unless_json_is_asked_for(monkeypatch, capsys, options):
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    app(["train", "events.parquet", "--alert-rate", "5%", *options], standalone_mode=False)
+    printed = capsys.readouterr().out
+    assert printed.startswith("{" if options else "Alerts")
+    assert ("add -o FILE" in printed) != bool(options)
+
+
 def test_flags_are_laid_over_the_models_settings():
     Path("rulecast.toml").write_text(
         'secret_fields = ["risk"]\n[models.shop]\nalerts_per_day = 9\nexclude = ["bytes"]\n'

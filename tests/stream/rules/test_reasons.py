@@ -3,6 +3,7 @@ import pytest
 from rulecast_stream.columns.secrets import DEFAULT_SECRETS
 from rulecast_stream.rules.document import Condition
 from rulecast_stream.rules.reasons import ConditionFormatter, format_reason
+from rulecast_stream.rules.seen_values import write_filter
 
 LATENCY = {"present": 1, "range": [10, 480], "median": 90}
 METHODS = {"present": 1, "values": ["GET", "POST", "HEAD"], "shares": [0.7, 0.29, 0.008]}
@@ -40,6 +41,37 @@ def find(field, operator, limit, value, usual=None, **more):
 )
 def test_a_finding_gives_the_value_and_what_is_usual(arguments, words):
     assert str(find("f", *arguments)) == f"f {words}"
+
+
+def test_never_is_said_of_a_new_value_and_not_of_a_rare_one():
+    rare = [f"rare-{n}" for n in range(300)]
+    usual = METHODS | {"others": 0.001, "rare": write_filter(rare)}
+
+    def says_never(value, usual=usual):
+        return "never" in str(find("f", "not in", ["GET"], value, usual))
+
+    assert not any(map(says_never, [*rare, "HEAD"]))
+    assert sum(says_never(f"new-{n}") for n in range(300)) > 280
+    assert not says_never("new-0", METHODS | {"others": 0.001})
+    assert not says_never("new-0", METHODS | {"others": 0.001, "rare": "no filter"})
+
+
+def test_a_filter_of_rare_values_never_looks_like_a_secret():
+    filters = [write_filter([f"{n}-{k}" for k in range(n % 20)]) for n in range(3000)]
+    assert list(map(DEFAULT_SECRETS.redact, filters)) == filters
+
+
+@pytest.mark.parametrize(
+    ("arguments", "context"),
+    [
+        ((">", 900, 2300), "above 900; usually 10 to 480; never above 2000 in training"),
+        ((">", 900, 2000), "above 900; usually 10 to 480"),
+        (("<", 5, -1), "below 5; usually 10 to 480; never below 0 in training"),
+        (("missing", None, None), "never missing in training"),
+    ],
+)
+def test_never_is_said_past_the_extremes_and_of_a_field_that_was_always_there(arguments, context):
+    assert find("f", *arguments, LATENCY | {"extremes": [0, 2000]}).context == context
 
 
 def test_a_length_is_given_without_its_text():

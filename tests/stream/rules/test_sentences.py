@@ -2,16 +2,11 @@ import pytest
 
 from rulecast_stream.rules.document import parse_document
 from rulecast_stream.rules.sentences import describe_document, describe_rule
-
-
-def condition(field, operator, value=None, **more):
-    return (
-        {"field": field, "operator": operator} | ({} if value is None else {"value": value}) | more
-    )
+from tests.support.conditions import condition
 
 
 def sentence(*conditions):
-    return describe_rule(parse_document({"or": [{"and": list(conditions)}]}).rules[0])
+    return describe_rule(parse_document({"format": 2, "or": [{"and": list(conditions)}]}).rules[0])
 
 
 @pytest.mark.parametrize(
@@ -72,7 +67,7 @@ def test_secrets_are_masked_and_control_characters_stay_text():
         condition("to", "in", ["hunter@example.com"]),
         condition("paid_with", ">", 4111111111111111),
     ]
-    text = describe_document(parse_document({"or": [{"and": rule}]}))
+    text = describe_document(parse_document({"format": 2, "or": [{"and": rule}]}))
     assert "hunter" not in text
     assert "41111111" not in text
     assert "password's length is below 8" in text

@@ -52,6 +52,29 @@ def test_the_summary_says_what_was_left_out_and_why(trained):
     assert not re.search("precision|recall|F1", summary)
 
 
+def test_the_summary_leads_with_alerts_and_examples_and_then_has_every_rule(trained):
+    lead, rules, _ = trained.summary().split("\n\n")
+    alerts, *examples = lead.splitlines()
+    assert re.match(r"Alerts    about [\d,]+ a day", alerts)
+    assert 3 <= len({each[10:].split()[0] for each in examples}) <= len(examples) <= 5
+    assert all(rule.id in rules for rule in trained.document.rules)
+    stored = (trained.document.to_json() + orjson.dumps(trained.report)).decode()
+    assert not any(each in stored for each in trained.examples)
+
+
+def test_a_rule_has_its_share_of_all_sampled_events(trained):
+    written = trained.document.to_dict()
+    for rule in written["or"]:
+        share = RuleSet.from_json(orjson.dumps({"format": 2, "or": [rule]})).flags(TRAFFIC).mean()
+        assert written["about"]["rule_shares"][rule["id"]] == pytest.approx(share, rel=0.05)
+
+
+def test_an_example_gives_an_array_by_its_length():
+    sizes = np.append(np.random.default_rng(0).integers(1, 5, 999), 300)
+    trained = train(pa.table({"items": [[0] * size for size in sizes]}))
+    assert any(each.startswith("items has 300 items") for each in trained.examples)
+
+
 def test_the_document_names_its_version_and_topics(trained):
     assert re.fullmatch(r"\d{8}T\d{6}Z-[0-9a-f]{6}", trained.document.version)
     assert trained.document.topics == ("requests",)

@@ -9,11 +9,13 @@ from rulecast_stream.core.time import DAY_MS, to_iso
 from rulecast_stream.rules.document import Document
 from rulecast_stream.rules.formatting import plain_number
 from rulecast_stream.rules.sentences import document_lines
+from rulecast_stream.rules.usual import field_in_role
 from rulecast_trainer.evaluation.fidelity import MIN_ANOMALIES_TO_MEASURE
 from rulecast_trainer.pipeline.budget import percent
 from rulecast_trainer.pipeline.report import Report
 
 _READING_LABELS = {"number": "as numbers", "category": "as categories"}
+_ROLE_LABELS = {"client": "the client", "url": "the URL", "agent": "the user agent"}
 _NAMES_SHOWN = 8
 _LINE_CHARS = 90
 _MIN_TIES_TO_REPORT = 0.02
@@ -26,6 +28,7 @@ def summarize(report: Report, document: Document, examples: Sequence[str], secre
     }
     details = {
         "Events": [_events_line(report)],
+        "Roles": _role_lines(document),
         "Learned": group_fields(readings),
         "Left out": group_fields(_left_out_labels(report)),
         "Guarded": _guard_lines(report),
@@ -52,6 +55,12 @@ def _titled(sections: Mapping[str, Sequence[str]]) -> Iterator[str]:
     for title, lines in sections.items():
         for index, line in enumerate(lines):
             yield f"{'' if index else title:<10}{one_line(line)}"
+
+
+def _role_lines(document: Document) -> list[str]:
+    fields = ((field_in_role(document, role), label) for role, label in _ROLE_LABELS.items())
+    roles = ", ".join(f"{field} is {label}" for field, label in fields if field)
+    return [roles] if roles else []
 
 
 def _left_out_labels(report: Report) -> dict[str, str]:

@@ -1,86 +1,22 @@
-"""What differs between two documents: their rules, and their verdicts on the same events."""
+"""The events on which two documents' verdicts differ."""
 
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import zip_longest
 
 import numpy as np
-import orjson
 
 from rulecast_stream.columns.columns import Indexes
 from rulecast_stream.columns.secrets import Secrets
-from rulecast_stream.columns.values import as_text
-from rulecast_stream.rules.coverage import format_limits
 from rulecast_stream.rules.document import (
-    PRESENCES,
-    Condition,
     Document,
     ExceptionRule,
     Rule,
-    ScoredRule,
 )
 from rulecast_stream.rules.evaluator import Verdicts
 from rulecast_stream.rules.explain import Anomaly
 from rulecast_stream.rules.scoring import ScoringInput, ScoringModel, ScoringPipeline
-
-
-def rule_changes(old: Document, new: Document, secrets: Secrets) -> Iterator[str]:
-    """Lines that start with "-" for what is only in `old`, and "+" for what is only in `new`."""
-    before, after = _lines_by_meaning(old, secrets), _lines_by_meaning(new, secrets)
-    yield from (f"- {line}" for key, line in before.items() if key not in after)
-    yield from (f"+ {line}" for key, line in after.items() if key not in before)
-
-
-def _lines_by_meaning(document: Document, secrets: Secrets) -> dict[object, str]:
-    """Keyed by meaning, so that a rule that was only renamed or reordered is unchanged."""
-    settings = [f"topics {', '.join(document.topics)}"] if document.topics else []
-    if document.scorecard:
-        settings.append(f"scorecard threshold {document.scorecard.threshold}")
-    parts: dict[object, str] = {line: line for line in settings}
-    for condition in document.where:
-        parts[condition.identity()] = f"where {_format_condition(condition, secrets)}"
-    groups = {
-        "or": document.any_of,
-        "scorecard": document.scorecard_rules,
-        "unless": document.unless,
-    }
-    for group, rules in groups.items():
-        for rule in rules:
-            meaning = frozenset(condition.identity() for condition in rule.conditions)
-            terms = _points_and_expiry(rule)
-            covered = None
-            if isinstance(rule, ExceptionRule):
-                includes_own = rule.include_own or document.format == 1
-                covered = frozenset(rule.rules), frozenset(rule.fields), includes_own
-            key = group, meaning, terms, covered
-            if isinstance(rule, ExceptionRule) and (limits := format_limits(rule)):
-                terms += f" ({limits})"
-            conditions = " and ".join(_format_condition(each, secrets) for each in rule.conditions)
-            parts[key] = f"{group} {secrets.redact(rule.id + terms)}: {conditions}"
-    return parts
-
-
-def _points_and_expiry(rule: Rule) -> str:
-    points = f" ({rule.points:+} points)" if isinstance(rule, ScoredRule) else ""
-    return points + (f" (until {rule.expires.isoformat()})" if rule.expires else "")
-
-
-def _format_condition(condition: Condition, secrets: Secrets) -> str:
-    field, value = condition.field, condition.value
-    subject = secrets.redact(f"length of {field}" if condition.of else field)
-    if condition.operator in PRESENCES:
-        return f"{subject} is {condition.operator}"
-
-    def shown(item: object) -> object:
-        text = as_text(item) or ""
-        if field in secrets:
-            return "***"
-        return item if (redacted := secrets.redact(text, field)) == text else redacted
-
-    if not condition.of:
-        value = list(map(shown, value)) if isinstance(value, list) else shown(value)
-    test = f"{subject} {condition.operator} {orjson.dumps(value).decode()}"
-    return f"({test} or missing)" if condition.or_missing else test
 
 
 @dataclass
@@ -90,7 +26,13 @@ class ChangedVerdicts:
     count: int = 0
     by_rule: Counter[str] = field(default_factory=Counter)  # Those of the one that flags them.
     by_exception: Counter[str] = field(default_factory=Counter)  # Those of the other.
-    examples: list[Anomaly] = field(default_factory=list)
+    examples_by_rule: dict[str, list[Anomaly]] = field(default_factory=dict)
+
+    def examples(self, limit: int) -> list[Anomaly]:
+        """One of each rule in turn, starting with the rule that changes most verdicts."""
+        lists = (self.examples_by_rule.get(rule, ()) for rule, _ in self.by_rule.most_common())
+        turns = zip_longest(*lists)
+        return list({each["id"]: each for turn in turns for each in turn if each}.values())[:limit]
 
 
 class VerdictDiff:
@@ -99,10 +41,10 @@ class VerdictDiff:
     def __init__(self, old: Document, new: Document, secrets: Secrets, max_examples: int) -> None:
         self.documents = old, new
         self._pipeline = ScoringPipeline(
-            [ScoringModel(each, secrets=secrets) for each in self.documents]
+            [ScoringModel(each, secrets=secrets.for_reports) for each in self.documents]
         )
-        self._max_examples = max_examples
-        self.fields = self._pipeline.fields
+        self.max_examples = max_examples
+        self.fields, self.event_fields = self._pipeline.fields, self._pipeline.event_fields
         self.events = self.both = 0
         self.only_old, self.only_new = ChangedVerdicts(), ChangedVerdicts()
 
@@ -116,17 +58,22 @@ class VerdictDiff:
             if not len(rows):
                 continue
             changed.count += len(rows)
-            for rule, count in _matches(self.documents[flags], verdicts[flags], rows):
+            for rule, matched in _matches(self.documents[flags], verdicts[flags], rows):
                 if not isinstance(rule, ExceptionRule) and getattr(rule, "points", 1) > 0:
-                    changed.by_rule[rule.id] += count
-            for rule, count in _matches(self.documents[spares], verdicts[spares], rows):
+                    changed.by_rule[rule.id] += len(matched)
+                    examples = changed.examples_by_rule.setdefault(rule.id, [])
+                    wanted = matched[: self.max_examples - len(examples)]
+                    examples += self._pipeline.explain(batch, verdicts, wanted)
+            for rule, matched in _matches(self.documents[spares], verdicts[spares], rows):
                 if isinstance(rule, ExceptionRule):
-                    changed.by_exception[rule.id] += count
-            rows = rows[: self._max_examples - len(changed.examples)]
-            changed.examples += self._pipeline.explain(batch, verdicts, rows)
+                    changed.by_exception[rule.id] += len(matched)
         return verdicts[1]
 
 
-def _matches(document: Document, verdicts: Verdicts, rows: Indexes) -> Iterator[tuple[Rule, int]]:
-    counts = verdicts.matches_at(rows).sum(axis=1).tolist()
-    return ((rule, count) for rule, count in zip(document.rules, counts, strict=True) if count)
+def _matches(
+    document: Document, verdicts: Verdicts, rows: Indexes
+) -> Iterator[tuple[Rule, Indexes]]:
+    """Each rule that matches some of these rows, with those rows."""
+    matches = verdicts.matches_at(rows)
+    rules = document.rules
+    return ((rules[index], rows[matches[index]]) for index in np.flatnonzero(matches.any(axis=1)))

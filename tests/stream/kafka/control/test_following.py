@@ -155,8 +155,7 @@ def test_a_shadow_is_counted_and_silent_until_promoted(site):
     }
     assert counts == {"neither": 4, "shadow": 3, "both": 2, "live": 1}
     diff = site.run("rules", "diff").stdout
-    assert "+ or ms-high: ms > 500" in diff
-    assert "- or ms-high: ms > 900" in diff
+    assert diff.endswith("~ ms-high: ms is above 500 (was 900)\n")
     assert "Of 10 events, both flag 2.\nNo longer flagged: 1\n" in diff
     assert "Newly flagged: 3\n" in diff
     assert "ms is 601 (above 500)" in diff

@@ -1,16 +1,20 @@
 """The distribution of each field among alerts and among other events, from a sample of each."""
 
+import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow.compute as pc
 
 from rulecast_stream.columns.columns import Columns, Floats
+from rulecast_stream.columns.request_parts import family_of, punctuation_of, route_of
 from rulecast_stream.columns.secrets import Secrets, may_be_paired
 from rulecast_stream.datasets.reservoir import Reservoir
-from rulecast_stream.rules.document import COMPARISONS, MEMBERSHIPS, SEARCHES, Condition
+from rulecast_stream.rules.document import COMPARISONS
 from rulecast_stream.rules.evaluator import Evaluator
+from rulecast_stream.rules.sentences import format_marks
 from rulecast_trainer.evaluation.backtest.formatting import truncate
 from rulecast_trainer.evaluation.backtest.hits import RuleHitCounter
 from rulecast_trainer.evaluation.file_scoring import BatchScorer, ScoredBatch
@@ -21,6 +25,13 @@ _MAX_FIELDS = 12
 _BINS = 30
 _MAX_CATEGORIES = 7
 _MAX_LIMITS = 3
+_MASK = re.compile(r"\*{3,}")
+_UNQUOTED = ("number", "length", "presence")
+_PARTS: dict[str, Callable[[str], str]] = {
+    "route": route_of,
+    "family": family_of,
+    "punctuation": lambda url: format_marks(punctuation_of(_MASK.sub("", url))) or "(none)",
+}
 
 
 @dataclass(frozen=True)
@@ -85,9 +96,9 @@ class DistributionSampler:
         contributions = hits.contributions
         for index in np.flatnonzero(contributions).tolist():
             for each in self._document.rules[index].conditions:
-                key = each.field, _value_kind(each)
+                key = each.field, "text" if each.reading == "address" else each.reading
                 # Only the name beside it, which is not sampled, shows whether such text is secret.
-                is_doubtful = key[1] == "text" and may_be_paired(each.field)
+                is_doubtful = key[1] not in _UNQUOTED and may_be_paired(each.field)
                 if not (is_doubtful or each.field in self._secrets):
                     limit = float(each.value) if each.operator in COMPARISONS else None
                     weights.setdefault(key, Counter())[limit] += int(contributions[index])
@@ -108,24 +119,20 @@ class DistributionSampler:
         return distributions
 
 
-def _value_kind(condition: Condition) -> str:
-    if condition.operator in COMPARISONS:
-        return condition.of or "number"
-    return "text" if condition.operator in MEMBERSHIPS + SEARCHES else "presence"
-
-
 def _distribution(
     field: str, kind: str, limits: Counter[float | None], samples: list[Columns], secrets: Secrets
 ) -> FieldDistribution:
     title = truncate(secrets.mask(field), 200)
-    if kind in ("text", "presence"):
+    if kind in ("length", *_PARTS):
+        title += f"'s {kind}"
+    if kind not in ("number", "length"):
         return _by_category(
             title, [_count_categories(each, field, kind, secrets) for each in samples]
         )
     top_limits = tuple(limit for limit, _ in limits.most_common(_MAX_LIMITS) if limit is not None)
     if kind == "length":
         lengths = [each.as_lengths(field) for each in samples]
-        return _by_bin(f"length of {title}", lengths, top_limits)
+        return _by_bin(title, lengths, top_limits)
     return _by_bin(title, [each.as_numbers(field) for each in samples], top_limits)
 
 
@@ -134,8 +141,10 @@ def _count_categories(columns: Columns, field: str, kind: str, secrets: Secrets)
     names = Counter({"(missing)": columns.rows - present})
     if kind == "presence":
         return +(names + Counter({"(present)": present}))
-    for each in pc.value_counts(columns.as_texts(field).drop_null()).to_pylist():
-        names[truncate(secrets.mask(each["values"], field), 200) or '""'] += each["counts"]
+    texts = columns.strings(columns.slots[field]) if kind in _PARTS else columns.as_texts(field)
+    for each in pc.value_counts(texts.drop_null()).to_pylist():
+        name = _PARTS.get(kind, str)(secrets.mask(each["values"], field))
+        names[truncate(name, 200) or '""'] += each["counts"]
     names["(not text)"] += columns.rows - names.total()
     return +names
 
