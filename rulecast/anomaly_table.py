@@ -2,11 +2,13 @@
 
 import os
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import orjson
 import pyarrow as pa
 
+from rulecast_stream.rules.explain import Anomaly
 from rulecast_stream.rules.requester import requester_fields
 from rulecast_trainer.evaluation.file_scoring import FileScorer
 from rulecast_trainer.teachers.frames import frame_library
@@ -36,17 +38,17 @@ def _anomaly_table(scoring: FileScorer, *, has_files: bool) -> pa.Table:
     types |= {"score": pa.int64()} if document.scorecard else {}
     types |= {"time": _TEXT} if has_files else {}  # A frame has its own to join to.
     schema = pa.schema(types)
-    batches = [
-        pa.RecordBatch.from_pylist([_flatten(orjson.loads(line)) for line in lines], schema)
-        for lines in scoring.lines()
-    ]
+    found: Iterable[Iterable[Anomaly]] = map(scoring.anomalies, scoring.batches())
+    if has_files:  # On all cores, and with times.
+        found = (map(orjson.loads, lines) for lines in scoring.lines())
+    batches = [pa.RecordBatch.from_pylist([*map(_flatten, each)], schema) for each in found]
     table = pa.Table.from_batches(batches, schema)
     return (
         table.cast(pa.schema(types | {"time": pa.timestamp("ms", "UTC")})) if has_files else table
     )
 
 
-def _flatten(anomaly: dict[str, Any]) -> dict[str, Any]:
+def _flatten(anomaly: Anomaly) -> dict[str, Any]:
     anomaly |= anomaly["source"]
     anomaly["rules"] = [rule["id"] for rule in anomaly["rules"]]
     if "score" in anomaly:

@@ -4,6 +4,7 @@ import html
 import os
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import orjson
@@ -15,7 +16,7 @@ from rulecast_stream.core.errors import InvalidData, InvalidSettings
 from rulecast_trainer.evaluation.backtest.labels import Labels
 from rulecast_trainer.evaluation.backtest.page import to_html
 from rulecast_trainer.evaluation.backtest.run import Backtest, run_backtest
-from rulecast_trainer.evaluation.backtest.summary import to_json, to_text
+from rulecast_trainer.evaluation.backtest.summary import NO_TIMES, to_json, to_text
 from rulecast_trainer.evaluation.file_scoring import FileScorer
 
 _OPTION = re.compile(r"--(time-field|anomalous|normal)\b(?: VALUE)?")
@@ -25,8 +26,8 @@ class BacktestReport:
     """It prints as the command's text, and shows in a notebook as the page with plots."""
 
     def __init__(self, backtest: Backtest) -> None:
-        self._backtest = backtest
         self.warnings = [_with_keywords(each) for each in backtest.warnings]
+        self._backtest = replace(backtest, warnings=self.warnings)
 
     def to_dict(self) -> dict[str, Any]:
         """The figures of `rulecast backtest --json`."""
@@ -35,14 +36,14 @@ class BacktestReport:
 
     def to_html(self) -> str:
         """A whole page, which runs no script and loads nothing."""
-        return _with_keywords(to_html(self._backtest))
+        return to_html(self._backtest).replace(NO_TIMES, _with_keywords(NO_TIMES))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the page."""
         replace_file(path, self.to_html().encode())
 
     def __repr__(self) -> str:
-        return _with_keywords(to_text(self._backtest))
+        return to_text(self._backtest).replace(NO_TIMES, _with_keywords(NO_TIMES))
 
     def _repr_html_(self) -> str:
         # In a frame of its own, the page's styles leave the notebook alone.
