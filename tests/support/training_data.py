@@ -5,6 +5,7 @@ import numpy as np
 from rulecast_stream.columns.columns import Columns
 from rulecast_trainer.features.encoding import encode
 from rulecast_trainer.features.field_sample import FieldSample
+from rulecast_trainer.features.roles import Roles
 from rulecast_trainer.features.selection import select_features
 from rulecast_trainer.teachers.built_in import BuiltInTeacher
 from rulecast_trainer.teachers.teacher import Teacher
@@ -24,7 +25,8 @@ def observe(columns):
 
 
 def select(columns, *, include=(), has_times=True):
-    return select_features(list(observe(columns).values()), include=include, has_times=has_times)
+    samples = list(observe(columns).values())
+    return select_features(samples, include=include, has_times=has_times, roles=Roles())
 
 
 def fit_teacher(name, columns, seed=0):

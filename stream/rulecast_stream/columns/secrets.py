@@ -22,7 +22,7 @@ from rulecast_stream.columns.secret_texts import (
 )
 from rulecast_stream.columns.values import MAX_FIELD_CHARS, Event, ancestors, lookup
 
-_MASK_OR_HASH = re.compile(r"\*\*\*|~[0-9a-f]{7,15}")
+MASK_OR_HASH = re.compile(r"\*\*\*|~[0-9a-f]{7,15}")
 _CONTAINERS = dict, list, tuple
 _PATH_TAIL = 200  # A secret's name is short, so a deeper match needs only the end of a path.
 _MIN_HASH_CHARS = 8
@@ -97,7 +97,7 @@ class Secrets:
         for start, end, hashed in self._spans(text, field):
             if hashed and end - start == len(text):
                 return self.keyed_hash(hashed)
-            if hashed and _MASK_OR_HASH.fullmatch(text[start:end].rstrip("*") or "***"):
+            if hashed and MASK_OR_HASH.fullmatch(text[start:end].rstrip("*") or "***"):
                 continue
             size = end - start
             digest = self.keyed_hash(hashed) if hashed and size >= _MIN_HASH_CHARS else ""
@@ -112,7 +112,7 @@ class Secrets:
     def can_quote(self, text: str, field: str = "") -> bool:
         """False for a masked text too: a rule that named it would match no live event."""
         is_secret = field in self or self.for_reports._spans(text, field)
-        return not (is_secret or _MASK_OR_HASH.search(text))
+        return not (is_secret or MASK_OR_HASH.search(text))
 
     def to_json(self, value: Any, field: str) -> bytes:
         return to_json(self.mask_value(value, field))

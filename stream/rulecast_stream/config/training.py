@@ -81,6 +81,8 @@ class TrainingOptions(Section):
     def _check_one_budget(self) -> Self:
         if self.alert_rate is not None and self.alerts_per_day is not None:
             raise ValueError("give alert_rate or alerts_per_day, not both")
+        if self.format == 1 and any(condition.needs_format_2 for condition in self.where):
+            raise ValueError("`where` has a condition of format 2, so format cannot be 1")
         return self
 
     @model_validator(mode="after")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from rulecast_stream.rules.evaluator import Evaluator
-from rulecast_trainer.pipeline.guards import fit_guards, profile_fields
+from rulecast_trainer.pipeline.guards.fitting import fit_guards, profile_fields
 from tests.support.training_data import columns_of, observe, select
 
 ROWS = 2000
@@ -10,7 +10,7 @@ random = np.random.default_rng(0)
 
 
 def fitted(columns, rate, **options):
-    profiles = profile_fields(select(columns, has_times=False).guarded, observe(columns), rate)
+    profiles = profile_fields(select(columns, has_times=False), observe(columns), rate)
     return fit_guards(profiles, columns.rows, rate, **options)
 
 
@@ -175,7 +175,7 @@ def test_few_rows_make_no_constant():
 @pytest.mark.parametrize(("count", "is_flagged"), [(10, True), (15, False)])
 def test_beside_a_users_teacher_only_a_few_events_are_odd(count, is_flagged):
     columns = columns_of(f=[0] * ROWS + [1] * count)
-    profiles = profile_fields(select(columns).guarded, observe(columns), 0.05)
+    profiles = profile_fields(select(columns), observe(columns), 0.05)
     guards = fit_guards(profiles, columns.rows, 0.05, for_given_teacher=True)
     assert flags(guards.document, [1]) == [is_flagged]
 

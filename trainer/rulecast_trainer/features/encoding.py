@@ -15,7 +15,14 @@ from pydantic import BaseModel
 from rulecast_stream.columns.columns import Columns, Floats
 from rulecast_stream.columns.values import as_text
 from rulecast_stream.rules.formatting import plain_number
-from rulecast_trainer.features.field_sample import MIN_ROWS_TO_QUOTE, FieldSample, Value
+from rulecast_trainer.features.field_sample import (
+    MIN_ROWS_TO_QUOTE,
+    FieldSample,
+    TextReading,
+    Value,
+    texts_of,
+)
+from rulecast_trainer.features.recognition import is_size_or_latency
 from rulecast_trainer.features.rounding import round_down
 from rulecast_trainer.students.training_set import Bound
 
@@ -43,7 +50,8 @@ class NumericFeature(BaseModel, frozen=True):
         values = sample.numbers if reading == "number" else sample.lengths
         floor = round_down(float(values.min(initial=0)), digits=1)
         gaps = _gaps(sample, len(values))
-        return cls(reading=reading, field=sample.field, gaps=gaps, floor=floor)
+        only_high = reading == "length" or is_size_or_latency(sample)
+        return cls(reading=reading, field=sample.field, gaps=gaps, floor=floor, only_high=only_high)
 
     def read(self, columns: Columns) -> Floats:
         read = columns.as_numbers if self.reading == "number" else columns.as_lengths
@@ -84,6 +92,7 @@ class CategoricalFeature(BaseModel, frozen=True):
     gaps: Gaps
     values: tuple[Value, ...]
     ranks: tuple[int, ...]  # For each of `values`, then for all other text, then for no text.
+    of: TextReading | None = None
 
     @classmethod
     def from_sample(
@@ -99,10 +108,11 @@ class CategoricalFeature(BaseModel, frozen=True):
         counts = [*sample.counts[list(listed)], others, rows - with_text]
         ranks = np.argsort(np.argsort(np.negative(counts), kind="stable")).tolist()
         gaps = _gaps(sample, with_text)
-        return cls(field=sample.field, gaps=gaps, values=tuple(listed.values()), ranks=ranks)
+        values = tuple(listed.values())
+        return cls(field=sample.field, of=sample.of, gaps=gaps, values=values, ranks=ranks)
 
     def read(self, columns: Columns) -> Floats:
-        texts = columns.as_texts(self.field)
+        texts = texts_of(columns, self.field, self.of)
         listed = pa.array([as_text(value) for value in self.values], pa.large_string())
         indexes = pc.index_in(texts, listed).fill_null(len(listed)).to_numpy()
         ranks: Floats = np.array(self.ranks, np.float64)[indexes]
@@ -123,7 +133,8 @@ class CategoricalFeature(BaseModel, frozen=True):
     def among(
         self, operator: str, values: Collection[Value], *, or_missing: bool = False
     ) -> ConditionJson:
-        condition = {"field": self.field, "operator": operator, "value": sorted(values)}
+        listed = sorted(values, key=lambda value: (isinstance(value, str), value))
+        condition = {"field": self.field, "of": self.of, "operator": operator, "value": listed}
         return condition | {"or_missing": or_missing}
 
 

@@ -1,6 +1,7 @@
 """One field's values in the training sample, as numbers, lengths and categories."""
 
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -8,11 +9,13 @@ import pyarrow.compute as pc
 
 from rulecast_stream.columns.columns import Columns, Floats, Indexes, Mask
 from rulecast_stream.columns.kernels.cells import ARRAY, FALSE, NUMBER, STRING, TRUE
+from rulecast_stream.columns.request_columns import read_texts
 from rulecast_stream.columns.secrets import DEFAULT_SECRETS, Secrets
 from rulecast_stream.rules.formatting import MAX_QUOTED_CHARS
 from rulecast_trainer.features.support import FEW_EVENTS
 
 Value = str | int | bool
+TextReading = Literal["route", "family"]
 
 # A value that fewer rows had could point to a person, so no document quotes it.
 MIN_ROWS_TO_QUOTE = 20
@@ -20,9 +23,16 @@ _FEW_SHARE = 0.05
 
 
 class FieldSample:
-    """Each view is computed on first use. Rows are in time order."""
+    """Each view is computed on first use. Rows are in time order. Categories follow `of`."""
 
-    def __init__(self, columns: Columns, field: str, secrets: Secrets = DEFAULT_SECRETS) -> None:
+    def __init__(
+        self,
+        columns: Columns,
+        field: str,
+        secrets: Secrets = DEFAULT_SECRETS,
+        of: TextReading | None = None,
+    ) -> None:
+        self.of = of
         self.columns = columns
         self.field = field
         self.secrets = secrets
@@ -64,7 +74,8 @@ class FieldSample:
         return self._dictionary[1]
 
     def texts(self, codes: Indexes) -> list[str]:
-        return [self._dictionary[2][code].as_py() for code in codes.tolist()]
+        texts: list[str] = self._dictionary[2].take(codes.astype(np.int64)).to_pylist()
+        return texts
 
     def common_texts(self, limit: int) -> list[str]:
         return self.texts(np.arange(min(self.ordinary_values, limit)))
@@ -88,12 +99,16 @@ class FieldSample:
 
     @cached_property
     def _dictionary(self) -> tuple[Indexes, Indexes, pa.Array]:
-        encoded = pc.dictionary_encode(self.columns.as_texts(self.field))
+        encoded = pc.dictionary_encode(texts_of(self.columns, self.field, self.of))
         codes = encoded.indices.fill_null(-1).to_numpy()
         counts = np.bincount(codes[codes >= 0], minlength=len(encoded.dictionary))
         order = np.argsort(-counts, kind="stable")
         by_frequency = np.append(np.argsort(order), -1)[codes]
         return by_frequency, counts[order], encoded.dictionary.take(order)
+
+
+def texts_of(columns: Columns, field: str, of: TextReading | None) -> pa.LargeStringArray:
+    return read_texts(columns, field, of) if of else columns.as_texts(field)
 
 
 def is_quotable(text: str, field: str, secrets: Secrets) -> bool:

@@ -20,9 +20,27 @@ CODE_WORDS = {
     *("proto", "port", "zip", "zipcode", "postcode", "mcc", "bin", "asn", "errno", "region"),
     *("country", "shard", "partition", "statuscode"),
 }
+_PROTOCOL_VERSION_WORDS = {"version", "httpversion"}  # Other versions are left out earlier.
 _TIME_WORDS = {
     *("time", "timestamp", "ts", "t", "date", "datetime", "day", "at", "when", "epoch"),
     *("created", "updated"),
+}
+_SIZE_OR_LATENCY_WORDS = {
+    *("bytes", "size", "length", "len", "kb", "mb", "latency", "duration", "dur", "elapsed"),
+    *("time", "took", "taken", "delay", "wait", "rt", "rtt", "ttfb", "ms", "millis"),
+    *("milliseconds", "us", "micros", "ns", "nanos", "sec", "secs", "seconds", "responsetime"),
+}
+# A small time since the last login is news, and so is little space left.
+_LOW_MATTERS_WORDS = {
+    "since",
+    "age",
+    "between",
+    "to",
+    "until",
+    "free",
+    "left",
+    "remaining",
+    "available",
 }
 _CERTAIN_TIME_WORDS = {"timestamp", "ts", "datetime", "at"}  # "time" may well be a duration.
 
@@ -44,6 +62,7 @@ _ID_TEXT = re.compile(
     r"|[^@\s]+@[^@\s]+",
     re.IGNORECASE,
 )
+_LINK_TEXT = re.compile(r"([A-Z]+ )?(https?:/)?/.*")
 _CODE_CHARS = 6
 _PROBE_TEXTS = 50
 _PROBE_CHARS = 100
@@ -69,6 +88,20 @@ def has_time_name(field: str) -> bool:
     return not _TIME_WORDS.isdisjoint(name_words(field))
 
 
+def is_size_or_latency(sample: FieldSample) -> bool:
+    words = {word for key in sample.field.split(".")[-2:] for word in name_words(key)}
+    is_named = bool(words & _SIZE_OR_LATENCY_WORDS) and not words & _LOW_MATTERS_WORDS
+    return is_named and _is_positive(sample.numbers)
+
+
+def has_long_upper_tail(values: Floats) -> bool:
+    """As sizes and latencies have, whatever their name."""
+    if not _is_positive(values):
+        return False
+    low, median, high = np.quantile(values, [0.05, 0.5, 0.95])
+    return bool(high - median > 1.5 * (median - low))
+
+
 def is_numeric(sample: FieldSample) -> bool:
     """At least 90% numbers, or numbers mixed with up to three placeholders such as "-"."""
     numbers = len(sample.numbers)
@@ -82,8 +115,8 @@ def is_numeric(sample: FieldSample) -> bool:
 
 def is_code(sample: FieldSample) -> bool:
     """Whether integers are nominal, such as ports or HTTP statuses, and not quantities."""
-    named = name_words(sample.field)[-1] in CODE_WORDS
-    if named or has_id_name(sample.field):
+    last = name_words(sample.field)[-1]
+    if last in CODE_WORDS or last in _PROTOCOL_VERSION_WORDS or has_id_name(sample.field):
         return bool(sample.counts.sum() >= 0.99 * sample.count)
     distinct = sample.distinct_numbers
     if HTTPStatus.OK not in distinct:
@@ -130,6 +163,10 @@ def is_text_id(sample: FieldSample) -> bool:
     return is_fixed_width or _most_texts_match(sample, _ID_TEXT)
 
 
+def is_link(sample: FieldSample) -> bool:
+    return _most_texts_match(sample, _LINK_TEXT)
+
+
 def is_counter(values: Floats) -> bool:
     """Whether the values keep rising, even with restarts or several counters interleaved."""
     rises, falls = np.sum(values[1:] > values[:-1]), np.sum(values[1:] < values[:-1])
@@ -165,6 +202,11 @@ def has_turnover(codes: Indexes) -> bool:
         gap = max(rows[0], len(codes) - 1 - rows[-1]) / len(codes)
         changed += gap > 0.02 and gap * counts[code] > 10  # By chance, about e^-10.
     return bool(changed > 1)
+
+
+def _is_positive(values: Floats) -> bool:
+    """Less a few placeholders such as -1."""
+    return bool(np.count_nonzero(values < 0) < 0.05 * len(values))
 
 
 def _end_shares(codes: Indexes) -> tuple[Floats, Floats]:

@@ -1,6 +1,6 @@
 """Feature selection: how to encode each field, or why to leave it out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,7 +16,10 @@ from rulecast_trainer.features.encoding import (
     NumericFeature,
 )
 from rulecast_trainer.features.field_sample import MIN_ROWS_TO_QUOTE, FieldSample
+from rulecast_trainer.features.known_routes import is_exact_route
 from rulecast_trainer.features.names import is_named
+from rulecast_trainer.features.roles import Roles
+from rulecast_trainer.features.route_groups import RoutedNumber, RouteGrouper
 from rulecast_trainer.features.secret_values import holds_hashes, holds_secrets
 from rulecast_trainer.features.volatile_names import has_volatile_name
 
@@ -32,10 +35,12 @@ RARE = f"in fewer than {MIN_ROWS_TO_QUOTE} events"
 UNREADABLE = "neither a number, text nor an array"
 CONSTANT = "constant"
 SHORT_TEXT = "short text with too many values"
+LINK = "a link or a query"
 EMPTY = "always empty"
 DUPLICATE = "says the same as another field"
 TOO_MANY = f"past the {MAX_FEATURES} commonest fields"
 
+_ROUTE_WORDS = {"route", "endpoint", "operation", "handler", "action", "rpc", "procedure", "path"}
 _FEW_VALUES = 50
 _NAME_CHARS = 15
 _PROBE_TEXTS = 5000
@@ -46,13 +51,28 @@ class FeatureSelection:
     features: list[Feature] = field(default_factory=list)
     unused: list[Feature] = field(default_factory=list)  # Not learned from, but guarded.
     volatile: list[Feature] = field(default_factory=list)  # Only described, for reasons.
+    route: CategoricalFeature | None = None  # These two are learned by guards alone.
+    routed: list[RoutedNumber] = field(default_factory=list)
+    roles: Roles = field(default_factory=Roles)
     left_out: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     @property
     def guarded(self) -> list[Feature]:
         unguarded = {feature.field for feature in self.volatile}
-        return [each for each in self.features + self.unused if each.field not in unguarded]
+        features = [*self._learned, *(number.feature for number in self.routed), *self.unused]
+        return [each for each in features if each.field not in unguarded]
+
+    @property
+    def readings(self) -> dict[str, str]:
+        """How each learned field is read, for the report."""
+        return {each.field: getattr(each, "of", None) or each.reading for each in self._learned} | {
+            number.feature.field: "number within its route" for number in self.routed
+        }
+
+    @property
+    def _learned(self) -> list[Feature]:
+        return [self.route, *self.features] if self.route else self.features
 
     def mark_unused(self, feature: Feature, why: str) -> None:
         self.unused.append(feature)
@@ -60,15 +80,26 @@ class FeatureSelection:
 
 
 def select_features(
-    samples: Sequence[FieldSample], *, include: Sequence[str], has_times: bool
+    samples: Sequence[FieldSample],
+    *,
+    include: Sequence[str],
+    has_times: bool,
+    roles: Roles,
 ) -> FeatureSelection:
-    selection = FeatureSelection()
-    usable = []
+    selection = FeatureSelection(roles=roles)
+    usable, links = [], set()
     for sample in samples:
         if note := _formatted_numbers_note(sample):
             selection.notes.append(note)
         forced = is_named(sample.field, include)
         feature = _best_encoding(sample) if forced else _feature_or_reason(sample, has_times)
+        if sample.of:
+            feature = _request_feature(sample)
+        elif sample.field == roles.agent and not forced:
+            feature = VERSION  # Whole agents are replaced by each update of a browser.
+        elif not forced and _is_link(feature, sample, roles):
+            feature = NumericFeature.from_sample(sample, "length")
+            links.add(sample.field)
         if _is_secret(sample, feature):
             feature = SECRET
         if isinstance(feature, str):
@@ -84,7 +115,9 @@ def select_features(
         content = hash(feature.read(sample.columns).tobytes())
         pattern = hash(sample.present.tobytes())
         # A constant's presence is still informative, unless another field has the same pattern.
-        if is_constant and (sample.present.all() or (optional and pattern in patterns)):
+        if sample.field in links:
+            selection.mark_unused(feature, LINK)
+        elif is_constant and (sample.present.all() or (optional and pattern in patterns)):
             selection.mark_unused(feature, CONSTANT)
         elif optional and _is_short_text(feature, sample):
             selection.mark_unused(feature, SHORT_TEXT)
@@ -97,6 +130,53 @@ def select_features(
             patterns.add(pattern)
             selection.features.append(feature)
     return selection
+
+
+def judge_within_routes(selection: FeatureSelection, samples: Mapping[str, FieldSample]) -> None:
+    """Leave routes, and the numbers that differ by route, to the guards.
+
+    The teacher would spend the budget on quiet routes and on slow ones, which are both ordinary.
+    """
+    categories = [each for each in selection.features if isinstance(each, CategoricalFeature)]
+    routes = [each for each in categories if each.field == selection.roles.url] or [
+        each for each in categories if recognition.name_words(each.field)[-1] in _ROUTE_WORDS
+    ]
+    if not routes:
+        return
+    grouper = RouteGrouper(routes[0], samples[routes[0].field])
+    budget_share = 1 / len(selection.features)
+    for feature in list(selection.features):
+        sample = samples[feature.field]
+        if not isinstance(feature, NumericFeature) or feature.reading != "number":
+            continue
+        is_measure = feature.only_high or recognition.has_long_upper_tail(sample.numbers)
+        if is_measure and (number := grouper.group(feature, sample)):
+            selection.features.remove(feature)
+            selection.routed.append(number._replace(budget_share=budget_share))
+    if routes[0].of and len(selection.features) > 1:
+        selection.features.remove(routes[0])
+        selection.route = routes[0]
+
+
+def _request_feature(sample: FieldSample) -> CategoricalFeature:
+    """A route or an agent's family, less the routes that a list would not match as they are."""
+    unlisted = [
+        code
+        for code, text in sample.quotable_values(MAX_CATEGORY_VALUES).items()
+        if not is_exact_route(str(text), sample.field, sample.secrets)
+    ]
+    return CategoricalFeature.from_sample(sample, unlisted)
+
+
+def _is_link(feature: Feature | str, sample: FieldSample, roles: Roles) -> bool:
+    """A request's query, its referrer or a copy of its URL. Only an extreme length is news."""
+    if (
+        roles.url in (None, sample.field)
+        or isinstance(feature, str)
+        or sample.kind_share(STRING) < 0.5
+    ):
+        return False
+    return sample.field == roles.query or recognition.is_link(sample)
 
 
 def _formatted_numbers_note(sample: FieldSample) -> str | None:

@@ -1,48 +1,83 @@
 """Summary statistics of each field, which reasons quote as its usual values."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
 from rulecast_stream.columns.columns import Floats
+from rulecast_stream.columns.request_columns import read_punctuation
+from rulecast_stream.columns.request_parts import MARKS
+from rulecast_stream.columns.values import as_text
 from rulecast_stream.rules.formatting import plain_number
+from rulecast_stream.rules.seen_values import write_filter
 from rulecast_trainer.features import recognition
-from rulecast_trainer.features.encoding import CategoricalFeature, Feature
+from rulecast_trainer.features.encoding import MAX_CATEGORY_VALUES, CategoricalFeature, Feature
 from rulecast_trainer.features.field_sample import FieldSample
 from rulecast_trainer.features.rounding import round_down, round_up
 
 _USUAL_SHARE = 0.95
 _LISTED_VALUES = 30
 _LISTED_CHARS = 400
+_FILTERED_VALUES = 2000
 
 
-def describe_usual(
-    features: Sequence[Feature], samples: Mapping[str, FieldSample]
-) -> dict[str, Any]:
-    """An entry for each field, which `UsualValues` reads back."""
-    return {each.field: _describe(each, samples[each.field]) for each in features}
-
-
-def _describe(feature: Feature, sample: FieldSample) -> dict[str, Any]:
+def describe_usual(feature: Feature, sample: FieldSample, named: Collection[str]) -> dict[str, Any]:
+    """A field's entry, which `UsualValues` reads back. It has the share of each `named` value."""
     usual: dict[str, Any] = {"present": _round_share(sample.count / sample.columns.rows)}
     if isinstance(feature, CategoricalFeature):
-        listed = sample.quotable_values(_LISTED_VALUES)
-        while len(listed) > 1 and sum(len(str(each)) for each in listed.values()) > _LISTED_CHARS:
-            listed.popitem()
-        shares = sample.counts / sample.count
-        usual["values"] = list(listed.values())
-        usual["shares"] = [_round_share(shares[code]) for code in listed]
-        usual["others"] = round_up(np.delete(shares, list(listed)).max(initial=0), digits=1)
-    if feature.reading == "category" and not recognition.is_numeric(sample):
+        values = _describe_values(sample, named)
+        usual |= {feature.of: values} if feature.of else values
+    if feature.reading == "category" and not (sample.of or recognition.is_numeric(sample)):
         return usual
-    if feature.reading != "length" and len(sample.numbers):
-        usual |= {"range": _central_range(sample.numbers), "median": _median(sample.numbers)}
+    if feature.reading != "length" and len(sample.numbers) and not sample.of:
+        usual |= describe_numbers(sample.numbers) | {"extremes": _extremes(sample.numbers)}
         if unreadable := sample.count - len(sample.numbers):
             usual["unreadable"] = _round_share(unreadable / sample.columns.rows)
-    elif len(sample.lengths):
-        usual |= {"lengths": _central_range(sample.lengths), "median": _median(sample.lengths)}
+    elif len(lengths := sample.lengths):
+        usual |= {"lengths": _central_range(lengths), "median": _median(lengths)}
+        usual["extremes"] = _extremes(lengths)
     return usual
+
+
+def describe_numbers(values: Floats) -> dict[str, Any]:
+    return {"range": _central_range(values), "median": _median(values)}
+
+
+def describe_punctuation(sample: FieldSample) -> dict[str, Any]:
+    bits = read_punctuation(sample.columns, sample.field).clip(0, None)
+    counts = Counter({mark: np.count_nonzero(bits >> bit & 1) for bit, mark in enumerate(MARKS)})
+    seen = dict((+counts).most_common())
+    shares = [_round_share(int(count) / sample.count) for count in seen.values()]
+    return {"values": list(seen), "shares": shares, "others": 0}
+
+
+def _describe_values(sample: FieldSample, named: Collection[str]) -> dict[str, Any]:
+    listed = sample.quotable_values(_LISTED_VALUES)
+    while len(listed) > 1 and sum(len(str(each)) for each in listed.values()) > _LISTED_CHARS:
+        listed.popitem()
+    quotable = sample.quotable_values(MAX_CATEGORY_VALUES) if named else {}
+    listed |= {code: value for code, value in quotable.items() if as_text(value) in named}
+    shares = sample.counts / sample.count
+    others = np.delete(np.arange(len(shares)), list(listed))
+    usual = {
+        "values": list(listed.values()),
+        "shares": [_round_share(shares[code]) for code in listed],
+        "others": round_up(shares[others].max(initial=0), digits=1),
+    }
+    if 0 < len(others) <= _FILTERED_VALUES:
+        # A filter would confirm a guess at a secret, so it holds none.
+        texts = sample.texts(others)
+        usual["rare"] = write_filter(
+            [x for x in texts if sample.secrets.can_quote(x, sample.field)]
+        )
+    return usual
+
+
+def _extremes(values: Floats) -> list[float]:
+    ends = round_down(values.min(), digits=2), round_up(values.max(), digits=2)
+    return [plain_number(end) for end in ends]
 
 
 def _round_share(share: float) -> float:

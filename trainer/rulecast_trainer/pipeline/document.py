@@ -27,6 +27,7 @@ def write_document(
 ) -> Document:
     """Ids come from the rules' conditions, so an unchanged rule keeps its id."""
     content: dict[str, Any] = {
+        "format": 2,  # Lowered if nothing needs it.
         "model": model,
         "topics": topics and list(topics),
         "where": [condition.model_dump(exclude_defaults=True) for condition in where],

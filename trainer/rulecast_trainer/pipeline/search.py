@@ -21,7 +21,7 @@ from rulecast_trainer.evaluation.fidelity import TARGET_ANOMALIES, Agreement, Ag
 from rulecast_trainer.features.encoding import Feature, encode
 from rulecast_trainer.features.support import burst_support
 from rulecast_trainer.pipeline.budget import rows_needed
-from rulecast_trainer.pipeline.field_guards import Profile
+from rulecast_trainer.pipeline.guards.profile import Profile
 from rulecast_trainer.pipeline.window import HELD_OUT_SHARE, TrainingWindow
 from rulecast_trainer.teachers.built_in import BuiltInTeacher
 from rulecast_trainer.teachers.teacher import Teacher, TeacherModel
@@ -164,14 +164,14 @@ class SearchJob:
     def merge(self, result: SearchResult, later: SearchResult) -> SearchResult:
         result.add_rows(later.rows, later.scores, later.events, later.rows_scored)
         pairs = zip(result.profiles, later.profiles, strict=True)
-        result.profiles = [first.merged(second) for first, second in pairs]  # type: ignore[arg-type]
+        result.profiles = [first.merged(second) for first, second in pairs]
         result.rows_profiled += later.rows_profiled
         return result
 
     @property
     def _fields(self) -> list[str]:
-        features = *self.features, *(profile.feature for profile in self.profiles)
-        return list(dict.fromkeys(feature.field for feature in features))
+        profiled = (field for profile in self.profiles for field in profile.fields)
+        return list(dict.fromkeys((*(feature.field for feature in self.features), *profiled)))
 
 
 def plan_search(

@@ -14,7 +14,11 @@ from rulecast_trainer.evaluation.fidelity import MIN_ANOMALIES_TO_MEASURE
 from rulecast_trainer.pipeline.budget import percent
 from rulecast_trainer.pipeline.report import Report
 
-_READING_LABELS = {"number": "as numbers", "category": "as categories"}
+_READING_LABELS = {
+    "number": "as numbers",
+    "category": "as categories",
+    "number within its route": "as numbers, each within its route",
+}
 _ROLE_LABELS = {"client": "the client", "url": "the URL", "agent": "the user agent"}
 _NAMES_SHOWN = 8
 _LINE_CHARS = 90

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from rulecast_stream.columns.columns import Columns, Floats
+from rulecast_stream.columns.columns import Floats
 from rulecast_stream.columns.secrets import DEFAULT_SECRETS, Secrets
 from rulecast_stream.config.training import TEACHERS, TrainingOptions
-from rulecast_stream.core.errors import InvalidData, InvalidSettings
+from rulecast_stream.core.errors import InvalidSettings
 from rulecast_stream.datasets.projection import ALL_TIME, Period
 from rulecast_stream.datasets.scans.jobs import JobSource
 from rulecast_stream.datasets.scope import Scope
@@ -19,23 +19,20 @@ from rulecast_stream.rules.document import DEFAULT_MODEL, Document
 from rulecast_trainer.evaluation.fidelity import AgreementCounter
 from rulecast_trainer.evaluation.rule_matches import RuleMatcher
 from rulecast_trainer.features.encoding import encode
-from rulecast_trainer.features.field_sample import FieldSample
-from rulecast_trainer.features.given_features import features_for_fitted_teacher
 from rulecast_trainer.features.names import unknown_names
-from rulecast_trainer.features.selection import FeatureSelection, select_features
-from rulecast_trainer.features.usual import describe_usual
 from rulecast_trainer.pipeline.budget import ScoreThreshold, rate_beside_guards, target_rate
 from rulecast_trainer.pipeline.document import write_document
-from rulecast_trainer.pipeline.field_guards import Profile
-from rulecast_trainer.pipeline.guards import Guards, fit_guards, profile_fields
+from rulecast_trainer.pipeline.fields import select_and_profile, usual_values
+from rulecast_trainer.pipeline.guards.fitting import Guards, fit_guards
+from rulecast_trainer.pipeline.guards.retraining import keep_limits
 from rulecast_trainer.pipeline.learning import events_per_row, fit_teacher, learn_rules
 from rulecast_trainer.pipeline.report import build_about, build_report
 from rulecast_trainer.pipeline.search import plan_search, run_search
-from rulecast_trainer.pipeline.summary import group_fields, summarize
-from rulecast_trainer.pipeline.window import HELD_OUT_SHARE, TrainingWindow, read_window
+from rulecast_trainer.pipeline.summary import summarize
+from rulecast_trainer.pipeline.window import HELD_OUT_SHARE, read_window
 from rulecast_trainer.students.training_set import TrainingSet
 from rulecast_trainer.teachers.detector import FittedDetector
-from rulecast_trainer.teachers.frame_detector import FrameDetector, carried_features
+from rulecast_trainer.teachers.frame_detector import carried_features
 from rulecast_trainer.teachers.given import check_scores, no_rules_error
 from rulecast_trainer.teachers.onnx_model import OnnxModel
 from rulecast_trainer.teachers.surrogate import surrogate_scorer
@@ -92,7 +89,9 @@ def train_model(
     on_stage("Choosing fields")
     columns = window.unpack()
     notes = unknown_names(options, columns.fields, window.left_out, refuse_typos=refuse_typos)
-    selection, profiles = _select_and_profile(window, columns, options, given, secrets, rate)
+    selection, profiles = select_and_profile(
+        window, columns, options, given, secrets, rate, previous
+    )
     fit = partial(fit_guards, rate=rate, for_given_teacher=given is not None)
     # A burst may fill the held-out period, where the teacher cannot learn of it.
     guards = fit(profiles, window.sampled_rows, burst_span=HELD_OUT_SHARE * window.sampled_rows)
@@ -141,12 +140,18 @@ def train_model(
         raise no_rules_error(given.name, scores, cut.score)
     del examples, scorer, rows
     document = write_document(
-        student, features, guards.document, model=model, topics=topics, where=options.where
+        student,
+        features,
+        keep_limits(guards.document, previous),
+        model=model,
+        topics=topics,
+        where=options.where,
     )
     columns = window.unpack()
-    in_rules = [each for each in selection.guarded if each.field in document.fields]
-    usual = describe_usual(in_rules + selection.volatile, _field_samples(columns, secrets))
-    document = document.model_copy(update={"about": {"usual": usual}})
+    usual = usual_values(selection, document, columns, secrets)
+    document = document.model_copy(
+        update={"about": {"roles": selection.roles.to_dict(), "usual": usual}}
+    )
 
     on_stage("Measuring them")
     fitted = Teacher(tuple(features), detector, cut.score)
@@ -182,31 +187,6 @@ def _given_teacher(
         raise InvalidSettings(f"the teacher {path} cannot be read: {error.strerror}") from None
 
 
-def _select_and_profile(
-    window: TrainingWindow,
-    columns: Columns,
-    options: TrainingOptions,
-    given: FittedDetector | OnnxModel | None,
-    secrets: Secrets,
-    rate: float,
-) -> tuple[FeatureSelection, list[Profile]]:
-    """The features to learn, and the profiles of the fields to guard."""
-    samples = _field_samples(columns, secrets)
-    if isinstance(given, FrameDetector):
-        selection = given.select_features(samples)
-    elif given:
-        fields = given.choose_fields(list(samples))
-        selection = features_for_fitted_teacher(columns, fields, given.name)
-    else:
-        selection = select_features(
-            list(samples.values()), include=options.include, has_times=window.has_times
-        )
-        if not selection.features:
-            reasons = "; ".join(group_fields(window.left_out | selection.left_out))
-            raise InvalidData(f"no field to learn from: {reasons or 'the events are empty'}")
-    return selection, profile_fields(selection.guarded if options.guards else [], samples, rate)
-
-
 def _cut(scores: Floats, events: Floats, rows: int, guards: Guards, rate: float) -> ScoreThreshold:
     """The cut of a built-in teacher, which leaves the guards their part of the budget."""
     # A burst would take the whole budget, and leave the rules blind to all else.
@@ -214,7 +194,3 @@ def _cut(scores: Floats, events: Floats, rows: int, guards: Guards, rate: float)
     scores, is_guarded = scores[counted], np.isin(events[counted], guards.steady)
     rate = rate_beside_guards(scores, is_guarded, len(guards.steady) / guards.profiled, rate, rows)
     return ScoreThreshold.near_rate(scores, rate, rows)
-
-
-def _field_samples(columns: Columns, secrets: Secrets) -> dict[str, FieldSample]:
-    return {field: FieldSample(columns, field, secrets) for field in columns.fields}

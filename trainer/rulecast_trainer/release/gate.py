@@ -127,4 +127,7 @@ def _check_f1(evidence: Evidence, settings: GateSettings) -> Hold | None:
         ends_flood = problem == "flood" and not candidate.is_above(budget * factor)
         if is_nearer or (ends_flood and _spends_enough(evidence, factor)):
             return None
-    return Hold("fidelity", f"its fidelity is F1 {f1:.2f}, under {settings.min_fidelity:g}")
+    return Hold(
+        "fidelity",
+        f"it copies its teacher poorly: fidelity {f1:.2f}, under {settings.min_fidelity:g}",
+    )

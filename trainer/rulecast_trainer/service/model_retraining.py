@@ -200,8 +200,8 @@ class ModelRetrainer:
 
 def _describe(trained: TrainedModel) -> str:
     report = trained.report
-    fidelity = f"F1 {report['fidelity']['f1']:.2f}" if report["fidelity"] else "unmeasured"
+    fidelity = f"{report['fidelity']['f1']:.2f}" if report["fidelity"] else "unmeasured"
     return (
         f"{len(trained.document.rules)} rules from {report['rows']:,} events, "
-        f"alert rate {report['alert_rate']:.2%}, fidelity {fidelity}"
+        f"alert rate {report['alert_rate']:.2%}, agreement with the teacher {fidelity}"
     )

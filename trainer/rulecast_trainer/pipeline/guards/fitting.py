@@ -1,4 +1,4 @@
-"""Guard rules: they flag values that lack support in the training data, within the budget."""
+"""Choosing each field's guards, and fitting them all to the budget."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -8,11 +8,18 @@ import numpy as np
 from rulecast_stream.columns.columns import Floats
 from rulecast_stream.rules.document import Document, parse_document
 from rulecast_trainer.features import recognition
-from rulecast_trainer.features.encoding import Feature, NumericFeature
+from rulecast_trainer.features.encoding import ConditionJson, Feature, NumericFeature
 from rulecast_trainer.features.field_sample import FieldSample
 from rulecast_trainer.features.secret_values import holds_hashes
+from rulecast_trainer.features.selection import FeatureSelection
 from rulecast_trainer.features.support import FEW_EVENTS, MIN_SUPPORT, burst_support, real_support
-from rulecast_trainer.pipeline.field_guards import Profile, RangeProfile, SetProfile
+from rulecast_trainer.pipeline.guards.profile import FieldGuard, Profile
+from rulecast_trainer.pipeline.guards.punctuation import punctuation_profiles
+from rulecast_trainer.pipeline.guards.ranges import RangeProfile
+from rulecast_trainer.pipeline.guards.route_limits import RouteLimit, route_limits
+from rulecast_trainer.pipeline.guards.routes import RouteProfile
+from rulecast_trainer.pipeline.guards.sets import SetProfile
+from rulecast_trainer.pipeline.window import HELD_OUT_SHARE
 
 _BUDGET_SHARE = 0.5
 # A few odd events can exceed a small window's whole budget. There the guards of common fields may
@@ -33,15 +40,24 @@ class Guards(NamedTuple):
 
 
 def profile_fields(
-    features: Sequence[Feature], samples: Mapping[str, FieldSample], rate: float
+    selection: FeatureSelection, samples: Mapping[str, FieldSample], rate: float
 ) -> list[Profile]:
     """Profiles of the sample, whose events are known by their row numbers."""
     profiles = []
-    for feature in features:
+    routed = {number.feature.field: number for number in selection.routed}
+    url = samples.get(selection.roles.url or "")
+    for feature in selection.guarded:
         sample = samples[feature.field]
         support = burst_support(sample.columns.rows, rate)
         events = np.arange(sample.columns.rows, dtype=np.float64)
-        for profile in filter(None, _profiles(feature, sample, support)):
+        if number := routed.get(feature.field):
+            support = max(support, round(number.budget_share * rate * sample.columns.rows))
+            found: list[Profile | None] = [*route_limits(number, sample, support)]
+        else:
+            found = [*_profiles(feature, sample, support)]
+        if feature.field == selection.roles.query and url and url.of:
+            found += punctuation_profiles(sample)
+        for profile in filter(None, found):
             profiles.append(profile.emptied(support).extended(sample.columns, events))
     return profiles
 
@@ -88,11 +104,29 @@ def fit_guards(
         if is_burst and len(bursts | new) <= burst_support(events, rate):
             guards[index] = guard
             bursts |= new - flagged
-    # A field's set, where it has one, comes after its length and makes that needless.
-    by_field = {guard.conditions[0]["field"]: guard for guard in guards if guard.conditions}
-    rules = [{"and": [each]} for guard in by_field.values() for each in guard.conditions]
-    document = parse_document({"or": rules})
+    limits = {at: each for at, each in enumerate(profiles) if isinstance(each, RouteLimit)}
+    wanted = rate * events * sum(limit.budget_share for limit in limits.values())
+    scale = min(max(allowed - len(flagged), 0) / wanted, 1) if wanted else 0
+    for index, limit in limits.items():
+        guards[index] = limit.lowered(
+            guards[index], int(scale * limit.budget_share * rate * events)
+        )
+        flagged |= guards[index].events - bursts
+    document = parse_document({"format": 2, "or": _rules(guards)})
     return Guards(document, np.array(sorted(flagged)), np.array(sorted(bursts)), events)
+
+
+def _rules(guards: Sequence[FieldGuard]) -> list[ConditionJson]:
+    """Less the length of a field whose whole values are listed."""
+    conditions = [(each, guard.within) for guard in guards for each in guard.conditions]
+    closed = {
+        each["field"] for each, _ in conditions if each["operator"] == "not in" and not each["of"]
+    }
+    return [
+        {"and": [*within, each]}
+        for each, within in conditions
+        if each["of"] != "length" or each["field"] not in closed
+    ]
 
 
 def _profiles(feature: Feature, sample: FieldSample, support: int) -> Iterator[Profile | None]:
@@ -105,4 +139,9 @@ def _profiles(feature: Feature, sample: FieldSample, support: int) -> Iterator[P
     if not (is_boolean or recognition.is_numeric(sample) or holds_hashes(sample)):
         length = NumericFeature.from_sample(sample, "length")
         yield RangeProfile.from_sample(length, sample, support)
-    yield SetProfile.from_sample(feature, sample, support)
+    if feature.of == "route":
+        burst_span = HELD_OUT_SHARE * sample.columns.rows
+        yield RouteProfile.from_sample(feature, sample, support, burst_span)
+        yield from punctuation_profiles(sample, feature)
+    else:
+        yield SetProfile.from_sample(feature, sample, support)

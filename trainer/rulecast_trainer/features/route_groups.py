@@ -1,0 +1,73 @@
+"""Grouping routes by how large a number usually is on them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rulecast_stream.columns.columns import Floats, Indexes
+from rulecast_trainer.features.encoding import CategoricalFeature, NumericFeature
+from rulecast_trainer.features.field_sample import FieldSample, Value
+from rulecast_trainer.features.known_routes import route_keys
+
+_MIN_EVENTS = 50
+_HIGH = 0.9  # The quantile by which routes are compared.
+_DIFFERENT = 3.0  # Routes within this factor of each other can share a limit.
+_NAMES = "lightest routes", "light routes"  # Of all groups but the highest.
+
+
+class RouteGroup(NamedTuple):
+    name: str
+    routes: Sequence[Value]  # Empty for the highest group, which has all other routes.
+    share: float  # Of the events that have the number.
+
+
+class RoutedNumber(NamedTuple):
+    feature: NumericFeature
+    route: CategoricalFeature
+    groups: Sequence[RouteGroup]
+    budget_share: float = 0
+
+
+class RouteGrouper:
+    def __init__(self, route: CategoricalFeature, sample: FieldSample) -> None:
+        self._route = route
+        self._routes, self._keys = route_keys(route, sample)
+
+    def group(self, feature: NumericFeature, sample: FieldSample) -> RoutedNumber | None:
+        """None where the routes are alike."""
+        values = sample.columns.as_numbers(feature.field)
+        rows = np.flatnonzero((self._keys >= 0) & ~np.isnan(values))
+        rows = rows[np.argsort(self._keys[rows], kind="stable")]
+        keys, starts, counts = np.unique(self._keys[rows], return_index=True, return_counts=True)
+        common = counts >= _MIN_EVENTS
+        keys, starts, counts = keys[common], starts[common], counts[common]
+        by_route = (values[rows[at : at + n]] for at, n in zip(starts, counts, strict=True))
+        highs = np.array([np.quantile(each, _HIGH) for each in by_route])
+        if not (highs > 0).any():
+            return None
+        levels = np.log(highs.clip(highs[highs > 0].min(), None))
+        *lower, _ = _partition(levels, np.sqrt(counts))
+        shares = [counts[group].sum() / len(sample.numbers) for group in lower]
+        groups = [
+            RouteGroup(name, [self._routes[key] for key in keys[group]], share)
+            for name, group, share in zip(_NAMES, lower, shares, strict=False)
+        ]
+        highest = RouteGroup("", (), 1 - sum(shares))
+        return RoutedNumber(feature, self._route, [*groups, highest]) if groups else None
+
+
+def _partition(levels: Floats, weights: Floats) -> list[Indexes]:
+    """Ascending groups of routes. Each split best lowers how far they lie under their limits."""
+    groups = [np.argsort(levels, kind="stable")]
+    for _ in _NAMES:
+        splits = [
+            (weights[group[:cut]].sum() * (levels[group[-1]] - levels[group[cut - 1]]), index, cut)
+            for index, group in enumerate(groups)
+            for cut in range(1, len(group))
+            if levels[group[-1]] - levels[group[cut - 1]] >= np.log(_DIFFERENT)
+        ]
+        if splits:
+            _, index, cut = max(splits)
+            groups[index : index + 1] = np.split(groups[index], [cut])
+    return groups

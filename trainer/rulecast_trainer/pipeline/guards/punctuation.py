@@ -1,0 +1,108 @@
+"""The guard on a URL's punctuation: marks that ordinary clients do not send."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pyarrow.compute as pc
+
+from rulecast_stream.columns.columns import Columns, Floats, Indexes, Mask
+from rulecast_stream.columns.request_columns import read_punctuation
+from rulecast_stream.columns.request_parts import MARKS
+from rulecast_stream.columns.secrets import MASK_OR_HASH
+from rulecast_trainer.features.encoding import CategoricalFeature, ConditionJson
+from rulecast_trainer.features.field_sample import FieldSample
+from rulecast_trainer.features.known_routes import route_keys
+from rulecast_trainer.features.support import MIN_SUPPORT
+from rulecast_trainer.pipeline.guards.profile import MIN_ROWS_FOR_SET, FieldGuard, rows_meeting
+from rulecast_trainer.pipeline.guards.rare_values import NO_VALUES, RareValues
+
+# URLs treat these like letters (RFC 3986), so any link or deploy may bring them.
+_UNRESERVED = frozenset("-._~")
+# What a base64 token may hold, where the archive has only its mask.
+_IN_TOKENS = sum(1 << MARKS.index(mark) for mark in ("/", "=", "//", "==", "--", "__"))
+_MAX_FREE_TEXT_ROUTES = 3
+_MIN_OWN_MARKS = 3
+
+
+@dataclass(frozen=True)
+class PunctuationProfile:
+    field: str
+    count: int
+    within: Sequence[ConditionJson] = ()  # Other events are not judged.
+    marks: RareValues = NO_VALUES
+
+    @property
+    def fields(self) -> list[str]:
+        return [self.field]
+
+    def emptied(self, support: int) -> Self:
+        return replace(self, marks=RareValues(support, len(MARKS)))
+
+    def extended(self, columns: Columns, events: Floats) -> Self:
+        bits = _read(columns, self.field)
+        if self.within:
+            bits = bits * rows_meeting(self.within, columns)
+        found = {mark: events[rows][: self.marks.size].tolist() for mark, rows in _by_mark(bits)}
+        return replace(self, marks=self.marks.merged(replace(self.marks, events=found)))
+
+    def merged(self, later: Self) -> Self:
+        return replace(self, marks=self.marks.merged(later.marks))
+
+    def guard(self, support: int | None, burst_span: float = 0) -> FieldGuard:
+        odd = self.marks.unsupported(support or 0, burst_span, lambda _: True)
+        usual = _UNRESERVED | (self.marks.events.keys() - odd)
+        listed = [mark for mark in MARKS if mark in usual]
+        condition = {
+            "field": self.field,
+            "of": "punctuation",
+            "operator": "not in",
+            "value": listed,
+        }
+        return FieldGuard([condition], self.marks.events_of(odd), self.within)
+
+
+def punctuation_profiles(
+    sample: FieldSample, route: CategoricalFeature | None = None
+) -> Iterator[PunctuationProfile]:
+    """One for all events, and a stricter one that leaves out routes such as a search."""
+    if sample.count < MIN_ROWS_FOR_SET:
+        return
+    yield PunctuationProfile(sample.field, sample.count)
+    if route and (free_text := _free_text_routes(route, sample)):
+        yield PunctuationProfile(sample.field, sample.count, [route.among("not in", free_text)])
+
+
+def _free_text_routes(route: CategoricalFeature, sample: FieldSample) -> list[str]:
+    """The few routes without which several marks would lack support."""
+    routes, keys = route_keys(route, sample)
+    by_mark = _by_mark(_read(sample.columns, sample.field))
+    counts = np.array(
+        [np.bincount(keys[rows] + 1, minlength=len(routes) + 1) for _, rows in by_mark]
+    )
+    chosen: list[str] = []
+    while routes and len(counts) and len(chosen) < _MAX_FREE_TEXT_ROUTES:
+        totals = counts.sum(axis=1, keepdims=True)
+        own_marks = ((totals >= MIN_SUPPORT) & (totals - counts < MIN_SUPPORT)).sum(axis=0)[1:]
+        if own_marks.max() < _MIN_OWN_MARKS:
+            break
+        counts[:, own_marks.argmax() + 1] = 0
+        chosen.append(str(routes[own_marks.argmax()]))
+    return chosen if len(chosen) < len(routes) else []
+
+
+def _read(columns: Columns, field: str) -> Indexes:
+    bits = read_punctuation(columns, field).clip(0, None)
+    if (bits & (1 << MARKS.index("*") | 1 << MARKS.index("~"))).any():
+        masked = pc.match_substring_regex(columns.as_texts(field), MASK_OR_HASH.pattern)
+        bits |= masked.fill_null(False).to_numpy(zero_copy_only=False) * _IN_TOKENS
+    return bits
+
+
+def _by_mark(bits: Indexes) -> Iterator[tuple[str, Mask]]:
+    """The rows of each reserved mark that any row has."""
+    seen = int(np.bitwise_or.reduce(bits))
+    for bit, mark in enumerate(MARKS):
+        if seen >> bit & 1 and mark not in _UNRESERVED:
+            yield mark, (bits >> bit & 1).astype(np.bool_)
