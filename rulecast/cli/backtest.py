@@ -9,6 +9,7 @@ from rulecast.cli.common.options import Config, Data, Model, RulesFile, TimeFiel
 from rulecast.cli.common.scoring import open_scoring, report_problems
 from rulecast.cli.common.startup import fast_startup
 from rulecast.cli.common.terminal import print_message, progress
+from rulecast.files import replace_file
 from rulecast_stream.core.errors import InvalidData, InvalidSettings
 
 
@@ -62,7 +63,7 @@ def backtest(
         if scoring.schema_check.no_fields_message:
             raise InvalidData(scoring.schema_check.no_fields_message)
     if report:
-        report.write_text(to_html(result), encoding="utf-8")
+        replace_file(report, to_html(result).encode())
         print_message(f"Wrote {report}")
     print(to_json(result).decode() if as_json else to_text(result), flush=True)
     report_problems(scoring, result.own_warnings)

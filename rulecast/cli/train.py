@@ -63,6 +63,7 @@ def train(
     """Learn rules from a file or folder of events. No broker is needed."""
     import orjson
 
+    from rulecast.files import replace_file
     from rulecast.ruleset import RuleSet
     from rulecast.training import reading_problems
     from rulecast_stream.config.loading import load_settings
@@ -106,11 +107,11 @@ def train(
     rules = RuleSet(trained.document).to_json().encode()
     prints_json = as_json or not (output or sys.stdout.isatty())
     if output:
-        output.write_bytes(rules)
+        replace_file(output, rules)
     if prints_json:
         typer.echo(rules, nl=False)
     if report:
-        report.write_bytes(orjson.dumps(trained.report, option=orjson.OPT_INDENT_2) + b"\n")
+        replace_file(report, orjson.dumps(trained.report, option=orjson.OPT_INDENT_2) + b"\n")
     typer.echo(trained.summary(), err=prints_json)
     if output:
         typer.echo(f"Wrote     {output} ({len(rules) / 1000:,.1f} kB)", err=prints_json)

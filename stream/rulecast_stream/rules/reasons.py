@@ -11,6 +11,7 @@ from rulecast_stream.columns.values import as_length, as_number, as_text
 from rulecast_stream.core.text import one_line
 from rulecast_stream.rules.document import (
     COMPARISONS,
+    GUARD_PREFIX,
     MEMBERSHIPS,
     NETWORKS,
     PRESENCES,
@@ -44,6 +45,8 @@ UNUSUAL_SHARE, _COMMON_SHARE = 0.05, 0.6
 _JUST_OUTSIDE_SHARE, _INSIDE_SHARE, _ORDINARY_SHARE = 0.025, 0.4, 0.7
 # Replaces `UNUSUAL_SHARE` for a field with many values, of which none is typical.
 _UNUSUAL_AMONG_MANY = 0.01
+# A guard lists all but rare values, so a looser bound on an unlisted one would mislead.
+_RARE_SHARE = 0.001
 _SHARE = attrgetter("share")
 
 
@@ -129,6 +132,8 @@ class ConditionFormatter:
         self._values = known.values if condition.operator in MEMBERSHIPS + PRESENCES else []
         self._limit = condition.value
         self._is_by_route = bool(setting.routes and part_of(entry, "rules", setting.rule_id))
+        is_guard = setting.rule_id.startswith(GUARD_PREFIX)
+        self._lists_all_but_rare = is_guard and condition.operator == "not in"
         self._reads_number = self._compares and not (secret or condition.of)
         self._detail = self._fixed_detail() | {"actual": None}
         self._usually = self._format_usual()
@@ -231,6 +236,8 @@ class ConditionFormatter:
         of_all = share * (usual.present or 1)
         if text in usual.shares:
             words = _share_of_events("in", of_all)
+        elif self._lists_all_but_rare and share > _RARE_SHARE:
+            words, share = f"rare in {self._setting.training}", _RARE_SHARE
         else:
             words = _share_of_events("in at most", of_all) if share else ""
         if share < (UNUSUAL_SHARE if self._usually else _UNUSUAL_AMONG_MANY):

@@ -9,6 +9,7 @@ from rulecast_stream.columns.secrets import Secrets
 from rulecast_stream.rules.document import Condition, Document, Rule
 from rulecast_stream.rules.formatting import cut, quote
 from rulecast_stream.rules.reasons import (
+    SEARCHED_CHARS,
     UNUSUAL_SHARE,
     ConditionFormatter,
     Observation,
@@ -33,7 +34,7 @@ class _StringFormatter(ConditionFormatter):
 
     def _observe_value(self, value: Any, masked: Any) -> Observation:
         if isinstance(value, str):
-            return self._observe_string(value, masked)
+            return self._observe_string(value[:SEARCHED_CHARS], masked)
         actual, words = detail_and_text(masked)
         return self._observation(actual, f"is {words}, not a string", "", 0)
 
@@ -66,6 +67,9 @@ class _RouteFormatter(_StringFormatter):
         shown = route if masked == text else route_of(masked)
         if self._is_new(route, shown):
             return self._remark_on(masked, cut(shown), f"a route {self._never_seen}")
+        if self._lists_all_but_rare and self._values:
+            remark = f"a route that is rare in {self._setting.training}"
+            return self._remark_on(masked, cut(shown), remark)
         if self._condition.operator == "not in" and route not in self._known_texts:
             return self._remark_on(masked, cut(shown), self._unlisted)
         observation = self._observe_part(route, shown)

@@ -37,8 +37,9 @@ from rulecast_stream.rules.formatting import (
 from rulecast_stream.rules.usual import rule_shares
 
 _COMPARISON_WORDS = {">": "above", ">=": "at least", "<": "below", "<=": "at most"}
+_SHORT_LIST = 3  # So many items are shown however long they are.
 _LIST_CHARS = 60
-_MAX_GUARD_LINES = 12
+_MAX_GUARD_LINES, _GUARD_LINES_IF_FOLDED = 20, 11
 _MAX_ID_WIDTH = 26  # A longer id pushes only its own sentence to the right.
 
 
@@ -106,9 +107,13 @@ def describe_test(condition: Condition, secrets: Secrets) -> str:
 
 def describe_limit(condition: Condition, secrets: Secrets) -> str:
     """Such as `above 400`."""
-    limit = secrets.redact(format_number(condition.value), "" if condition.of else condition.field)
-    is_hidden = is_secret(condition, secrets)
-    return f"{_COMPARISON_WORDS[condition.operator]} {HIDDEN if is_hidden else limit}"
+    return f"{_COMPARISON_WORDS[condition.operator]} {limit_text(condition, secrets)}"
+
+
+def limit_text(condition: Condition, secrets: Secrets) -> str:
+    if is_secret(condition, secrets):
+        return HIDDEN
+    return secrets.redact(format_number(condition.value), "" if condition.of else condition.field)
 
 
 def describe_items(condition: Condition, items: Sequence[object], secrets: Secrets) -> str:
@@ -118,7 +123,8 @@ def describe_items(condition: Condition, items: Sequence[object], secrets: Secre
     size = pluralize(len(items), "network" if condition.operator in NETWORKS else "value")
     if not items or (len(items) > 1 and is_secret(condition, secrets)):
         return f"{size} {HIDDEN}" if items else size
-    shown, is_whole = _first_few(_describe_item(condition, item, secrets) for item in items)
+    texts = (_describe_item(condition, item, secrets) for item in items)
+    shown, is_whole = (", ".join(texts), True) if len(items) <= _SHORT_LIST else _first_few(texts)
     return shown if is_whole else f"{size} ({shown}, …)"
 
 
@@ -219,11 +225,9 @@ def _guard_section(
             _number_compared(rule.conditions[0]) if is_simple else rule.id, []
         ).append(rule)
     lines = [_guard_line(rules, shares, secrets) for rules in groups.values()]
-    # Wide data has a range for every number, and those that never matched say least.
-    lines.sort(
-        key=lambda line: (-(line.share or 0), line.rules[0].conditions[0].operator in COMPARISONS)
-    )
-    shown = lines if len(lines) <= _MAX_GUARD_LINES else lines[: _MAX_GUARD_LINES - 1]
+    lines.sort(key=lambda line: (_fold_order(line), -(line.share or 0)))
+    room = max(_GUARD_LINES_IF_FOLDED, sum(not _fold_order(line) for line in lines))
+    shown = lines if len(lines) <= _MAX_GUARD_LINES else lines[:room]
     yield from _table("Guards", shown, secrets)
     if folded := [rule for line in lines[len(shown) :] for rule in line.rules]:
         fields = dict.fromkeys(rule.conditions[-1].field for rule in folded)
@@ -232,12 +236,23 @@ def _guard_section(
         yield f"  and {pluralize(len(folded), 'more guard')} on {where}"
 
 
+def _fold_order(line: _Line) -> int:
+    """Guards on requests are always shown. Ranges that nothing has left are the first to go."""
+    first = line.rules[0].conditions[0]
+    if first.of not in (None, "length") or len(line.rules[0].conditions) > 1:
+        return 0
+    return 1 if line.share else 3 if first.operator in COMPARISONS else 2
+
+
 def _guard_line(rules: Sequence[Rule], shares: dict[str, float], secrets: Secrets) -> _Line:
     if len(rules) == 1:
         return _rule_lines(rules, shares, secrets)[0]
-    rules = sorted(rules, key=lambda rule: rule.conditions[0].value)
+    rules = sorted(rules, key=lambda rule: rule.conditions[0].operator)
     known = [shares[rule.id] for rule in rules if rule.id in shares]
-    sentence = describe_conditions([rule.conditions[0] for rule in rules], secrets, " or ")
+    limits = [rule.conditions[0] for rule in rules]
+    sentence = describe_conditions(limits, secrets, " or ")
+    if [each.operator for each in limits] == ["<", ">"] and limits[0].value == limits[1].value:
+        sentence = f"{describe_subject(limits[0], secrets)} is not {limit_text(limits[0], secrets)}"
     return _Line(rules, sum(known) if known else None, sentence)
 
 

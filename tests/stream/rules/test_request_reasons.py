@@ -24,8 +24,8 @@ ODD_MARKS = condition("uri", "not in", ["."], of="punctuation")
 OFFICE = condition("ip", "in network", ["::/0", "10.0.0.0/8", "10.1.0.0/16"])
 
 
-def check(event, *rules, **about):
-    written = [{"id": f"r{index}", "and": rule} for index, rule in enumerate(rules)]
+def check(event, *rules, prefix="r", **about):
+    written = [{"id": f"{prefix}{index}", "and": rule} for index, rule in enumerate(rules)]
     document = {"format": 2, "or": written, "about": {"usual": USUAL} | about}
     return RuleSet.from_json(orjson.dumps(document)).check(event)
 
@@ -70,6 +70,11 @@ def check(event, *rules, **about):
 )
 def test_a_reason_says_what_was_read(tested, value, reason):
     assert check({tested["field"]: value}, [tested])["reason"] == reason
+
+
+def test_a_guard_calls_a_route_rare_that_training_saw():
+    anomaly = check({"uri": "/old"}, [UNKNOWN_ROUTE], prefix="guard-")
+    assert anomaly["reason"] == 'uri is "/old", a route that is rare in training'
 
 
 def test_a_url_that_is_odd_in_two_ways_is_quoted_once():

@@ -110,14 +110,21 @@ def test_a_document_has_a_line_for_each_rule():
     ]
 
 
-def test_the_guards_of_wide_data_are_folded_but_for_those_that_matched():
+def test_a_constant_is_guarded_in_one_phrase():
+    guards = [{"id": f"guard-{each}", "and": [condition("n", each, 0)]} for each in "><"]
+    assert describe_document(parse_document({"or": guards})).endswith("  n is not 0")
+
+
+def test_the_guards_of_wide_data_are_folded_but_for_routes_and_those_that_matched():
     guards = [
         {"id": f"guard-{n}{operator}", "and": [condition(f"v{n}", operator, limit)]}
         for n in range(100)
         for operator, limit in (("<", -5), (">", 5))
     ]
-    written = {"or": guards, "about": {"rule_shares": {"guard-77>": 0.001}}}
+    guards.append({"id": "guard-r", "and": [condition("uri", "not in", ["/"], of="route")]})
+    written = {"format": 2, "or": guards, "about": {"rule_shares": {"guard-77>": 0.001}}}
     lines = describe_document(parse_document(written)).splitlines()
     assert len(lines) == 14
-    assert lines[2].endswith("0.1%  v77 is below -5 or above 5")
-    assert lines[-1].startswith("  and 178 more guards on 89 fields (v10, v11, ")
+    assert lines[2].endswith('uri\'s route is not "/"')
+    assert lines[3].endswith("0.1%  v77 is below -5 or above 5")
+    assert lines[-1].startswith("  and 180 more guards on 90 fields (v9, v10, ")

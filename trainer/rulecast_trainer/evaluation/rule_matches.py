@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from rulecast_stream.rules.evaluator import Evaluator
 from rulecast_stream.rules.explain import Explainer, Origin
 from rulecast_stream.rules.requester import requester_fields
 
-_MAX_EXAMPLES = 5
+_MIN_EXAMPLES, _MAX_EXAMPLES = 3, 5  # A rule gives several only where the rules are few.
 _CANDIDATE_ROWS = 2000  # Examples are chosen among this many of the latest flagged events.
 
 
@@ -30,7 +31,7 @@ class RuleMatches:
 
     rows: int = 0
     counts: Counter[str] = field(default_factory=Counter)
-    examples: dict[str, _Example] = field(default_factory=dict, repr=False)
+    examples: dict[str, list[_Example]] = field(default_factory=dict, repr=False)
 
     def __add__(self, later: "RuleMatches") -> "RuleMatches":
         examples = self.examples | later.examples
@@ -41,14 +42,18 @@ class RuleMatches:
         return {rule.id: float(f"{self.counts[rule.id] / rows:.2g}") for rule in document.rules}
 
     def reasons(self, document: Document, secrets: Secrets) -> list[str]:
-        """One for each of the rules that match most, masked as in a report."""
+        """Those of the rules that match most, each rule in turn, masked as in a report."""
         explainer = Explainer(document, secrets=secrets.for_reports)
-        by_leading_rule: dict[str, str] = {}
+        by_leading_rule: dict[str, list[str]] = {}
         for rule_id in sorted(self.examples, key=lambda each: -self.counts[each]):
-            anomaly = explainer.explain(*self.examples[rule_id], Origin({}, b""))
-            if not any(map(_may_quote_a_secret, anomaly["rules"])):
-                by_leading_rule.setdefault(anomaly["rules"][0]["id"], anomaly["reason"])
-        return list(dict.fromkeys(by_leading_rule.values()))[:_MAX_EXAMPLES]
+            for example in self.examples[rule_id]:
+                anomaly = explainer.explain(*example, Origin({}, b""))
+                if not any(map(_may_quote_a_secret, anomaly["rules"])):
+                    leading = anomaly["rules"][0]["id"]
+                    by_leading_rule.setdefault(leading, []).append(anomaly["reason"])
+        turns = zip_longest(*by_leading_rule.values())
+        reasons = dict.fromkeys(reason for turn in turns for reason in turn if reason)
+        return list(reasons)[: min(max(len(by_leading_rule), _MIN_EXAMPLES), _MAX_EXAMPLES)]
 
 
 class RuleMatcher:
@@ -70,8 +75,11 @@ class RuleMatcher:
             counts[rule.id] = int(np.count_nonzero(verdicts.rows_matching(index)))
             if len(candidates := np.flatnonzero(matched[index])):
                 # An event that few other rules match shows best what this one is for.
-                row = int(rows[candidates[rules_matched[candidates].argmin()]])
-                examples[rule.id] = _Example(self._event(columns, row), verdicts.matched_rules(row))
+                best = rules_matched[candidates].argsort(kind="stable")[:_MIN_EXAMPLES]
+                examples[rule.id] = [
+                    _Example(self._event(columns, row), verdicts.matched_rules(row))
+                    for row in rows[candidates[best]].tolist()
+                ]
         return RuleMatches(columns.rows, counts, examples)
 
     def _event(self, columns: Columns, row: int) -> Event:

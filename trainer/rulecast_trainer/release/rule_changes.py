@@ -20,10 +20,10 @@ from rulecast_stream.rules.sentences import (
     describe_condition,
     describe_conditions,
     describe_items,
-    describe_limit,
     describe_rule,
     describe_terms,
     is_secret,
+    limit_text,
     plain_text,
 )
 
@@ -183,7 +183,7 @@ def _changed_condition(old: Condition, new: Condition, secrets: Secrets) -> str:
     if old.identity() == new.identity():
         return words
     if new.operator in COMPARISONS:
-        return f"{words} (was {describe_limit(old, secrets).rpartition(' ')[2]})"
+        return f"{words} (was {limit_text(old, secrets)})"
     moves = []
     for verb, has, lacks in ("added", new, old), ("removed", old, new):
         lacking = set(lacks.compared_texts)

@@ -70,8 +70,12 @@ def _record_started(clients: Clients, topics: set[str]) -> None:
 
 def load_kernels() -> None:
     """Run every kernel once, so that no event and no new document waits for the compiler."""
-    rule = {"points": 1, "and": [{"field": "a", "operator": ">", "value": 0}]}
-    evaluator = Evaluator(parse_document({"scorecard": {"threshold": 1, "rules": [rule]}}))
+    parts = [
+        {"field": "a", "of": of, "operator": "in", "value": []} for of in ("route", "punctuation")
+    ]
+    rule = {"points": 1, "and": [{"field": "a", "operator": ">", "value": 0}, *parts]}
+    scorecard = {"threshold": 1, "rules": [rule]}
+    evaluator = Evaluator(parse_document({"format": 2, "scorecard": scorecard}))
     scan = Scanner(evaluator.fields).scan([b'{"a":1e-7}', rb'{"a":"\n"}'])
     evaluator.evaluate(scan.columns).matched_rules(0)
     watched, counts = np.zeros((1, 2), np.int64), np.zeros(1, np.int64)

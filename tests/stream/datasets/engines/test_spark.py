@@ -49,8 +49,9 @@ for name in ("local", "spark"):
         scoring = FileScorer(rules, open_data(data, engine=engine))
         backtest = run_backtest(scoring, with_distributions=True)
         lines = FileScorer(rules, open_data(data, engine=engine)).lines()
+        agreement = agreement_on(data, teacher, rules, engine=engine)
         print(json.dumps({
-            "confusion": vars(agreement_on(data, teacher, rules, engine=engine)),
+            "confusion": vars(agreement) | {"matches": agreement.matches.counts},
             "backtest": json.loads(to_json(backtest)) | {"examples": len(backtest.examples)},
             "anomalies": [json.loads(line)["id"] for some in lines for line in some],
         }))
