@@ -20,6 +20,7 @@ _ADDRESS = re.compile(
 )
 
 _URL_WORDS = {"url", "uri", "path", "request", "req", "target", "route", "endpoint", "resource"}
+_WHOLE = {"full", "original", "raw"}
 _REQUEST_WORDS = {"request", "req", "http", "uri"}
 # Such a field holds some other URL, or a file's path.
 _OTHER_PATH_WORDS = {
@@ -42,6 +43,7 @@ _OTHER_ADDRESS_WORDS = {
 _PROBE_ROWS = 300
 _PROBE_CHARS = 2000
 _MOST = 0.8
+_MANY = 30  # Of the probed addresses. A site has fewer servers.
 
 
 class Roles(NamedTuple):
@@ -89,19 +91,14 @@ def _probe(sample: FieldSample) -> _Probe:
 
 def _rank_url(probe: _Probe) -> tuple[float, ...] | None:
     is_named = not _URL_WORDS.isdisjoint(probe.words)
-    is_of_request = not _REQUEST_WORDS.isdisjoint(probe.words) or "." not in probe.sample.field
-    # Events of all kinds hold links, so a whole URL needs a request's name.
-    forms = (_PATH, _WHOLE_URL) if is_named and is_of_request else (_PATH,)
-    if probe.words & _OTHER_PATH_WORDS or probe.share(*forms) < _MOST:
-        return None
     is_common = 2 * probe.sample.count >= probe.sample.columns.rows
-    return (
-        is_common,
-        is_named,
-        _has_query(probe),
-        probe.share(_PATH) >= _MOST,
-        len(set(probe.texts)),
-    )
+    is_of_request = not _REQUEST_WORDS.isdisjoint(probe.words) or probe.words <= _URL_WORDS | _WHOLE
+    has_paths = probe.share(_PATH) >= _MOST
+    # Events of all kinds hold links, so a whole URL needs more to speak for it.
+    has_urls = is_named and is_common and is_of_request and probe.share(_PATH, _WHOLE_URL) >= _MOST
+    if probe.words & _OTHER_PATH_WORDS or not (has_paths or has_urls):
+        return None
+    return is_common, is_named, _has_query(probe), has_paths, len(set(probe.texts))
 
 
 def _has_query(probe: _Probe) -> bool:
@@ -124,11 +121,9 @@ def _rank_client(probe: _Probe) -> tuple[float, ...] | None:
         return None
     is_named, distinct = not _CLIENT_WORDS.isdisjoint(probe.words), len(set(probe.texts))
     has_addresses = probe.share(_ADDRESS) >= _MOST
-    # A server may log its clients' host names under an address's name.
-    names_address = not _ADDRESS_WORDS.isdisjoint(probe.words)
-    is_client = is_named and (has_addresses or names_address)
-    if is_client or (
-        has_addresses and (probe.words <= _ADDRESS_WORDS or distinct > _PROBE_ROWS / 10)
-    ):
-        return is_named, has_addresses, distinct
-    return None
+    if is_named:
+        # A server may log its clients' host names under an address's name.
+        is_client = has_addresses or not _ADDRESS_WORDS.isdisjoint(probe.words)
+    else:
+        is_client = has_addresses and distinct > (1 if probe.words <= _ADDRESS_WORDS else _MANY)
+    return (is_named, has_addresses, distinct) if is_client else None
