@@ -14,17 +14,20 @@ EVENT = (
     ' "client": {"ip": "198.51.100.7", "agent": "curl/8", "ip6": "2001:db8::1"}, "uid": 1,'
     ' "subnet": "10.0.0.0/8", "accept": "text/*", "query": "SELECT a", "service": "checkout",'
     ' "country": "Iceland", "address1": "x", "message": "hi", "items": [{"sku": "a"}],'
-    ' "price": 4.99, "scheme": "ftp", "actor": {"login": "a"}, "org": {"login": "b"}}\n'
+    ' "price": 4.99, "scheme": "ftp", "actor": {"login": "a"}, "org": {"login": "b"},'
+    ' "peer": "198.51.100.7:80", "url": "/Users/17/cart?q=1", "release": "10.0.3"}\n'
 )
+ROUTE, FAMILY, MARKS = ({"of": of} for of in ("route", "family", "punctuation"))
+ANY_CASE = {"ignore_case": True}
 
 
 @pytest.fixture
 def findings(tmp_path):
-    def find(*conditions):
+    def find(*conditions, notes=False, about=None):
+        """A condition is a field, an operator, a value and other keys."""
         keys = "field", "operator", "value"
-        document = parse_document(
-            {"or": [{"and": [dict(zip(keys, c, strict=False)) for c in conditions]}]}
-        )
+        written = [dict(zip(keys, c, strict=False), **dict(*c[3:])) for c in conditions]
+        document = parse_document({"format": 2, "or": [{"and": written}], "about": about or {}})
         (tmp_path / "e.jsonl").write_text(EVENT)
         scoring = FileScorer(document, open_data(tmp_path / "e.jsonl"))
         list(scoring.batches())
@@ -35,7 +38,7 @@ def findings(tmp_path):
             *of_events.on_values(),
             *document_findings(document, now_ms(), DEFAULT_SECRETS),
         ]
-        return " ".join(each.message for each in found if each.is_evident)
+        return " ".join(each.message for each in found if each.is_evident != notes)
 
     return find
 
@@ -68,8 +71,31 @@ def test_a_field_near_a_real_one_is_a_mistake(findings, written, meant):
 @pytest.mark.parametrize(
     ("condition", "words"),
     [
-        (("client.ip", "in", ["192.0.2.1", "203.0.113.0/24"]), "'starts with' and \"203.0.113.\""),
-        (("client.ip", "not in", ["203.0.113.9/32"]), "leave out the prefix length"),
+        (("client.ip", "in", ["192.0.2.1", "203.0.113.0/24"]), "network' and [\"203.0.113.0/24"),
+        (("peer", "in", ["203.0.113.0/24"]), "use 'starts with' and a leading part"),
+        (("client.ip", "in", ["10.1."]), '["10.1.0.0/16"]'),
+        (("peer", "in network", ["10.0.0.0/8"]), "never an IP address"),
+        (("status", "in", ["/a"], ROUTE), "never a string"),
+        (("status", "in", ["'"], MARKS), "never a string"),
+        (("url", "in", ["/", "/users/17"], ROUTE), "write '/users/{id}'"),
+        (("url", "not in", ["/search?q=1"], ROUTE), "write '/search'"),
+        (("url", "in", ["GET https://a.example/b/7/*"], ROUTE), "write '/b/{id}/*'"),
+        (("url", "starts with", "/users/17", ROUTE), "write '/users/{id}'"),
+        (("url", "contains", "?q=", ROUTE), "can match no route"),
+        (("url", "in", ["/users/:id"], ROUTE), "path template"),
+        (("url", "in", ["/users/{userId}"], ROUTE), "an id is {id}"),
+        (("url", "in", ["/users/*/cart"], ROUTE), "only a last /* is one"),
+        (("url", "in", ["/admin*"], ROUTE), "only a last /* is one"),
+        (("url", "in", ["admin"], ROUTE), "start it with /"),
+        (("url", "in", ["/users/{id}/cart"], ROUTE), "route of 'url' has '/Users/{id}/cart' where"),
+        (("url", "in", ["/Users/{id}/crat"], ROUTE), "where the rules say"),
+        (("client.agent", "in", ["curl/8"], FAMILY), "write 'curl'"),
+        (("client.agent", "in", ["Curl"], FAMILY), '"ignore_case": true'),
+        (("path", "ends with", ".PHP"), '"ignore_case": true'),
+        (("path", "ends with", "*.php"), "leave out the wildcard"),
+        (("service", "in", ["CHEKOUT"], ANY_CASE), "has 'checkout' where"),
+        (("path", "in", ["/admin/*"]), 'add "of": "route"'),
+        (("client.ip", "not in", ["203.0.113.9/32"]), '["203.0.113.9/32"]'),
         (("client.ip", "starts with", "10.0.0.0/12"), "is a network"),
         (("client.ip6", "in", ["2001:db8::/32"]), "is a network"),
         (("client.ip", "in", ["10.0.0.1-10.0.0.9"]), "range of addresses"),
@@ -136,3 +162,65 @@ def test_conditions_that_exclude_each_other_are_a_mistake(findings):
     assert "cannot all hold" in findings(*(("path", "starts with", each) for each in ("/a", "/b")))
     assert findings(*(("path", "starts with", each) for each in ("/ab", "/a"))) == ""
     assert findings(("status", ">=", 500), ("status", "<=", 500)) == ""
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        ("client.ip", "in network", ["10.0.0.0/8"]),
+        ("client.ip6", "not in network", ["10.0.0.0/8"]),
+        ("url", "in", ["/admin/*", "/*", "*", "/Users/{id}/cart/*", "/a/{id}.css", "/v1"], ROUTE),
+        ("url", "in", ["/users/{ID}/cart"], ROUTE | ANY_CASE),
+        ("url", "starts with", "/v1", ROUTE),
+        ("url", "ends with", "4", ROUTE),
+        ("url", "contains", "http://", ROUTE),
+        ("url", "contains", "", ROUTE),
+        ("url", "not in", [".", "*", "|", ","], MARKS),
+        ("client.agent", "in", ["curl", "-", "python-requests", "Mozilla"], FAMILY),
+        ("client.agent", "contains", "-", FAMILY),
+        ("client.agent", "contains", "CURL", ANY_CASE),
+        ("method", "in", ["get"], ANY_CASE),
+        ("path", "ends with", "/A"),
+        ("release", "starts with", "10.0."),
+        ("peer", "starts with", "10.0."),
+    ],
+)
+def test_a_sound_request_condition_gets_not_even_a_note(findings, condition):
+    assert findings(condition) == findings(condition, notes=True) == ""
+
+
+@pytest.mark.parametrize("prefix", ["10.1.", "10.1"])
+def test_the_start_of_an_address_gets_a_note_that_names_its_network(findings, prefix):
+    condition = "client.ip", "starts with", prefix
+    assert findings(condition) == ""
+    assert """use 'in network' and ["10.1.0.0/16"]""" in findings(condition, notes=True)
+
+
+def test_a_learned_route_is_no_pattern(findings):
+    about = {"usual": {"url": {"present": 1}}}
+    assert findings(("url", "not in", ["/a/:b", "/a*", "a"], ROUTE), about=about) == ""
+
+
+def test_an_impossible_item_that_is_a_secret_is_not_quoted(findings):
+    message = findings(("url", "in", ["/a?password=hunter2"], ROUTE))
+    assert "can match no route" in message
+    assert "hunter2" not in message
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "can_hold"),
+    [
+        (("in", ["/a"], ROUTE), ("in", ["/b"], ROUTE), False),
+        (("in", ["/a/*"], ROUTE), ("in", ["/a/b"], ROUTE), True),
+        (("in", ["/a"], ROUTE), ("in", ["/a?b"]), True),
+        (("in", ["'"], MARKS), ("in", ["--"], MARKS), True),
+        (("in", ["a"], ANY_CASE), ("in", ["A"], ANY_CASE), True),
+        (("starts with", "/a", ROUTE), ("starts with", "GET"), True),
+        (("ends with", ".php"), ("ends with", ".asp"), False),
+        (("ends with", ".php"), ("ends with", "a.php"), True),
+        (("in network", ["10.0.0.0/8"]), ("in network", ["11.0.0.0/8"]), False),
+        (("in network", ["10.0.0.0/8"]), ("in network", ["10.1.0.0/16"]), True),
+    ],
+)
+def test_request_conditions_that_exclude_each_other(findings, first, second, can_hold):
+    assert ("cannot all hold" not in findings(("x", *first), ("x", *second))) == can_hold

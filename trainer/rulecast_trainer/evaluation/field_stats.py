@@ -11,11 +11,14 @@ import pyarrow.compute as pc
 from rulecast_stream.columns.columns import Columns, Mask
 from rulecast_stream.columns.formatted_numbers import formatted_numbers, spreadsheet_numbers
 from rulecast_stream.columns.kernels.cells import STRING
+from rulecast_stream.columns.request_columns import Part, read_parts
+from rulecast_stream.columns.request_parts import lower_ascii
 from rulecast_stream.columns.spellings import TwoSpellingColumns
 from rulecast_stream.columns.times import NO_TIME
 from rulecast_stream.datasets.batch import EventBatch
 from rulecast_stream.datasets.files import DataFile
-from rulecast_stream.rules.document import MEMBERSHIPS, Document
+from rulecast_stream.rules.document import MEMBERSHIPS, Document, parse_document
+from rulecast_stream.rules.evaluator import Evaluator
 from rulecast_stream.rules.scoring import ScoringInput
 from rulecast_trainer.evaluation.lookalikes import Lookalikes
 
@@ -31,7 +34,7 @@ class FieldStats:
     def __init__(self, document: Document, *, is_thorough: bool = False) -> None:
         self.events = self.in_scope = 0
         self.first_ms: int | None = None  # Exact only for a document with rules that expire.
-        self.samples: dict[str, dict[str, None]] = {}  # Some distinct texts of each field.
+        self.samples: dict[Part, dict[str, None]] = {}  # Some distinct texts of each.
         self.absent = list(document.fields)
         self.unreadable = list(document.readings)  # No value so far could be read this way.
         self.formatted: dict[str, tuple[int, str]] = {}  # Numbers like "1,234": count and first.
@@ -78,8 +81,8 @@ class FieldStats:
             self._add_formatted(field, count, first)
         self.spreadsheet_fields |= later.spreadsheet_fields
         self.lookalikes.merge(later.lookalikes)
-        for field, texts in later.samples.items():
-            self._add_samples(field, texts)
+        for part, texts in later.samples.items():
+            self._add_samples(part, texts)
 
     def _fits(self, columns: Columns, field: str, reading: str) -> bool:
         """A price of 4.99 is no text, but the next may be 0."""
@@ -92,8 +95,8 @@ class FieldStats:
         if time_ms is not None and (self.first_ms is None or time_ms < self.first_ms):
             self.first_ms = time_ms
 
-    def _add_samples(self, field: str, texts: Iterable[str]) -> None:
-        sample = self.samples.setdefault(field, {})
+    def _add_samples(self, part: Part, texts: Iterable[str]) -> None:
+        sample = self.samples.setdefault(part, {})
         if len(sample) < _SAMPLED_TEXTS:
             sample |= dict.fromkeys(text[:_SAMPLED_CHARS] for text in islice(texts, _SAMPLED_TEXTS))
 
@@ -117,22 +120,24 @@ class FieldStats:
         self.formatted[field] = earlier + count, first
 
     def _find_lookalikes(self, columns: Columns) -> None:
-        unreadable = (field for field, _ in self.unreadable)
-        if not (fields := list(dict.fromkeys([*self.lookalikes.fields, *unreadable]))):
+        unreadable = (Part(field) for field, _ in self.unreadable)
+        if not (parts := list(dict.fromkeys([*self.lookalikes.parts, *unreadable]))):
             return
         rows = columns.rows if self._is_thorough else min(columns.rows, _ALWAYS_CHECKED_EVENTS)
-        sample, limit = (
-            columns.take(np.arange(rows), fields),
-            rows if self._is_thorough else _TEXTS_PER_CHECK,
-        )
-        for field in fields:
-            texts = _distinct(sample.as_texts(field), limit)
-            self._add_samples(field, texts)
-            if isinstance(columns, TwoSpellingColumns) and (both := columns.spellings(field)):
+        limit = rows if self._is_thorough else _TEXTS_PER_CHECK
+        sample = columns.take(np.arange(rows), list(dict.fromkeys(part.field for part in parts)))
+        for part in parts:
+            read = sample
+            if part != Part(part.field):
+                read = read_parts(sample.cells, sample.slots, [part])[0]
+            texts = _distinct(read.as_texts(part.field), limit)
+            self._add_samples(part, texts)
+            if isinstance(columns, TwoSpellingColumns) and (both := columns.spellings(part.field)):
                 respelt = {*_distinct(both.written, limit), *_distinct(both.as_json, limit)}
-                self.lookalikes.add_matches(field, respelt)
+                respelt = set(map(lower_ascii, respelt)) if part.is_lowered else respelt
+                self.lookalikes.add_matches(part, respelt)
                 texts = [text for text in texts if text not in respelt]
-            self.lookalikes.check(field, texts)
+            self.lookalikes.check(part, texts)
 
 
 def _distinct(texts: pa.Array, limit: int) -> list[str]:
@@ -145,11 +150,16 @@ def _can_read(columns: Columns, field: str, reading: str) -> bool:
     for tried in (rows[:1], rows):  # The first value nearly always settles it.
         sample = columns.take(tried, [field])
         if reading == "text":
-            unreadable = sample.as_texts(field).null_count
+            is_read = sample.as_texts(field).null_count < sample.rows
+        elif reading in ("number", "length"):
+            numbers = (sample.as_lengths if reading == "length" else sample.as_numbers)(field)
+            is_read = not np.isnan(numbers).all()
+        elif reading == "address":
+            condition = {"field": field, "operator": "not in network", "value": []}
+            any_address = parse_document({"format": 2, "or": [{"and": [condition]}]})
+            is_read = Evaluator(any_address).evaluate(sample).flagged.any()
         else:
-            unreadable = np.isnan(
-                (sample.as_lengths if reading == "length" else sample.as_numbers)(field)
-            ).sum()
-        if unreadable < sample.rows:
+            is_read = (sample.kinds == STRING).any()
+        if is_read:
             return True
     return False

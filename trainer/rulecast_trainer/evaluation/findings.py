@@ -3,7 +3,6 @@
 `score`, `backtest`, `doctor` and `rules publish` all report these.
 """
 
-import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,24 +10,25 @@ from itertools import islice, product
 from typing import NamedTuple
 
 from rulecast_stream.columns.formatted_numbers import ADVICE
+from rulecast_stream.columns.request_columns import Part
+from rulecast_stream.columns.request_parts import WILDCARD, lower_ascii
 from rulecast_stream.columns.secrets import Secrets
 from rulecast_stream.columns.values import ancestors, as_number
 from rulecast_stream.core.text import format_names, pluralize, shorten, suggestion
 from rulecast_stream.core.time import to_ms
 from rulecast_stream.rules.document import (
-    COMPARISONS,
-    MEMBERSHIPS,
-    SEARCHES,
     Condition,
     Document,
     ExceptionRule,
     Rule,
 )
 from rulecast_stream.rules.usual import usual_entry
+from rulecast_trainer.evaluation.contradictions import contradicted_field
 from rulecast_trainer.evaluation.field_stats import FieldStats
-from rulecast_trainer.evaluation.lookalikes import encoding_note
+from rulecast_trainer.evaluation.lookalikes import compared_part, encoding_note
 from rulecast_trainer.evaluation.near_names import FieldIndex, is_typo
-from rulecast_trainer.evaluation.patterns import advice_for, find_pattern
+from rulecast_trainer.evaluation.patterns import advice_for, block_for_prefix, find_pattern
+from rulecast_trainer.evaluation.request_items import REASONS, impossible_item
 
 MAX_FINDINGS_SHOWN = 10
 MIN_EXPECTED_EVENTS = 10  # With fewer, a field's absence may be chance.
@@ -88,8 +88,8 @@ class EventFindings:
         for field, reading in stats.unreadable:
             if field not in stats.absent and field not in stats.formatted:
                 yield self._unreadable(field, reading)
-        for field in sorted(stats.lookalikes.fields):
-            yield from self._on_texts(field)
+        for part in sorted(stats.lookalikes.parts, key=lambda part: part.field):
+            yield from self._on_texts(part)
 
     def formatted_numbers(self, field: str) -> str:
         count, first = self._stats.formatted[field]
@@ -100,33 +100,36 @@ class EventFindings:
         )
 
     def _unreadable(self, field: str, reading: str) -> Finding:
-        values = self._stats.samples.get(field)
+        values = self._stats.samples.get(Part(field))
         is_blank = bool(values) and _PLACEHOLDERS.issuperset(map(str.lower, values or ()))
         needed, advice = _READINGS[reading]
         message = f"{self._name(field)} is never {needed}, which the rules need it to be; {advice}"
         return Finding(message, not is_blank, self._by_field[field])
 
-    def _on_texts(self, field: str) -> Iterator[Finding]:
+    def _on_texts(self, part: Part) -> Iterator[Finding]:
         """At most one for each condition. Learned texts were in the data, so they are no typos."""
-        lookalikes, usual = self._stats.lookalikes, usual_entry(self._document, field)
-        near, matched = lookalikes.near[field], lookalikes.matched[field]
+        lookalikes, usual = self._stats.lookalikes, usual_entry(self._document, part.field)
+        near, matched = lookalikes.near[part], lookalikes.matched[part]
+        if usual and part.of:  # `about` has only the commonest of the routes that were learned.
+            return
         learned = values if isinstance(values := usual.get("values"), list) else []
         is_reported = False
-        for each in self._by_field[field]:
-            texts = each.texts if each.operator in MEMBERSHIPS + SEARCHES else []
-            unmatched = [text for text in texts if text not in matched and text not in learned]
-            if finding := self._pattern(each, unmatched):
+        for each in self._by_field[part.field]:
+            if compared_part(each) != part or impossible_item(each):
+                continue
+            unmatched = [t for t in each.compared_texts if t not in matched and t not in learned]
+            if finding := self._pattern(each, part, unmatched) or self._prefix(each, part):
                 yield finding
-            elif not usual and (miss := self._near_miss(each, unmatched)):
+            elif not usual and (miss := self._near_miss(each, part, unmatched)):
                 is_reported = True
-                yield Finding(self._spelling_message(field, *miss), True, [each])
+                yield Finding(self._spelling_message(part, *miss), True, [each])
         if near and not is_reported:
-            yield Finding(self._spelling_message(field, *next(iter(near.items()))))
+            yield Finding(self._spelling_message(part, *next(iter(near.items()))))
 
-    def _pattern(self, condition: Condition, texts: list[str]) -> Finding | None:
+    def _pattern(self, condition: Condition, part: Part, texts: list[str]) -> Finding | None:
         field, operator = condition.field, condition.operator
-        values = self._stats.samples.get(field, {})
-        looks = ((text, found) for text in texts if (found := find_pattern(operator, text)))
+        values = self._stats.samples.get(part, {})
+        looks = ((text, found) for text in texts if (found := find_pattern(condition, text)))
         for text, pattern in islice(looks, _NAMES_TRIED):
             if any(map(pattern.look.fullmatch, values)):  # The field itself holds such texts.
                 continue
@@ -135,30 +138,53 @@ class EventFindings:
                 is_shown = self._secrets.can_quote(text, field)
                 message = (
                     f"{shorten(text) if is_shown else 'a text of the rules'} is {pattern.name}, "
-                    f"but '{operator}' compares it with {self._name(field)} as plain text; "
-                    f"{advice_for(pattern, text) if is_shown else pattern.advice}"
+                    f"but '{operator}' compares it with {self._subject(part)} as plain text; "
+                    f"{advice_for(pattern, text if is_shown else '', values)}"
                 )
                 return Finding(message, is_evident, [condition])
         return None
 
-    def _near_miss(self, condition: Condition, texts: list[str]) -> tuple[str, str] | None:
-        near = self._stats.lookalikes.near[condition.field]
-        values = self._stats.samples.get(condition.field, {})
+    def _prefix(self, condition: Condition, part: Part) -> Finding | None:
+        """It is not evident, since format 1 has no other way to name a network."""
+        if condition.operator != "starts with" or part.of:
+            return None
+        text = condition.texts[0]
+        block = block_for_prefix(text, self._stats.samples.get(part, {}))
+        if not block or not self._secrets.can_quote(text, part.field):
+            return None
+        message = (
+            f"{text!r} is the start of an address, which 'starts with' compares with "
+            f"{self._name(part.field)} as plain text; for the network, use 'in network' and "
+            f'["{block}"]'
+        )
+        return Finding(message, False, [condition])
+
+    def _near_miss(
+        self, condition: Condition, part: Part, texts: list[str]
+    ) -> tuple[str, str] | None:
+        near, values = self._stats.lookalikes.near[part], self._stats.samples.get(part, {})
         misses = [(text, near[text]) for text in texts if text in near]
-        if condition.operator in MEMBERSHIPS and len(values) <= _MAX_SMALL_SET:
-            unlisted = sorted(values.keys() - condition.texts)
-            pairs = product(texts[:_NAMES_TRIED], unlisted)
+        if condition.has_list and len(values) <= _MAX_SMALL_SET:
+            unlisted = sorted(values.keys() - condition.compared_texts)
+            exact = [text for text in texts if not (part.of and text.endswith(WILDCARD))]
+            pairs = product(exact[:_NAMES_TRIED], unlisted)
             misses += [pair for pair in pairs if _is_mistyped(*pair)]
         return next(iter(misses), None)
 
-    def _spelling_message(self, field: str, text: str, found: str) -> str:
+    def _spelling_message(self, part: Part, text: str, found: str) -> str:
         words = "a text of the rules in another spelling"
-        if self._secrets.can_quote(text, field) and self._secrets.can_quote(found, field):
+        if all(self._secrets.can_quote(each, part.field) for each in (text, found)):
             is_cut = "..." in shorten(found)
-            part = re.search(re.escape(text), found, re.IGNORECASE) if is_cut else None
-            words = f"{shorten(part[0] if part else found)} where the rules say {shorten(text)}"
+            match = re.search(re.escape(text), found, re.IGNORECASE) if is_cut else None
+            words = f"{shorten(match[0] if match else found)} where the rules say {shorten(text)}"
             words += encoding_note(text, found)
-        return f"{self._name(field)} has {words}; texts match only if they are exactly the same"
+        way_out = "texts match only if they are exactly the same"
+        if text not in found and lower_ascii(text) in lower_ascii(found):
+            way_out += ', or with "ignore_case": true'
+        return f"{self._subject(part)} has {words}; {way_out}"
+
+    def _subject(self, part: Part) -> str:
+        return f"the {part.of} of {self._name(part.field)}" if part.of else self._name(part.field)
 
     def _name(self, field: str) -> str:
         return repr(self._secrets.redact(field))
@@ -173,13 +199,22 @@ def document_findings(
         kind = "exception" if isinstance(rule, ExceptionRule) else "rule"
         return Finding(secrets.redact(f"the {kind} {rule.id!r} {words}"), is_evident, [rule])
 
+    for each in document.conditions:
+        if impossible := impossible_item(each):
+            is_shown = all(secrets.can_quote(text, each.field) for text in impossible)
+            text, own = map(shorten, impossible) if is_shown else ("a text of the rules", "")
+            message = (
+                f"{text} can match no {each.of} of {secrets.redact(each.field)!r}, since "
+                f"{REASONS[each.reading]}; {own and f'write {own}, or '}leave out 'of'"
+            )
+            yield Finding(message, True, [each])
     for rule in document.rules:
         if rule.expires and to_ms(rule.expires) <= now_ms:
             when = rule.expires.isoformat()
             # Rules expire by the events' time, so it still applies to a backlog.
             words = f"expired at {when}; remove it, or move its 'expires'"
             yield finding(rule, words, is_evident=False)
-        if field := _contradicted_field(rule):
+        if field := contradicted_field(rule):
             yield finding(rule, f"tests {field!r} in ways that cannot all hold; split it in two")
 
     rules = [rule for each in (document, *beside) for rule in each.any_of + each.scorecard_rules]
@@ -209,30 +244,3 @@ def _is_mistyped(text: str, value: str) -> bool:
     is_replaced = len(text) == len(value) and sorted(text) != sorted(value)
     is_longer = text in value or value in text
     return is_typo(text, value) and not (is_replaced or is_longer)
-
-
-def _contradicted_field(rule: Rule) -> str | None:
-    """A field that no value could satisfy, as when "and" was taken for "or"."""
-    allowed: dict[str, set[str]] = {}
-    prefixes: dict[str, str] = {}
-    bounds: dict[tuple[str, str | None], tuple[float, float]] = {}
-    for each in (each for each in rule.conditions if not each.or_missing):
-        if each.operator == "in" and each.texts:
-            texts = allowed[each.field] = allowed.get(each.field, set(each.texts)) & set(each.texts)
-            if not texts:
-                return each.field
-        elif each.operator == "starts with":
-            known = prefixes.get(each.field, "")
-            shorter, prefixes[each.field] = sorted((known, each.texts[0]), key=len)
-            if not prefixes[each.field].startswith(shorter):
-                return each.field
-        elif each.operator in COMPARISONS:
-            low, high = bounds.get((each.field, each.of), (-math.inf, math.inf))
-            if each.operator.startswith(">"):
-                low = max(low, each.value)
-            else:
-                high = min(high, each.value)
-            bounds[each.field, each.of] = low, high
-            if low > high:
-                return each.field
-    return None

@@ -6,73 +6,84 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from unicodedata import normalize
 
+from rulecast_stream.columns.request_columns import Part
 from rulecast_stream.core.text import shorten
-from rulecast_stream.rules.document import MEMBERSHIPS, SEARCHES, Document
+from rulecast_stream.rules.document import Condition, Document
 
 _SEARCHES_TRIED = 100  # In each field.
 _SEPARATOR = "\0"
+_ANCHORED = "starts with", "ends with"
+
+
+def compared_part(condition: Condition) -> Part | None:
+    """What the condition's texts are compared with, if they are texts."""
+    is_text = condition.reading in ("text", "route", "family")
+    return Part(condition.field, condition.of, condition.ignore_case) if is_text else None
 
 
 class Lookalikes:
-    """For each field: the rules' texts that some value matched, and each one's first near miss."""
+    """For each part: the rules' texts that some value matched, and each one's first near miss."""
 
     def __init__(self, document: Document) -> None:
-        self.matched: dict[str, set[str]] = defaultdict(set)
-        self.near: dict[str, dict[str, str]] = defaultdict(dict)
-        self._listed: dict[str, set[str]] = {}
-        self._searched: dict[str, dict[str, str]] = {}  # What must come before each text.
+        self.matched: dict[Part, set[str]] = defaultdict(set)
+        self.near: dict[Part, dict[str, str]] = defaultdict(dict)
+        self._listed: dict[Part, set[str]] = {}
+        # What must come before and after each text.
+        self._searched: dict[Part, dict[str, tuple[str, str]]] = {}
         for each in document.conditions:
-            if each.operator in MEMBERSHIPS:
-                self._listed.setdefault(each.field, set()).update(each.texts)
-            elif each.operator in SEARCHES:
-                start = _SEPARATOR if each.operator == "starts with" else ""
-                self._searched.setdefault(each.field, {})[each.texts[0]] = start
+            if not (part := compared_part(each)):
+                continue
+            if each.has_list:
+                self._listed.setdefault(part, set()).update(each.compared_texts)
+            else:
+                start, end = (_SEPARATOR * (each.operator == word) for word in _ANCHORED)
+                self._searched.setdefault(part, {})[each.compared_texts[0]] = start, end
         self._by_normal_form = {
-            field: {_normal_form(text): text for text in sorted(texts)}
-            for field, texts in self._listed.items()
+            part: {_normal_form(text): text for text in sorted(texts)}
+            for part, texts in self._listed.items()
         }
 
     @property
-    def fields(self) -> list[str]:
+    def parts(self) -> list[Part]:
         return list(self._listed | self._searched)
 
-    def add_matches(self, field: str, texts: Iterable[str]) -> None:
-        self.matched[field] |= self._listed.get(field, set()).intersection(texts)
+    def add_matches(self, part: Part, texts: Iterable[str]) -> None:
+        self.matched[part] |= self._listed.get(part, set()).intersection(texts)
 
-    def check(self, field: str, texts: Sequence[str]) -> None:
-        if listed := self._listed.get(field):
-            self.add_matches(field, texts)
+    def check(self, part: Part, texts: Sequence[str]) -> None:
+        if listed := self._listed.get(part):
+            self.add_matches(part, texts)
             for text in texts:
                 if text not in listed:
-                    expected = self._by_normal_form[field].get(_normal_form(text))
+                    expected = self._by_normal_form[part].get(_normal_form(text))
                     if expected is not None:
-                        self.near[field].setdefault(expected, text)
-        if field in self._searched:
-            self._check_searches(field, texts)
+                        self.near[part].setdefault(expected, text)
+        if part in self._searched:
+            self._check_searches(part, texts)
 
     def merge(self, later: "Lookalikes") -> None:
-        for field in self.fields:
-            self.matched[field] |= later.matched[field]
-            self.near[field] = later.near[field] | self.near[field]
+        for part in self.parts:
+            self.matched[part] |= later.matched[part]
+            self.near[part] = later.near[part] | self.near[part]
 
-    def _check_searches(self, field: str, texts: Sequence[str]) -> None:
-        joined = "".join(_SEPARATOR + text for text in texts)
+    def _check_searches(self, part: Part, texts: Sequence[str]) -> None:
+        joined = "".join(_SEPARATOR + text for text in texts) + _SEPARATOR
         folded = _folded(joined)
-        searches = dict(islice(self._searched[field].items(), _SEARCHES_TRIED))
-        self.matched[field] |= {text for text, start in searches.items() if start + text in joined}
-        found = set(map(_folded, self.matched[field]))
-        for text, start in searches.items():
+        searches = dict(islice(self._searched[part].items(), _SEARCHES_TRIED))
+        self.matched[part] |= {text for text, ends in searches.items() if text.join(ends) in joined}
+        found = set(map(_folded, self.matched[part]))
+        for text, ends in searches.items():
             sought = _folded(text)
-            if (sought in found and text.isascii()) or start + sought not in folded:
+            if (sought in found and text.isascii()) or sought.join(ends) not in folded:
                 continue
             # A search for "UNION" is not a misspelt one for "reunion".
-            word = re.escape(start + sought)
-            if not start and text.isupper():
+            word = re.escape(sought.join(ends))
+            if not any(ends) and text.isupper():
                 word = rf"(?<![a-z]){word}(?![a-z])"
-            if (match := re.search(word, folded)) and text not in self.near[field]:
+            if texts and (match := re.search(word, folded)) and text not in self.near[part]:
                 row = min(folded.count(_SEPARATOR, 0, match.start() + 1), len(texts)) - 1
                 if text not in texts[row]:
-                    self.near[field][text] = texts[row]
+                    self.near[part][text] = texts[row]
 
 
 def encoding_note(expected: str, found: str) -> str:
