@@ -32,3 +32,12 @@ def test_the_records_merge_as_they_did_and_give_the_same_verdicts():
     assert merged == rulecast.load(FROZEN / "merged.json").document
     messages = [json.dumps(each["event"]).encode() for each in EXPECTED["events"]]
     assert scorers_ids(merged, messages) == [each["rules"] for each in EXPECTED["events"]]
+
+
+def test_request_conditions_keep_their_text_their_digest_and_their_verdicts():
+    expected = json.loads((FROZEN / "requests-expected.json").read_bytes())
+    rules = rulecast.load(FROZEN / "requests.json")
+    assert rules.to_json() == (FROZEN / "requests.json").read_text()
+    assert content_digest(rules.document) == expected["digest"]
+    messages = [json.dumps(each["event"]).encode() for each in expected["events"]]
+    assert scorers_ids(rules.document, messages) == [each["rules"] for each in expected["events"]]

@@ -10,6 +10,7 @@ import faulthandler
 import json
 import mmap
 import os
+import random
 import resource
 import sys
 import time
@@ -27,6 +28,7 @@ from numba.core.dispatcher import Dispatcher
 
 from rulecast_stream.archive.column_names import field_name
 from rulecast_stream.archive.format import RESERVED
+from rulecast_stream.columns.columns import Columns
 from rulecast_stream.columns.events import parse_event
 from rulecast_stream.columns.scanner import Scanner
 from rulecast_stream.columns.secrets import DEFAULT_SECRETS
@@ -34,7 +36,7 @@ from rulecast_stream.columns.values import as_text, flatten, lookup
 from rulecast_stream.core.errors import InvalidEvent
 from rulecast_stream.rules.document import parse_document
 from rulecast_stream.rules.evaluator import Evaluator
-from tests.support import json_cases
+from tests.support import json_cases, request_cases
 
 CACHE = Path(__file__).parents[2] / ".cache" / "unchecked-kernels"
 
@@ -129,6 +131,16 @@ def check_text_predicates(seed, messages, events):
         assert verdicts.matched_rules(row) == expected, (seed, conditions, messages[row])
 
 
+def check_request_conditions(seed, size):
+    rng = random.Random(seed)
+    texts = [request_cases.random_text(rng) for _ in range(size)]
+    conditions = [request_cases.random_request_condition(rng, "x", texts) for _ in range(3)]
+    document = parse_document({"format": 2, "or": [{"and": [each]} for each in conditions]})
+    verdicts = Evaluator(document).evaluate(Columns.from_events([{"x": t} for t in texts], ["x"]))
+    expected = [list(map(request_cases.predicate_of(each), texts)) for each in conditions]
+    assert verdicts.matches.tolist() == expected, (seed, conditions, texts)
+
+
 def check_archive(seed, messages):
     """Each field of each event is in its column, or else in `rulecast_rest`."""
     [(_, columns, _)] = json_cases.archive_rows([messages])
@@ -154,6 +166,7 @@ def check_seed(seed, guard):
             messages, events = map(list, zip(*valid, strict=True))
             check_text_predicates(seed, messages, events)
             check_archive(seed, messages)
+    check_request_conditions(seed, size)
     return size + len(valid)
 
 

@@ -49,6 +49,7 @@ def test_no_kernel_touches_a_guard_page_and_all_agree_with_orjson():
     assert done.returncode == 0, done.stderr
     calls = json.loads(done.stdout.partition("Kernel calls:")[2])
     kernels = "scan_events unescape_cells convert_strings match_documents split_arrays copy_strings"
+    kernels += " find_repeats write_texts write_marks"
     assert all(calls[name] > 50 for name in kernels.split()), calls
 
 

@@ -4,6 +4,7 @@ import json
 import jsonschema
 import pytest
 
+from rulecast_stream.columns.request_parts import MARKS
 from rulecast_stream.core.errors import InvalidDocument
 from rulecast_stream.rules import document as limits
 from rulecast_stream.rules.document import parse_document
@@ -95,6 +96,79 @@ def test_the_json_schema_and_the_parser_accept_the_same_documents():
     ]
     assert disputed[:3] == []
     assert 100 < sum(accepted) < len(accepted) - 500
+
+
+def test_the_json_schema_and_the_parser_accept_the_same_conditions():
+    options = [{}, {"ignore_case": True}, {"name": "ours"}]
+    options += [{"of": of} for of in ("length", "route", "punctuation", "family")]
+    options.append({"of": "punctuation", "ignore_case": True})
+    values = {">": 1, "in": ["--"], "ends with": "a", "in network": ["::1"], "contains": "a"}
+    tests = [{"operator": operator, "value": value} for operator, value in values.items()]
+    tests.append({"operator": "missing"})
+    written = [(n, test | option) for n in (1, 2) for test in tests for option in options]
+    items = [*MARKS, "+", "%", "%%", "-.", "---", "a", ""]
+    written += [(2, {"of": "punctuation", "operator": "in", "value": [each]}) for each in items]
+    documents = [with_condition(each) | {"format": n} for n, each in written]
+    assert [each for each in documents if VALIDATOR.is_valid(each) != is_accepted(each)] == []
+
+
+def with_condition(condition):
+    return {"format": 2, "or": [{"and": [{"field": "a"} | condition]}]}
+
+
+@pytest.mark.parametrize(
+    "new",
+    [
+        {"operator": "ends with", "value": "a"},
+        {"operator": "not in network", "value": []},
+        *({"operator": "in", "value": [], "of": of} for of in ("route", "punctuation", "family")),
+        {"operator": "in", "value": [], "ignore_case": True},
+        {"operator": "in", "value": [], "name": "ours"},
+    ],
+)
+def test_a_new_condition_needs_format_2_wherever_it_stands(new):
+    conditions = [HIGH, {"field": "a"} | new]
+    places = {
+        r"where\[1\]": {"where": conditions, "or": []},
+        r"or\[0\].and\[1\]": {"or": [{"and": conditions}]},
+        r"unless\[0\].and\[1\]": {"unless": [{"and": conditions}]},
+        "scorecard": {"scorecard": {"threshold": 1, "rules": [{"points": 1, "and": conditions}]}},
+    }
+    for place, written in places.items():
+        assert parse_document(written | {"format": 2}).format == 2
+        with pytest.raises(InvalidDocument, match=f'{place}.* of format 2; write "format": 2'):
+            parse_document(written)
+
+
+@pytest.mark.parametrize(
+    ("operator", "value", "keys", "message"),
+    [
+        ("in network", ["10.1.2.3/8"], {}, "host bits set; write '10.0.0.0/8'"),
+        ("in network", ["2001:db8::1/32"], {}, "write '2001:db8::/32'"),
+        ("in network", ["10.0.0.0/33"], {}, "from 0 to 32"),
+        ("in network", ["10.0.0.0/255.0.0.0"], {}, "from 0 to 32"),
+        ("in network", ["::/"], {}, "from 0 to 128"),
+        ("in network", ["10.0/16"], {}, "'10.0/16' is not an IP address"),
+        ("in network", ["fe80::1%eth0"], {}, "not an IP address"),
+        ("in network", "10.0.0.0/8", {}, "needs a list"),
+        ("in network", [], {"of": "route"}, "does not read a field's route"),
+        ("in network", [], {"ignore_case": True}, "takes no 'ignore_case'"),
+        ("in", ["../"], {"of": "punctuation"}, "'../' is not a mark"),
+        ("contains", "'", {"of": "punctuation"}, "use 'in', 'not in'"),
+        ("contains", "a", {"name": "ours"}, "'name' names a list"),
+    ],
+)
+def test_a_refused_request_condition_names_its_cause(operator, value, keys, message):
+    with pytest.raises(InvalidDocument, match=message):
+        parse_document(with_condition({"operator": operator, "value": value} | keys))
+
+
+def test_a_rules_id_follows_how_it_reads_its_field_and_not_its_lists_name():
+    def rule_id(**keys):
+        return parse_document(with_condition({"operator": "in", "value": ["a"]} | keys)).rules[0].id
+
+    assert rule_id() == rule_id(name="ours") == rule_id(ignore_case=False)
+    assert len({rule_id(), rule_id(ignore_case=True), rule_id(of="route")}) == 3
 
 
 def test_what_is_written_fits_the_schema_and_reads_back_the_same():

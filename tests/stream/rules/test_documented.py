@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from rulecast_stream.columns.request_parts import family_of, punctuation_of, route_of
 from rulecast_stream.columns.values import as_length, as_number, as_text, lookup
 from rulecast_stream.rules.document import parse_document
 from tests.support.deployment import above
@@ -13,7 +14,7 @@ from tests.support.manual import ROOT, blocks
 
 def test_the_example_documents_are_valid():
     examples = map(parse_document, blocks("docs/rules.md", "json"))
-    assert [len(each.rules) for each in examples] == [1, 4, 1]
+    assert [len(each.rules) for each in examples] == [1, 4, 1, 3]
 
 
 def test_the_table_of_values():
@@ -27,6 +28,18 @@ def test_the_table_of_values():
             assert as_number(value) == (number and float(number))
             assert (as_text(value), as_length(value)) == (text, length and int(length))
             assert (lookup({"x": value}, "x") is not None) == (present == "yes")
+
+
+def test_the_tables_of_urls_and_agents():
+    page = (ROOT / "docs/rules.md").read_text("utf-8")
+
+    def rows(header):
+        table = page.partition(header)[2].partition("\n\n")[0]
+        return [re.findall("`(.*?)`", line) for line in table.splitlines()[2:]]
+
+    urls, agents = rows("| URL | Route"), rows("| User agent |")
+    assert urls and urls == [[url, route_of(url), *punctuation_of(url)] for url, *_ in urls]
+    assert agents and agents == [[agent, family_of(agent)] for agent, _ in agents]
 
 
 @pytest.mark.timeout(120)  # The example waits for ever for a change that it misses.

@@ -49,6 +49,15 @@ def test_a_merge_that_needs_nothing_new_is_in_format_1(operator):
     assert (document.format, ids(document, "a"), ids(document, "a", "b", "u")) == (1, ["a"], [])
 
 
+@pytest.mark.parametrize("in_base", [True, False])
+def test_a_new_condition_makes_the_merge_format_2_and_old_exceptions_still_cover_all(in_base):
+    ends = {"id": "new", "and": [{"field": "x", "operator": "ends with", "value": 1}]}
+    new, old = {"format": 2, "or": [ends]}, {"or": [has("old", "x")], "unless": [has("u")]}
+    document = merged(new, old) if in_base else merged(old, new)
+    assert document.format == 2
+    assert (sorted(ids(document, "x")), ids(document, "x", "u")) == (["new", "old"], [])
+
+
 def test_an_operator_document_means_the_same_alone():
     written = {"format": 2, "or": [has("own")], "unless": [has("u")]}
     shown = as_operator_rules(parse_document(written)).to_json()
