@@ -32,8 +32,8 @@ from rulecast_stream.export.sql.schema_inference import infer_schema
 from rulecast_stream.rules.document import Document
 from rulecast_stream.rules.evaluator import Evaluator
 
-FORMS = ("dnf", "scorecard")
-TIMED_SET = "nsl_kdd_train20"
+FORMS = ("default", "dnf", "scorecard")
+TIMED_FORMS = {"apache_access": ("default",), "nsl_kdd_train20": ("dnf", "scorecard")}
 LABELS = ("label", "label_name")
 
 
@@ -60,13 +60,18 @@ def main() -> None:
     parser.add_argument("--rules", type=Path, metavar="FOLDER", help="keep trained rules here")
     arguments = parser.parse_args()
     timed = not arguments.agree
-    files = sorted((arguments.folder / "events").glob(f"{TIMED_SET if timed else '*'}.jsonl.gz"))
-    if not files:
-        sys.exit(f"{arguments.folder} has no events/{TIMED_SET}.jsonl.gz")
+    forms = {
+        file: TIMED_FORMS.get(file.name.partition(".")[0], ()) if timed else FORMS
+        for file in sorted((arguments.folder / "events").glob("*.jsonl.gz"))
+    }
+    if not any(forms.values()):
+        sys.exit(f"{arguments.folder} has no events/NAME.jsonl.gz for {' or '.join(TIMED_FORMS)}")
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         rules_folder = arguments.rules or scratch
-        trials = [trial for file in files for trial in _trials(file, rules_folder, scratch)]
+        trials = [
+            trial for each in forms.items() for trial in _trials(*each, rules_folder, scratch)
+        ]
         print_head("ns per event" if timed else "differing verdicts", *(t.name for t in trials))
         print_row(["events", *(f"{len(each.expected):,}" for each in trials)])
         print_row(["flagged", *(f"{sum(each.expected):,}" for each in trials)])
@@ -82,16 +87,17 @@ def main() -> None:
         sys.exit(f"{differing:,} verdicts differ from the scorer's")
 
 
-def _trials(file: Path, rules_folder: Path, scratch: Path) -> Iterator[Trial]:
+def _trials(file: Path, forms: Sequence[str], rules_folder: Path, scratch: Path) -> Iterator[Trial]:
     name = file.name.partition(".")[0]
     messages = gzip.decompress(file.read_bytes()).splitlines()
     (events := scratch / f"{name}.jsonl").write_bytes(b"\n".join(messages))
     decoded = [orjson.loads(message) for message in messages]
-    for form in FORMS:
+    for form in forms:
         rules = rules_folder / f"{name}-{form}.json"
         if not rules.exists():
             labels = [label for label in LABELS if label in decoded[0]]
-            trained = rulecast.train(file, alert_rate=0.01, form=form, exclude=labels)
+            chosen = None if form == "default" else form
+            trained = rulecast.train(file, alert_rate=0.01, form=chosen, exclude=labels)
             rules_folder.mkdir(parents=True, exist_ok=True)
             rules.write_text(trained.to_json(), encoding="utf-8")
         document = rulecast.load(rules).document

@@ -68,6 +68,21 @@ def test_a_row_in_any_shape_gets_the_verdict_of_flags(name):
         assert len({rules.check(rows[expected[1]])["reason"] for rows in shapes}) == 1
 
 
+@pytest.mark.parametrize("as_given", [str, np.str_, str.encode, pa.scalar])
+@pytest.mark.parametrize(
+    ("text", "test"),
+    [
+        ("/a/17?b", {"of": "route", "operator": "in", "value": ["/a/{id}"]}),
+        ("/a'b", {"of": "punctuation", "operator": "in", "value": ["'"]}),
+        ("curl/8", {"of": "family", "operator": "in", "value": ["curl"]}),
+        ("10.0.0.1", {"operator": "in network", "value": ["10.0.0.0/8"]}),
+    ],
+)
+def test_a_request_is_read_from_any_type_of_text(as_given, text, test):
+    written = {"format": 2, "or": [{"and": [{"field": "x"} | test]}]}
+    assert rulecast.RuleSet.from_json(json.dumps(written)).check({"x": as_given(text)})
+
+
 def test_keys_need_not_be_text():
     assert rules_for("user", "missing").check({1: 2})
     assert rules_for("user", "missing").check({"user": {1: pd.NA}, None: 2})

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 
 from rulecast_stream.export.helpers import SourceSyntax
 from rulecast_stream.export.language import (
-    DocumentCode,
     Language,
     join_lines,
     paragraph,
     read_template,
     render_program,
-    translate,
 )
+from rulecast_stream.export.translation import DocumentCode, translate
 from rulecast_stream.rules.document import Document
 
 _LISTS = {"set": "\nvar {} = newSet({})\n", "sequence": "\nvar {} = []string{{{}}}\n"}

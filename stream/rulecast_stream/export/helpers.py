@@ -35,8 +35,18 @@ def with_helpers(program: str, helpers: str, syntax: SourceSyntax) -> str:
         used |= found
         pending |= found & definitions.keys()
     program = imports.sub(lambda line: line[0] if line[1] in used else "", program)
-    kept = "".join(dict.fromkeys(source for name, source in definitions.items() if name in used))
-    return (program + kept).rstrip() + "\n"
+    kept = {source for name, source in definitions.items() if name in used}
+    pieces, gap = [program.rstrip()], _gap_after(program)
+    for source in dict.fromkeys(definitions.values()):
+        if source in kept:
+            pieces += gap, source.rstrip()
+            gap = ""
+        gap = max(gap, _gap_after(source))  # The blank lines after a group outlive its last member.
+    return "".join(pieces) + "\n"
+
+
+def _gap_after(source: str) -> str:
+    return source[len(source.rstrip()) :]
 
 
 def _definitions(helpers: str, syntax: SourceSyntax) -> Iterator[tuple[str, str]]:

@@ -10,16 +10,14 @@ from itertools import count
 
 from rulecast_stream.export.helpers import SourceSyntax
 from rulecast_stream.export.language import (
-    DocumentCode,
     FieldAccess,
     Language,
     NamedList,
-    RuleCode,
     join_lines,
     read_template,
     render_program,
-    translate,
 )
+from rulecast_stream.export.translation import DocumentCode, RuleCode, translate
 from rulecast_stream.rules.document import Document
 
 _MAX_METHOD_CHARS = 6_000  # A character of source compiles to at most about one byte.

@@ -4,14 +4,13 @@ import json
 from collections.abc import Iterator
 
 from rulecast_stream.export.language import (
-    DocumentCode,
     Language,
     join_lines,
     paragraph,
     read_template,
     render_program,
-    translate,
 )
+from rulecast_stream.export.translation import DocumentCode, translate
 from rulecast_stream.rules.document import Document
 
 _LISTS = {"set": "const {} = new Set([{}]);\n", "sequence": "const {} = [{}];\n"}

@@ -11,18 +11,18 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from rulecast_stream.columns import addresses, request_parts, values
+from rulecast_stream.columns.request_parts import lower_ascii
 from rulecast_stream.export import python_readers
 from rulecast_stream.export.helpers import SourceSyntax
 from rulecast_stream.export.language import (
-    DocumentCode,
     FieldAccess,
     Language,
     NamedList,
     join_lines,
     paragraph,
     render_program,
-    translate,
 )
+from rulecast_stream.export.translation import DocumentCode, translate
 from rulecast_stream.rules.document import PRESENCES, SEARCHES, Document
 
 # From the start of a module to the blank line after its last import.
@@ -49,7 +49,7 @@ class Python(Language):
         "no text": "{x} is None",
         "missing": "not {x}",
         "and": " and ",
-        "or": "({} or {})",
+        "or": "{} or {}",
         "not": "not ({})",
         "before": "time_ms < {}",
     }
@@ -166,9 +166,7 @@ def write_python(document: Document) -> str:
 
 def compile_check(document: Document, **readers: Callable[..., Any]) -> Callable[..., list[str]]:
     """The exported `check`. `readers` replace functions that those of `python_readers` call."""
-    names = vars(python_readers) | {
-        each.__name__: each for each in (bisect_right, request_parts.lower_ascii)
-    }
+    names = dict(vars(python_readers), bisect_right=bisect_right, lower_ascii=lower_ascii)
     for name, function in inspect.getmembers(python_readers, inspect.isfunction):
         if function.__module__ == python_readers.__name__:
             names[name] = FunctionType(function.__code__, names, name, function.__defaults__)

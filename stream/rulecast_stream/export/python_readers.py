@@ -1,11 +1,12 @@
-"""The functions that generated Python calls: fast paths in front of `columns.values`.
+"""The functions that generated Python calls: fast paths in front of those in `columns`.
 
-A Python export holds a copy of this module and of that one, so both may use only the imports in
-templates/python.txt.
+A Python export copies what it needs from this module and from those that it imports, so all may
+use only the imports in templates/python.txt.
 """
 
 import math
 import time
+from functools import lru_cache
 from math import isfinite
 from typing import Any
 
@@ -22,6 +23,12 @@ from rulecast_stream.columns.values import (
 )
 
 EMPTY = dict[str, Any]()
+_MAX_CACHED_CHARS = 500  # So that long texts cannot fill the memory.
+_BLANK_WORDS = bytes(ord(" ") if bytes([code]).isalnum() else code for code in range(256))
+_cached_route = lru_cache(maxsize=4096)(route_of)
+_cached_family = lru_cache(maxsize=4096)(family_of)
+_cached_marks = lru_cache(maxsize=4096)(punctuation_of)
+_cached_address = lru_cache(maxsize=4096)(address_of)
 
 
 def number(value: object) -> float:
@@ -58,24 +65,33 @@ def as_string(value: object) -> str | None:
 
 
 def route(value: object) -> str | None:
-    url = value if type(value) is str else as_string(value)
-    return None if url is None else route_of(url)
+    if (url := value if type(value) is str else as_string(value)) is None:
+        return None
+    if "?" in url:
+        url = url[: url.index("?") + 1]
+    return _cached_route(url) if len(url) <= _MAX_CACHED_CHARS else route_of(url)
 
 
 def family(value: object) -> str | None:
-    agent = value if type(value) is str else as_string(value)
-    return None if agent is None else family_of(agent)
+    if (agent := value if type(value) is str else as_string(value)) is None:
+        return None
+    return _cached_family(agent) if len(agent) <= _MAX_CACHED_CHARS else family_of(agent)
 
 
 def punctuation(value: object) -> list[str] | None:
-    url = value if type(value) is str else as_string(value)
-    return None if url is None else punctuation_of(url)
+    if (url := value if type(value) is str else as_string(value)) is None:
+        return None
+    if url[:1] == "/" and "%" not in url and " " not in url and url.isprintable():
+        # Its letters and digits only keep marks apart, so many URLs can share a cached result.
+        url = b"a".join(url.encode().translate(_BLANK_WORDS).split()).decode()
+    return _cached_marks(url) if len(url) <= _MAX_CACHED_CHARS else punctuation_of(url)
 
 
 def address(value: object) -> str | None:
-    written = value if type(value) is str else as_string(value)
-    read = None if written is None else address_of(written)
-    return None if read is None else f"{read:032x}"
+    if (written := value if type(value) is str else as_string(value)) is None:
+        return None
+    read = _cached_address(written) if len(written) <= _MAX_CACHED_CHARS else None
+    return None if read is None else read.to_bytes(16, "big").hex()
 
 
 def present(event: Event, field: str) -> bool:

@@ -90,6 +90,18 @@ def test_sql_over_csv_reads_cells_as_the_scorer_does(flagged, tmp_path):
     assert flagged(condition("version", "in", [1]), "a.csv", relation) == ["0", "1"]
 
 
+def test_sql_over_csv_folds_both_spellings_and_reads_a_route_as_written(flagged, tmp_path):
+    (tmp_path / "a.csv").write_text("n,x\n0,TRUE\n1,503.0\n2,5E+1\n3,/Up\n4,\n")
+
+    def rows(**test):
+        written = {"format": 2, "or": [{"and": [{"field": "x", "operator": "in"} | test]}]}
+        return "".join(flagged(written, "a.csv", "read_csv('a.csv', all_varchar = true)"))
+
+    assert rows(value=["True", 503, "5e+1"], ignore_case=True) == "012"
+    assert rows(operator="not in", value=[50, "/UP"], ignore_case=True) == "01"
+    assert rows(of="route", value=["true", "{id}.{id}", "/Up"]) == "13"
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

@@ -12,6 +12,7 @@ from benchmarks.export_targets import Unavailable
 from benchmarks.export_targets.programs import Job, find_tool, run_jobs
 from rulecast_stream.export.programs import LANGUAGES, write_program
 from rulecast_stream.rules.document import MAX_RULE_CONDITIONS, parse_document
+from tests.stream.export import request_documents as requests
 from tests.support import rule_cases
 from tests.support.rule_cases import Case, scorers_ids
 
@@ -71,12 +72,29 @@ def large_cases():
     )
 
 
+def request_cases():
+    def case(name, conditions, values):
+        return scored_case(name, requests.document_of(conditions), [{"x": x} for x in values])
+
+    texts = requests.random_texts(1500)
+    yield case("every reading", requests.exact_conditions(texts), texts + requests.LONG_TEXTS)
+    yield case("long lists", *requests.long_lists())
+    values = [*texts[:300], None, 17, True, ["/"], {}]
+    conditions = requests.random_conditions(texts[:300], 150)
+    yield case("many conditions", conditions, values)
+    # Each alone needs other helpers, and may lack none.
+    kinds = {(each.get("of"), each["operator"]): each for each in conditions}
+    for kind, condition in kinds.items():
+        yield case(f"only {kind}", [condition], values)
+
+
 @pytest.fixture(scope="module")
 def cases():
     return {
         "conformance": rule_cases.conformance_cases(),
         "random": list(random_cases()),
         "large": list(large_cases()),
+        "requests": list(request_cases()),
     }
 
 
@@ -95,7 +113,7 @@ def results(request, cases, tmp_path_factory):
     return {case.name: result.ids for case, result in zip(all_cases, found, strict=True)}
 
 
-@pytest.mark.parametrize("kind", ["conformance", "random", "large"])
+@pytest.mark.parametrize("kind", ["conformance", "random", "large", "requests"])
 def test_an_export_names_the_rules_that_the_scorer_does(results, cases, kind):
     wrong = [
         (case.name, message[:200], found[:9], expected[:9])
@@ -112,14 +130,16 @@ def test_an_export_names_the_rules_that_the_scorer_does(results, cases, kind):
 
 @pytest.mark.parametrize("language", LANGUAGES)
 def test_a_program_holds_no_control_or_bidirectional_character(cases, language):
-    for case in cases["conformance"] + cases["random"]:
+    for case in cases["conformance"] + cases["random"] + cases["requests"]:
         source = write_program(case.document, language)
         assert re.sub(r"\n\t*", "", source).isprintable(), case.name
 
 
-@pytest.mark.parametrize("name", ["empty and long lists", "a limited exception expires"])
+@pytest.mark.parametrize(
+    "name", ["empty and long lists", "a limited exception expires", "many conditions"]
+)
 def test_the_go_passes_gofmt_and_go_vet(cases, name, tmp_path):
-    case = next(each for each in cases["conformance"] if each.name == name)
+    case = next(each for each in cases["conformance"] + cases["requests"] if each.name == name)
     (tmp_path / "rules.go").write_text(write_program(case.document, "go"))
     (tmp_path / "go.mod").write_text("module rules\n\ngo 1.21\n")
     try:
@@ -137,8 +157,20 @@ def test_the_first_line_names_the_model_and_version(language):
     assert "model checkout, version v-7" in write_program(document, language).split("\n")[0]
 
 
-def test_the_python_has_no_undefined_name_or_unused_import():
-    source = write_program(parse_document({"or": []}), "python")
-    command = [sys.executable, "-m", "ruff", "check", "--isolated", "--select=F", "--quiet", "-"]
-    done = subprocess.run(command, input=source, capture_output=True, text=True)
+def test_the_python_has_no_undefined_name_or_unused_import(cases, tmp_path):
+    documents = [parse_document({"or": []}), *(case.document for case in cases["conformance"])]
+    for number, document in enumerate(documents):
+        (tmp_path / f"rules{number}.py").write_text(write_program(document, "python"))
+    command = [sys.executable, "-m", "ruff", "check", "--isolated", "--select=F", "--quiet"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "")
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_a_program_parses_a_field_once_and_has_only_the_helpers_that_it_needs(language):
+    route = {"field": "x", "of": "route", "operator": "in", "value": ["/a/*", "punctuation(x)"]}
+    conditions = [route, route | {"ignore_case": True}, route | {"or_missing": True}]
+    source = write_program(requests.document_of(conditions), language)
+    assert len(re.findall(r"\broute\(event", source)) == 1
+    code = source.replace('"punctuation(x)"', "")
+    assert re.findall(r"\b(?:punctuation|family|address|present)\(", code) == []

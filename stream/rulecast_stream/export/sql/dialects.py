@@ -34,6 +34,22 @@ class Dialect:
         """Evaluate `test`, in which `name.key` stands for each of the values."""
         raise NotImplementedError
 
+    def matches(self, x: str, pattern: str) -> str:
+        """Whether a pattern, in RE2's syntax, is found in the text."""
+        return self.syntax["matches"].format(x=x, value=self.pattern(pattern))
+
+    def extract(self, x: str, pattern: str) -> str:
+        """The first match's first group, which may not be empty; NULL if there is no match."""
+        return self.syntax["extract"].format(x=x, value=self.pattern(pattern))
+
+    def replace(self, x: str, pattern: str, replacement: str) -> str:
+        """Replaces every match. In `replacement`, a backslash and a number stand for a group."""
+        arguments = f"{self.pattern(pattern)}, {self.quote(replacement)}"
+        return self.syntax["replace"].format(x=x, value=arguments)
+
+    def pattern(self, pattern: str) -> str:
+        return self.quote(pattern)
+
     def identifier(self, name: str) -> str:
         return '"' + name.replace('"', '""') + '"'
 
@@ -58,7 +74,12 @@ class DuckDB(Dialect):
     syntax: ClassVar[dict[str, str]] = {
         "finite": "CASE WHEN isfinite({x}) THEN {x} END",
         "starts with": "starts_with({x}, {value})",
+        "ends with": "ends_with({x}, {value})",
         "contains": "contains({x}, {value})",
+        "matches": "regexp_matches({x}, {value})",
+        "extract": "nullif(regexp_extract({x}, {value}, 1), '')",
+        "replace": "regexp_replace({x}, {value}, 'g')",
+        "hex": "to_hex({x})",
         "items": "len({x})",
         "whole": "trunc({x})",
         # Parquet's statistics leave NaN out, and DuckDB trusts them: it takes isnan(x) as false
@@ -107,7 +128,12 @@ class Postgres(Dialect):
     syntax: ClassVar[dict[str, str]] = {
         "finite": _FINITE,
         "starts with": "starts_with({x}, {value})",
+        "ends with": "right({x}, length({value})) = {value}",
         "contains": "strpos({x}, {value}) > 0",
+        "matches": "{x} ~ {value}",
+        "extract": "substring({x} FROM {value})",
+        "replace": "regexp_replace({x}, {value}, 'g')",
+        "hex": "to_hex({x})",
         "items": "jsonb_array_length({x})",
         "whole": "trunc({x})",
         "not nan": "{x} <> 'NaN'",
@@ -156,6 +182,9 @@ class Postgres(Dialect):
         # OFFSET keeps the planner from copying each value into every condition.
         return f"(SELECT {test} FROM (SELECT\n{members}\nOFFSET 0) AS {name})"
 
+    def pattern(self, pattern: str) -> str:
+        return self.quote(pattern.replace(r"\z", r"\Z"))
+
     def identifier(self, name: str) -> str:
         if name.isprintable():
             return super().identifier(name)
@@ -189,7 +218,12 @@ class SparkSql(Dialect):
     syntax: ClassVar[dict[str, str]] = {
         "finite": _FINITE,
         "starts with": "startswith({x}, {value})",
+        "ends with": "endswith({x}, {value})",
         "contains": "contains({x}, {value})",
+        "matches": "{x} RLIKE {value}",
+        "extract": "nullif(regexp_extract({x}, {value}, 1), '')",
+        "replace": "regexp_replace({x}, {value})",
+        "hex": "hex({x})",
         "items": "array_size({x})",
         "whole": "rint({x})",
         "not nan": "NOT isnan({x})",
@@ -220,6 +254,9 @@ class SparkSql(Dialect):
         # the rules as one Java method, and a scorecard of 600 rules then exhausts a 1 GB heap.
         row = f"array(named_struct(\n{members}\n))"
         return f"zip_with({row}, array(0), ({name}, {name}_unused) -> {test})[0]"
+
+    def replace(self, x: str, pattern: str, replacement: str) -> str:
+        return super().replace(x, pattern, replacement.replace("\\", "$"))
 
     def identifier(self, name: str) -> str:
         quoted = "`" + name.replace("`", "``") + "`"

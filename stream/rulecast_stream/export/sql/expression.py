@@ -5,22 +5,23 @@ and the final result need IS TRUE.
 """
 
 import math
+import string
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from rulecast_stream.archive import format as archive_format
 from rulecast_stream.export.language import (
-    DocumentCode,
     FieldAccess,
     Language,
-    RuleCode,
     comment_text,
     heading,
     join_lines,
-    translate,
 )
 from rulecast_stream.export.sql.dialects import Dialect
 from rulecast_stream.export.sql.readers import ColumnReaders
+from rulecast_stream.export.sql.requests import RequestReaders, address_prefixes, marks_pattern
 from rulecast_stream.export.sql.schema import TableSchema
+from rulecast_stream.export.translation import PARSED_KINDS, DocumentCode, RuleCode, translate
 from rulecast_stream.rules.document import Document
 
 _MAX_TERMS = 50  # Engines parse a chain of terms recursively, and limit its length.
@@ -33,7 +34,6 @@ class Sql(Language):
         "no text": "{x} IS NULL",
         "missing": "NOT ({x})",
         "and": " AND ",
-        "or": "({} OR {})",
         "not": "({}) IS NOT TRUE",
     }
     max_inline_items = math.inf
@@ -43,6 +43,7 @@ class Sql(Language):
     def __init__(self, dialect: Dialect, table: TableSchema, time_field: str | None) -> None:
         super().__init__()
         self.readers = ColumnReaders(dialect, table)
+        self._requests = RequestReaders(dialect, lambda: self.unique_name("parts", "address"))
         self.row_name = "e"
         self.taken_names.update(name.lower() for name in table.root.members)
         while {self.row_name + suffix for suffix in _ROW_NAME_SUFFIXES} & self.taken_names:
@@ -72,10 +73,23 @@ class Sql(Language):
 
     def read(self, access: FieldAccess) -> str:
         if access not in self._sql_by_access:  # Cached, because each searches the columns.
-            sql = self._sql_by_access[access] = self.readers.read(access)
+            sql = self.readers.read(access)
+            if access.kind in PARSED_KINDS:
+                sql = getattr(self._requests, access.kind)(sql)
+            self._sql_by_access[access] = sql
             if access.kind == "text":
                 self._json_spellings[sql] = self.readers.json_spelling(access.field)
         return self._sql_by_access[access]
+
+    def either(self, first: str, second: str) -> str:
+        return f"({first} OR {second})"
+
+    def lower(self, x: str) -> str:
+        # An engine's own lower() takes other letters too.
+        lowered = f"translate({x}, '{string.ascii_uppercase}', '{string.ascii_lowercase}')"
+        if as_json := self._json_spellings.get(x):
+            self._json_spellings[lowered] = self.lower(as_json)
+        return lowered
 
     def compare(self, x: str, operator: str, limit: float, *, or_missing: bool) -> str:
         # With no exponent a literal is a decimal, which some engines round in their own way.
@@ -97,6 +111,22 @@ class Sql(Language):
         if operator in ("in", "not in"):
             return f"{x} {operator.upper()} ({value})"
         return self._dialect.syntax[operator].format(x=x, value=value)
+
+    def marks_test(self, x: str, operator: str, marks: Sequence[str], field: str) -> str:
+        pattern = marks_pattern(marks, listed=operator == "in")
+        return self._dialect.matches(x, pattern) if pattern else "FALSE"
+
+    def prefix_test(self, x: str, prefixes: Sequence[str], field: str) -> str:
+        tests = [
+            [self.text_test(f"left({x}, {size})", "in", list(group))]
+            for size, group in groupby(sorted(prefixes, key=len), len)
+        ]
+        return " ".join(line.lstrip() for line in _join_terms(tests, "OR"))
+
+    def network_test(self, x: str, ranges: Sequence[tuple[int, int]], field: str) -> str:
+        # An engine plans a long list quickly and looks it up by hash, unlike a chain of ranges.
+        prefixes = [prefix for each in ranges for prefix in address_prefixes(*each)]
+        return self.prefix_test(x, prefixes, field) if prefixes else "FALSE"
 
     def time_before(self, time_ms: int) -> str:
         microseconds = self._dialect.syntax["zoned timestamp"]

@@ -32,14 +32,17 @@ class ColumnReaders:
         self.used_columns: dict[tuple[str, ...], str] = {}  # Each one's kind, by its keys.
 
     def read(self, access: FieldAccess) -> str:
+        """For a kind that is parsed from a string, such as a route, this gives the string."""
         kind, field = access
         if kind == "presence":
             return self._present(field)
         self._check_path(field)
-        convert = {"number": self._number, "length": self._length, "text": self._text}[kind]
+        converters = {"number": self._number, "length": self._length, "text": self._text}
+        convert = converters.get(kind, self._only_string)
         refs = self._resolve(field)
         values = [convert(self._column_sql(ref), ref) for ref in refs]
-        null = f"CAST(NULL AS {self._dialect.string if kind == 'text' else self._dialect.double})"
+        is_number = kind in ("number", "length")
+        null = f"CAST(NULL AS {self._dialect.double if is_number else self._dialect.string})"
         return self._first_set(refs, [value or null for value in values]) if any(values) else null
 
     def json_spelling(self, field: str) -> str | None:
@@ -90,12 +93,14 @@ class ColumnReaders:
         return self._dialect.syntax["finite"].format(x=x, double=number)
 
     def _length(self, x: str, ref: ColumnPath) -> str | None:
-        kind = ref.column.kind
-        if kind == "list":
+        if ref.column.kind == "list":
             return self._dialect.syntax["items"].format(x=x)
-        if kind in ("boolean", *_NUMBERS, *_NOT_SCALARS):
+        return (string := self._only_string(x, ref)) and f"length({string})"
+
+    def _only_string(self, x: str, ref: ColumnPath) -> str | None:
+        if ref.column.kind in ("boolean", *_NUMBERS, *_NOT_SCALARS):
             return None
-        return f"length({self._string(x, ref)})"
+        return self._string(x, ref)
 
     def _text(self, x: str, ref: ColumnPath) -> str | None:
         kind, string = ref.column.kind, self._dialect.string

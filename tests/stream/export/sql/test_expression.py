@@ -24,7 +24,8 @@ from rulecast_stream.export.sql.dialects import DIALECTS
 from rulecast_stream.export.sql.expression import write_sql
 from rulecast_stream.export.sql.schema_inference import infer_schema
 from rulecast_stream.rules.document import parse_document
-from tests.support import rule_cases
+from tests.stream.export import request_documents as requests
+from tests.support import request_cases, rule_cases
 
 FLOATS = [*map(float, rule_cases.NUMBERS), math.nan, math.inf, -math.inf]
 TYPED_VALUES = {
@@ -175,6 +176,40 @@ def test_random_documents_on_every_type_of_column(run):
     documents += [
         parse_document({"or": [{"and": [{"field": field, "operator": "present"}]}]})
         for field in fields
+    ]
+    assert_matches_scorer(run, table, documents)
+
+
+def test_routes_families_marks_and_addresses_are_read_as_defined(run, dialect):
+    texts = requests.random_texts(500)
+    conditions = [*requests.exact_conditions(texts), *requests.random_conditions(texts, 60)]
+    # PostgreSQL keeps 32 compiled patterns, and is slow with more in one query.
+    step = 12 if dialect == "postgres" else len(conditions)
+    table = pa.table({"x": [*(text.replace("\0", "\1") for text in texts), None]})
+    for first in range(0, len(conditions), step):
+        documents = [requests.document_of([each]) for each in conditions[first : first + step]]
+        expected = [RuleSet(document).flags(table).tolist() for document in documents]
+        assert run(table, documents) == expected
+
+
+def test_long_lists_and_long_texts(run):
+    conditions, texts = requests.long_lists()
+    conditions += [
+        {"field": "x", "of": "route", "operator": "ends with", "value": "{id}"},
+        {"field": "x", "of": "family", "operator": "in", "value": ["a", "like", "bot"]},
+        {"field": "x", "of": "punctuation", "operator": "in", "value": ["'", "=", "--"]},
+    ]
+    table = pa.table({"x": texts + requests.LONG_TEXTS})
+    assert_matches_scorer(run, table, [requests.document_of([each]) for each in conditions])
+
+
+def test_only_a_string_is_read_as_a_request(run):
+    random, texts = Random(9), ["/a/1", "200", "true", "2007-01-31", "10.0.0.1", "Bot"]
+    columns = {"n": [200] * 6, "b": [True] * 6, "d": [date(2007, 1, 31)] * 6, "l": [["/"]] * 6}
+    table = pa.table(columns | {"s": [{"t": each} for each in texts], "s.t": [None, "Bot"] * 3})
+    documents = [
+        requests.document_of([request_cases.random_request_condition(random, field, texts)])
+        for field in [*columns, "s", "s.t", "absent"] * 6
     ]
     assert_matches_scorer(run, table, documents)
 
