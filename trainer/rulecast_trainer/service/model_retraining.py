@@ -204,4 +204,4 @@ def _describe(trained: TrainedModel) -> str:
     return (
         f"{len(trained.document.rules)} rules from {report['rows']:,} events, "
         f"alert rate {report['alert_rate']:.2%}, agreement with the teacher {fidelity}"
-    )
+    ) + "".join(f"; {note}" for note in report["notes"])
