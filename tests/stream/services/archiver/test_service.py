@@ -22,7 +22,7 @@ def test_a_quiet_topic_is_archived_from_its_start_under_its_utc_hours(site):
     site.drain("archiver")
 
     columns = """rulecast_date::text, rulecast_hour::int, rulecast_topic, rulecast_partition,
-        rulecast_offset, epoch_ms(rulecast_time), n, "geo.city"
+        rulecast_offset, epoch_ms(rulecast_time), n, geo__city
     """
     assert query(site, columns, "ORDER BY n") == [
         ("2027-01-01", 0, site.topic, 0, 0, 1_798_765_199_999, 1, "Köln"),
