@@ -15,7 +15,7 @@ from rulecast_trainer.students.short_grid import ShortGrid
 
 # What a plain condition must gain, in events: this share of the budget, and of its square root,
 # which is the size of chance.
-_PENALTY_RATE, _PENALTY_ROOT_RATE = 0.001, 0.04
+_PENALTY_RATE, _PENALTY_ROOT_RATE = 0.001, 0.06
 _KEPT_ADVANTAGE = 2  # A new rule must gain this many times as much to displace a kept one.
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from rulecast_stream.columns.columns import Floats
 from rulecast_trainer.features.encoding import Feature
+from rulecast_trainer.teachers.balance import balance
 from rulecast_trainer.teachers.feature_space import FeatureSpace
 from rulecast_trainer.teachers.forest import Forest, ScreenedForest
 from rulecast_trainer.teachers.neighbours import KnnDistance, LocalOutlierFactor
@@ -36,13 +37,11 @@ class BuiltInTeacher:
         rate: float | None = None,
         ignore_unlisted: Collection[int] = (),
     ) -> Self:
-        """Given the `rate` to be flagged, a forest shares it among the fields."""
+        """Given the `rate` to be flagged, no one number takes most of it."""
         space = FeatureSpace.fit(features, rows, ignore_unlisted)
         points = np.concatenate([space.transform(block) for block in _blocks(rows)])
         method = METHODS[name].fit(points, space, seed)
-        if rate and isinstance(method, Forest):
-            method = method.balanced(points, space, rate)
-        return cls(name, space, method)
+        return cls(name, balance(space, points, method.score, rate) if rate else space, method)
 
     @property
     def is_forest(self) -> bool:

@@ -15,6 +15,7 @@ _LINEAR_SPREADS = 2.0
 # Rarity is weighted up, because every number has a tail and few categories have rare values.
 _RARITY_WEIGHT = 1.5
 _LARGEST = 1e150  # Sums and differences of such numbers stay finite.
+_NO_AXES = np.empty(0, np.int64)
 
 
 class FeatureSpace(NamedTuple):
@@ -29,7 +30,10 @@ class FeatureSpace(NamedTuple):
     rarities: Floats  # By feature and rank; NaN for numeric features.
     gappy: NDArray[np.int64]  # For each pattern of missing values, a feature that has it.
     weights: Floats  # By axis, so that a rare object's many fields do not dominate.
-    only_high: NDArray[np.int64]  # The features whose values below the median count as the median.
+    # Teachers that were stored by 0.2 lack the arrays that have defaults.
+    only_high: NDArray[np.int64] = _NO_AXES  # Values below the median count as the median.
+    muted: NDArray[np.int64] = _NO_AXES  # Distances within a range count as that range's start.
+    muted_ranges: Points = np.empty((2, 0), np.float32)
 
     @classmethod
     def fit(
@@ -70,6 +74,8 @@ class FeatureSpace(NamedTuple):
         scaled[missing] = 0
         scaled[:, self.only_high] = scaled[:, self.only_high].clip(0)
         points[:, :width] = np.arcsinh(scaled.clip(-1e30, 1e30).astype(np.float32))
+        values, (start, end) = points[:, self.muted], self.muted_ranges
+        points[:, self.muted] = np.where(np.abs(values) < end, values.clip(-start, start), values)
         for index in self.category_axes:
             points[:, index] = self.rarities[index, scaled[:, index].astype(np.int64)]
         points[:, width:] = missing[:, self.gappy]

@@ -15,7 +15,6 @@ _FIRST_TREES = 32
 _RARE_SHARE = 0.05
 _MIN_FENCE = 0.9  # After arcsinh: about two robust deviations from the median.
 _FENCE_ROWS = 20_000
-_FAIR_SHARE = 0.5  # Of the alerts, for one field.
 _FAR_PENALTY = 1.5  # Extra penalty per unit, once a value is more than 1 past its fence.
 
 
@@ -35,22 +34,6 @@ class Forest(NamedTuple):
         rows = min(ROWS_PER_TREE, len(points) // 4)
         trees = grow_trees(points, space.weights, trees=TREES, rows=rows, seed=seed)
         return cls(trees, _fences(points, space), average_path_length(rows))
-
-    def balanced(self, points: Points, space: FeatureSpace, rate: float) -> "Forest":
-        """Move out the fences of heavy-tailed numbers, which would take the whole `rate`.
-
-        Where a number's tail holds its fair part of the rate, its excess becomes at most that of
-        a category's value that is just as rare.
-        """
-        share = rate * _FAIR_SHARE
-        allowed = max(0, rarity(share) - _category_fence(points, space))
-        numbers = np.setdiff1d(np.arange(len(space.centres)), space.category_axes)
-        fences = self.fences.copy()
-        for axis in numbers:
-            low, high = np.quantile(points[:, axis], [share, 1 - share])
-            fences[0, axis] = min(fences[0, axis], low + allowed)
-            fences[1, axis] = max(fences[1, axis], high - allowed)
-        return self._replace(fences=fences)
 
     def score(self, points: Points) -> Floats:
         low, high = self.fences.astype(np.float32)
@@ -92,11 +75,8 @@ def _fences(points: Points, space: FeatureSpace) -> Floats:
             distances = sign * sample[:, axis]
             tail = np.quantile(distances[distances > 0], 0.9) if (distances > 0).any() else 0
             fences[side, axis] = sign * max(tail, _MIN_FENCE)
-    fences[1, space.category_axes] = _category_fence(points, space)
-    return fences
-
-
-def _category_fence(points: Points, space: FeatureSpace) -> float:
+    categories = space.category_axes
     # As in a Bonferroni correction, the share is divided among the features with rare values.
-    with_rare_values = (points[:, space.category_axes].max(axis=0) > rarity(_RARE_SHARE)).sum()
-    return float(rarity(_RARE_SHARE / max(with_rare_values, 1)))
+    with_rare_values = (points[:, categories].max(axis=0) > rarity(_RARE_SHARE)).sum()
+    fences[1, categories] = rarity(_RARE_SHARE / max(with_rare_values, 1))
+    return fences

@@ -25,8 +25,6 @@ from rulecast_trainer.teachers.onnx_model import OnnxModel
 
 FORMAT = 1
 FILE_NAME = "teacher.npz"
-# What a file from 0.2 lacks.
-_ADDED_ARRAYS = {"space.only_high": np.empty(0, np.int64)}
 
 TeacherModel = BuiltInTeacher | OnnxModel | FittedDetector
 
@@ -86,7 +84,7 @@ def load_teacher(content: bytes) -> Teacher:
 def _load_model(header: _Header, arrays: Mapping[str, Any]) -> TeacherModel:
     if "onnx" in arrays:
         return OnnxModel(arrays["onnx"].tobytes(), header.name)
-    space = _from_arrays(FeatureSpace, "space", {**_ADDED_ARRAYS, **arrays})
+    space = _from_arrays(FeatureSpace, "space", arrays)
     method = _from_arrays(METHODS[header.name], "method", arrays)
     axes = len(space.weights)
     if isinstance(method, Forest):
@@ -111,5 +109,10 @@ def _from_arrays(kind: Any, name: str, arrays: Mapping[str, Any]) -> Any:
         return arrays[name]
     if not hasattr(kind, "_fields"):
         raise ValueError(f"it lacks {name}")
-    members = get_type_hints(kind).items()
-    return kind(*(_from_arrays(inner, f"{name}.{member}", arrays) for member, inner in members))
+    return kind(
+        **{
+            member: _from_arrays(inner, f"{name}.{member}", arrays)
+            for member, inner in get_type_hints(kind).items()
+            if f"{name}.{member}" in arrays or member not in kind._field_defaults
+        }
+    )
