@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rulecast_stream.columns.columns import Floats
+from rulecast_stream.columns.columns import Floats, Mask
 from rulecast_stream.config.training import DEFAULT_MAX_RULES, MAX_LEARNED_RULES, TrainingOptions
 from rulecast_stream.rules.document import Document
 from rulecast_trainer.features.encoding import CategoricalFeature, Feature
@@ -62,10 +62,15 @@ def learn_rules(
     )
 
 
-def events_per_row(rows: int, top_rows: int, events: int) -> Floats:
-    """The last `top_rows` are the highest-scoring of all `events`; the others sample the rest."""
-    sampled = rows - top_rows
-    return np.repeat([max(events - top_rows, sampled) / max(sampled, 1), 1], [sampled, top_rows])
+def events_per_row(rows: int, is_guarded: Mask, events: int) -> Floats:
+    """How many of `events` each row stands for; none if a guard flags it, and no rule need.
+
+    `is_guarded` covers the last rows, which are the highest-scoring events. Any before them are a
+    sample of the rest.
+    """
+    sampled = rows - len(is_guarded)
+    each = max(events - len(is_guarded), sampled) / max(sampled, 1)
+    return np.append(np.full(sampled, each), ~is_guarded)
 
 
 def _limits(feature: Feature) -> FeatureLimits:

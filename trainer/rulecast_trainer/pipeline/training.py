@@ -112,7 +112,7 @@ def train_model(
         cut = ScoreThreshold.at_rate(all_scores, rate)
     else:
         cut = _cut(scores, np.flatnonzero(~held_out).astype(np.float64), len(scores), guards, rate)
-    events = None
+    numbers, rows_scored = np.flatnonzero(~held_out).astype(np.float64), len(rows)
     if search:
         on_stage("Searching the whole window for anomalies")
         job = search.make_job(features, detector, profiles, rows, scores)
@@ -126,12 +126,14 @@ def train_model(
             cut = _cut(found.scores, found.events, found.rows_scored, guards, rate)
         columns = window.unpack()
         rows, scores = found.combine_with_sample(encode(features, columns)[~held_out], scores)
-        events = events_per_row(len(rows), len(found.scores), found.rows_scored)
+        numbers, rows_scored = found.events, found.rows_scored
         del columns, found
 
     rows[:, len(selection.features) :] = 0  # No rule may read what was only carried.
     on_stage("Learning rules")
     scorer = surrogate_scorer(detector, rows, scores, options.seed)
+    is_guarded = np.isin(numbers, np.append(guards.steady, guards.bursts))
+    events = events_per_row(len(rows), is_guarded, rows_scored)
     examples = TrainingSet(rows, scorer, scores, cut.score, events)
     student = learn_rules(
         examples, features, options, previous, options.max_rules, is_given=given is not None

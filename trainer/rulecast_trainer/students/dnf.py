@@ -1,5 +1,6 @@
 """The DNF student: rules that may overlap, found by local search for the best F1."""
 
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
@@ -50,13 +51,18 @@ class DnfSearch:
     """Local search: each step adds or changes one rule, on the rows that no other rule covers."""
 
     def __init__(
-        self, index: BitmapIndex, flagged: Bits, max_rules: int, random: np.random.Generator
+        self,
+        index: BitmapIndex,
+        flagged: Bits,
+        max_rules: int,
+        random: np.random.Generator,
+        start: Iterable[Rule] = (),
     ) -> None:
         self._index = index
         self._flagged = flagged
         self._max_rules = max_rules
         self._random = random
-        self.rules: dict[Rule, Bits] = {}
+        self.rules = {rule: index.matches(rule) for rule in start}
         self._update_coverage()
 
     @property
@@ -67,7 +73,7 @@ class DnfSearch:
         """Refine every rule for this optimizer, then search on."""
         self._optimizer = optimizer
         for rule in list(self.rules):
-            self.replace(rule, *optimizer.refine(rule, self.rows_left_for(rule)))
+            self._replace(rule, *optimizer.refine(rule, self._rows_left_for(rule)))
         for _ in range(steps):
             self._step()
 
@@ -89,25 +95,25 @@ class DnfSearch:
         if gain <= 0:
             return
         if len(self.rules) < self._max_rules:
-            self.replace(None, rule, gain)
+            self._replace(None, rule, gain)
             return
         lowest_gain, weakest = min(
             (self._optimizer.net_gain(other, matched & ~self._shared), other)
             for other, matched in self.rules.items()
         )
         if gain > lowest_gain:
-            self.replace(weakest, rule, gain)
+            self._replace(weakest, rule, gain)
 
     def _rework(self, old: Rule) -> None:
         """Refine a rule; if that changes nothing, drop a condition or two and grow it again."""
-        available = self.rows_left_for(old)
+        available = self._rows_left_for(old)
         best = self._optimizer.refine(old, available)
         if best[0] == old:
             kept = self._random.permutation(len(old))[self._random.integers(1, 3) :]
             start = tuple(old[n] for n in sorted(kept))
             if seed := self._pick_seed(self._index.matches(start, available)):
                 best = max(best, self._grow(start, seed, available), key=lambda found: found[1])
-        self.replace(old, *best)
+        self._replace(old, *best)
 
     def _grow(self, start: Rule, seed: list[int], available: Bits) -> tuple[Rule, float]:
         grown = self._optimizer.grow(start, seed, available, self._random.uniform(0.4, 1.1))
@@ -123,10 +129,10 @@ class DnfSearch:
         seed: list[int] = self._index.bins[word * 64 + int(bitset[word]).bit_length() - 1].tolist()
         return seed
 
-    def rows_left_for(self, rule: Rule) -> Bits:
+    def _rows_left_for(self, rule: Rule) -> Bits:
         return self._uncovered | (self.rules[rule] & ~self._shared)
 
-    def replace(self, old: Rule | None, new: Rule, gain: float) -> None:
+    def _replace(self, old: Rule | None, new: Rule, gain: float) -> None:
         if old == new and gain > 0:
             return
         if old is not None:

@@ -22,7 +22,7 @@ def fit_student(
     max_rules: int = MAX_LEARNED_RULES,
 ) -> Student:
     """Distil the teacher into rules. A teacher that flags no row gives an empty DNF."""
-    if not training_set.is_learnable:
+    if not training_set.flagged.any() or (training_set.rows[:1] == training_set.rows).all():
         return Student((), None)
     # The last digits of a matrix product vary with the number of threads, and the rules with them.
     with threadpool_limits(1, user_api="blas"):

@@ -13,18 +13,19 @@ from rulecast_trainer.students.bitmap_index import BitmapIndex, pack
 from rulecast_trainer.students.dnf import DnfSearch
 from rulecast_trainer.students.examples import importance_sample
 from rulecast_trainer.students.grid import Rule
-from rulecast_trainer.students.short_grid import MAX_LISTED, FeatureLimits, ShortGrid
+from rulecast_trainer.students.short_grid import FeatureLimits, ShortGrid
 from rulecast_trainer.students.short_optimizer import RealRows, ShortRuleOptimizer
 from rulecast_trainer.students.training_set import Box, Student, TrainingSet
 
 _SAMPLE_ROWS = 30_000
 _STEEPNESS = 4
 # The rules loosen step by step, until they spend the budget.
-_PRECISION_SCHEDULE = (0.8, 0.65, 0.55, 0.47, 0.4, 0.33, 0.26, 0.2, 0.14, 0.08)
-_STEPS = 40  # At each precision.
-_SPENT_SHARE = 0.95
-_KEPT_PRECISION = 0.3
-_KEPT_EXCESS = 1.1
+_PRECISION_SCHEDULE = (0.8, 0.65, 0.55, 0.47, 0.4, 0.33, 0.26, 0.2, 0.14, 0.08, 0.04, 0.02)
+_STEPS = 80  # At each precision.
+_SPENT_SHARE = 0.9
+_KEPT_PRECISION = 0.2
+# Previous rules stay while they cost at most this much F1 against a fresh start.
+_F1_FOR_KEEPING = 0.1
 
 
 def fit_short_dnf(
@@ -34,25 +35,43 @@ def fit_short_dnf(
     previous: Sequence[Box],
     seed: int,
 ) -> Student:
-    """Rules that flag no more events than the teacher, those that flag the most first.
+    """Rules that flag about as many events as the teacher, those that flag the most first.
 
     Each of the `previous` rules stays as it is, while it earns its place and fits the budget.
     """
-    if not data.is_learnable or max_rules < 1:
-        return Student((), None)
     random = np.random.default_rng(seed)
-    rows = _sample_rows(data, limits, previous, random)
-    search = DnfSearch(rows.index, rows.flagged, max_rules, random)
-    kept = _keep(search, rows, previous, max_rules)
+    if max_rules < 1 or not (rows := _sample_rows(data, limits, previous, random)):
+        return Student((), None)
+    rules = _search(rows, [], max_rules, random)
+    min_f1 = _f1(rows, rules) - _F1_FOR_KEEPING
+    kept = _still_holding(rows, previous, max_rules)
+    while kept:
+        continued = _search(rows, kept, max_rules, random)
+        if _f1(rows, continued) >= min_f1:
+            rules = continued
+            break
+        kept = kept[: len(kept) * 3 // 4]
+    rules.sort(key=lambda rule: -kernels.sum_over(rows.index.matches(rule), rows.events))
+    return Student(tuple(map(rows.grid.box, rules)), None)
+
+
+def _search(
+    rows: RealRows, kept: Sequence[Rule], max_rules: int, random: np.random.Generator
+) -> list[Rule]:
+    search = DnfSearch(rows.index, rows.flagged, max_rules, random, kept)
     for precision in _PRECISION_SCHEDULE:
-        search.run(ShortRuleOptimizer(rows, precision, kept), _STEPS)
+        optimizer = ShortRuleOptimizer(rows, precision, kept)
+        search.run(optimizer, _STEPS)
+        search.run(optimizer, 0)  # Drops the rules that later ones made needless.
         if kernels.sum_over(search.covered, rows.events) >= _SPENT_SHARE * rows.budget:
             break
-    search.run(ShortRuleOptimizer(rows, precision, kept), 0)
-    rules = sorted(
-        search.rules, key=lambda each: -kernels.sum_over(search.rules[each], rows.events)
-    )
-    return Student(tuple(map(rows.grid.box, rules)), None)
+    return list(search.rules)
+
+
+def _f1(rows: RealRows, rules: Sequence[Rule]) -> float:
+    covered = rows.index.totals((rule, 1) for rule in rules) > 0
+    expected = rows.events * rows.probabilities
+    return float(2 * expected[covered].sum() / (rows.events[covered].sum() + expected.sum()))
 
 
 def _sample_rows(
@@ -60,13 +79,16 @@ def _sample_rows(
     limits: Sequence[FeatureLimits],
     previous: Sequence[Box],
     random: np.random.Generator,
-) -> RealRows:
+) -> RealRows | None:
+    """None if the teacher flags nothing that is left for rules."""
     chosen, events = importance_sample(data, _SAMPLE_ROWS, random)
-    order = random.permutation(len(chosen))
-    chosen, events = chosen[order], events[order]
     if data.events is not None:
         events *= data.events[chosen]
+    order = random.permutation(np.flatnonzero(events))
+    chosen, events = chosen[order], events[order]
     rows, flagged = data.rows[chosen], data.flagged[chosen]
+    if not flagged.any():
+        return None
     budget = float(events[flagged].sum())
     probabilities = _probabilities(data.scores[chosen], events, budget)
     top = np.argsort(-probabilities, kind="stable")[: max(2 * flagged.sum(), 100)]
@@ -83,20 +105,25 @@ def _probabilities(scores: Floats, events: Floats, budget: float) -> Floats:
     return 1 / (1 + (ranks[level] / budget) ** _STEEPNESS)
 
 
-def _keep(search: DnfSearch, rows: RealRows, previous: Sequence[Box], max_rules: int) -> set[Rule]:
-    """Start the search with the previous rules that still hold, the best first."""
-    grid, optimizer = rows.grid, ShortRuleOptimizer(rows, _KEPT_PRECISION)
+def _still_holding(rows: RealRows, previous: Sequence[Box], max_rules: int) -> list[Rule]:
+    """The previous rules that are short, flag high scores and fit the budget; the surest first."""
     matches = {
         rule: rows.index.matches(rule)
-        for rule in filter(None, map(grid.rule, previous))
-        if len(rule) <= optimizer.max_length
-        and all(len(each.listed) <= MAX_LISTED for each in rule)
-        and grid.cost(rule) < np.inf
+        for rule in filter(None, map(rows.grid.rule, previous))
+        if len(rule) <= ShortRuleOptimizer.max_length and rows.grid.cost(rule) < np.inf
     }
-    gains = rows.events * (rows.probabilities - _KEPT_PRECISION)
-    while matches and len(search.rules) < max_rules:
-        covered = search.covered
-        gain, rule = max((kernels.sum_over(matches[r] & ~covered, gains), r) for r in matches)
-        if kernels.sum_over(matches.pop(rule) | covered, rows.events) <= _KEPT_EXCESS * rows.budget:
-            search.replace(None, rule, gain)
-    return set(search.rules)
+    expected = rows.events * rows.probabilities
+    gains = expected - _KEPT_PRECISION * rows.events
+    covered = np.zeros_like(rows.flagged)
+    precisions: dict[Rule, float] = {}
+    while matches and len(precisions) < max_rules:
+        gain, rule = max(
+            (kernels.sum_over(matches[each] & ~covered, gains), each) for each in matches
+        )
+        matched = matches.pop(rule)
+        if gain > 0 and kernels.sum_over(matched | covered, rows.events) <= rows.limit:
+            covered |= matched
+            precisions[rule] = kernels.sum_over(matched, expected) / kernels.sum_over(
+                matched, rows.events
+            )
+    return sorted(precisions, key=lambda rule: -precisions[rule])

@@ -15,8 +15,9 @@ MAX_LISTED, MAX_EXCLUDED = 6, 3  # Values after `in`, and after `not in`.
 
 _BINS = 64
 _MAX_PREVIOUS_THRESHOLDS = 128  # A bin is one byte.
-# A plain condition costs 1. These are added for each digit, each listed value, and a `not in`.
-_DIGIT_COST, _VALUE_COST, _NEGATION_COST = 0.25, 0.15, 0.4
+# A plain condition costs 1. These are added for each further digit, each further value after `in`,
+# and each value after `not in`.
+_DIGIT_COST, _LISTED_COST, _EXCLUDED_COST = 0.25, 0.15, 0.4
 
 
 class FeatureLimits(NamedTuple):
@@ -56,10 +57,12 @@ class ShortGrid:
             if limits[feature].only_high:
                 self.costs[0, feature, np.flatnonzero(each > -np.inf)] = np.inf
         for feature, ranks in self._ranks.items():
-            costs = 1 + _VALUE_COST * np.arange(min(len(ranks), MAX_LISTED))
-            self.costs[1, feature, : len(costs)] = costs
-            excluding = costs[:MAX_EXCLUDED] + _NEGATION_COST
-            self.costs[0, feature, : len(excluding)] = excluding
+            listed, excluded = (
+                np.arange(len(ranks))[:MAX_LISTED],
+                np.arange(len(ranks))[:MAX_EXCLUDED],
+            )
+            self.costs[1, feature, listed] = 1 + _LISTED_COST * listed
+            self.costs[0, feature, excluded] = 1 + _EXCLUDED_COST * (excluded + 1)
 
     def bins(self, rows: Floats) -> Bins:
         bins = self._numbers.bins(rows)
@@ -69,6 +72,8 @@ class ShortGrid:
         return bins
 
     def cost(self, rule: Rule) -> float:
+        if any(len(each.listed) > MAX_LISTED for each in rule):
+            return np.inf
         return sum(
             float(self.costs[int(above), feature, len(listed) - 1 if listed else cut])
             for feature, cut, above, listed in rule

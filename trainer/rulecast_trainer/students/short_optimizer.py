@@ -16,6 +16,9 @@ from rulecast_trainer.students.short_grid import ShortGrid
 # What a plain condition must gain, in events: this share of the budget, and of its square root,
 # which is the size of chance.
 _PENALTY_RATE, _PENALTY_ROOT_RATE = 0.001, 0.06
+# Rules may flag this much of the budget. At exactly all of it, they would get conditions whose only
+# use is to shed a few events.
+_LIMIT = 1.15
 _KEPT_ADVANTAGE = 2  # A new rule must gain this many times as much to displace a kept one.
 
 
@@ -26,6 +29,10 @@ class RealRows(NamedTuple):
     events: Floats  # How many each row stands for.
     probabilities: Floats
     budget: float  # In events.
+
+    @property
+    def limit(self) -> float:
+        return _LIMIT * self.budget
 
 
 class ShortRuleOptimizer(RuleOptimizer):
@@ -44,7 +51,7 @@ class ShortRuleOptimizer(RuleOptimizer):
         self._rows = rows
         self._grid = rows.grid
         self._kept = kept
-        self._room = rows.budget
+        self._room = np.inf
 
     def net_gain(self, rule: Rule, matched: Bits) -> float:
         if rule in self._kept:
@@ -59,7 +66,7 @@ class ShortRuleOptimizer(RuleOptimizer):
         if rule in self._kept:
             return rule, self.net_gain(rule, self._index.matches(rule, available))
         spent = kernels.sum_over(self._index.all_rows & ~available, self._rows.events)
-        self._room = self._rows.budget - spent + 1e-6
+        self._room = self._rows.limit - spent
         refined = super().refine(rule, available)
         self._room = np.inf
         return refined

@@ -24,15 +24,11 @@ class TrainingSet:
     score: Callable[[Floats], Floats]
     scores: Floats
     cut: float
-    events: Floats | None = None  # How many events each row stands for, if not all alike.
+    events: Floats | None = None  # For short rules: how many events each row stands for.
 
     @property
     def flagged(self) -> Mask:
         return self.scores > self.cut
-
-    @property
-    def is_learnable(self) -> bool:
-        return bool(self.flagged.any() and (self.rows[:1] != self.rows).any())
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,9 @@ _FAIR_SHARE = 0.4  # Of the alerts.
 _ORDINARY_SHARE = 0.9  # Of a number's values, by their distance from the median.
 # Another field has something to say with a category's value this rare, or a number this far out.
 _RARE_SHARE, _FAR = 0.02, 2.5
-_COPY_SHARE = 0.7  # Of a near copy's tail, which lies where the number itself is past the ordinary.
+# A near copy is this closely correlated with the number, in this share of its own largest values.
+_COPY_CORRELATION, _COPY_SHARE = 0.9, 0.02
+_MIN_COPY_ROWS = 5
 _MIN_ROWS, _ALERTS = 20_000, 200  # The sample that is judged.
 
 
@@ -30,12 +32,11 @@ def balance(
         return space
     sizes = np.abs(points[:, numbers])
     tail, ordinary = np.quantile(sizes, [1 - rate, min(_ORDINARY_SHARE, 1 - 2 * rate)], axis=0)
-    in_tail, is_high = sizes > tail, sizes > ordinary
+    in_tail = sizes > tail
     top = np.argsort(-score(points), kind="stable")[:alerts]
     leader = int(in_tail[top].sum(axis=0).argmax())
-    is_copy = in_tail[is_high[:, leader]].sum(axis=0) > _COPY_SHARE * in_tail.sum(axis=0)
-    if not is_copy.any():
-        return space
+    is_copy = np.array([_follows(column, sizes[:, leader]) for column in sizes.T])
+    is_copy[leader] = True
     group_size = sizes[:, is_copy].max(axis=1)
     is_notable = (sizes[:, ~is_copy] > _FAR).any(axis=1)
     is_notable |= (points[:, space.category_axes] > rarity(_RARE_SHARE)).any(axis=1)
@@ -45,3 +46,11 @@ def balance(
     far = np.sort(group_size)[-quota]
     ranges = np.stack([ordinary[is_copy], np.full(is_copy.sum(), far)]).astype(np.float32)
     return space._replace(muted=numbers[is_copy], muted_ranges=ranges)
+
+
+def _follows(sizes: Points, leader: Points) -> bool:
+    largest = sizes > np.quantile(sizes, 1 - _COPY_SHARE)
+    if largest.sum() < _MIN_COPY_ROWS:
+        return False
+    (own, shared), (_, leaders) = np.cov(sizes[largest], leader[largest])
+    return bool(shared > _COPY_CORRELATION * np.sqrt(own * leaders))
