@@ -16,10 +16,12 @@ from numpy.typing import NDArray
 from sklearn.ensemble import IsolationForest
 
 FIDELITY_SETS = ("http", "smtp", "shuttle", "cover", "skin", "campaign", "ALOI", "mammography")
-DETECTION_SETS = (
-    *FIDELITY_SETS,
-    *("annthyroid", "satellite", "pendigits", "thyroid", "satimage-2", "PageBlocks"),
-)
+# The settings of short rules were chosen on the first half alone.
+DETECTION_HALVES = {
+    "tuned on": ("http", "shuttle", "skin", "ALOI", "annthyroid", "pendigits", "satimage-2"),
+    "set aside": ("smtp", "cover", "campaign", "mammography", "satellite", "thyroid", "PageBlocks"),
+}
+DETECTION_SETS = tuple(name for half in DETECTION_HALVES.values() for name in half)
 MAX_ROWS = 200_000
 TRAINING_SHARE = 0.6
 

@@ -37,3 +37,10 @@ def test_ties_at_the_cut_go_unflagged(budget, flagged):
     cut = ScoreThreshold.at_rate(scores, budget / len(scores))
     assert (scores > cut.score).sum() == flagged
     assert cut.lost_to_ties == pytest.approx(1 - flagged / budget, abs=1e-4)
+
+
+@pytest.mark.parametrize(("budget", "flagged"), [(10, 2), (24, 2), (30, 42), (41, 42), (43, 43)])
+def test_a_tied_block_is_flagged_where_that_comes_nearer_to_the_budget(budget, flagged):
+    scores = np.array([*range(100), *[500] * 40, 600, 700], np.float64)
+    cut = ScoreThreshold.near_rate(scores, budget / len(scores), len(scores))
+    assert (scores > cut.score).sum() == flagged

@@ -40,7 +40,8 @@ def test_the_reported_figures_are_those_of_the_latest_rows(trained):
     assert (report["rows"], report["held_out"], report["held_out_rows"]) == (5000, "latest", 1000)
     assert report["alert_rate"] == RuleSet(trained.document).flags(latest).mean()
     assert report["fidelity"] == again.fidelity == trained.document.about["fidelity"]
-    assert report["fidelity"]["f1"] > 0.8
+    assert report["fidelity"]["f1"] > 0.6  # Short rules copy their teacher only roughly.
+    assert train(TRAFFIC, form="auto").report["fidelity"]["f1"] > 0.8
     assert orjson.loads(orjson.dumps(report)) == report
 
 

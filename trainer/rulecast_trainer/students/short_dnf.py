@@ -13,7 +13,7 @@ from rulecast_trainer.students.bitmap_index import BitmapIndex, pack
 from rulecast_trainer.students.dnf import DnfSearch
 from rulecast_trainer.students.examples import importance_sample
 from rulecast_trainer.students.grid import Rule
-from rulecast_trainer.students.short_grid import FeatureLimits, ShortGrid
+from rulecast_trainer.students.short_grid import FeatureLimits, ShortGrid, is_short
 from rulecast_trainer.students.short_optimizer import RealRows, ShortRuleOptimizer
 from rulecast_trainer.students.training_set import Box, Student, TrainingSet
 
@@ -25,7 +25,7 @@ _STEPS = 80  # At each precision.
 _SPENT_SHARE = 0.9
 _KEPT_PRECISION = 0.2
 # Previous rules stay while they cost at most this much F1 against a fresh start.
-_F1_FOR_KEEPING = 0.1
+_F1_FOR_KEEPING = 0.15
 
 
 def fit_short_dnf(
@@ -40,6 +40,7 @@ def fit_short_dnf(
     Each of the `previous` rules stays as it is, while it earns its place and fits the budget.
     """
     random = np.random.default_rng(seed)
+    previous = list(filter(is_short, previous))
     if max_rules < 1 or not (rows := _sample_rows(data, limits, previous, random)):
         return Student((), None)
     rules = _search(rows, [], max_rules, random)
@@ -51,7 +52,7 @@ def fit_short_dnf(
             rules = continued
             break
         kept = kept[: len(kept) * 3 // 4]
-    rules.sort(key=lambda rule: -kernels.sum_over(rows.index.matches(rule), rows.events))
+    rules.sort(key=lambda rule: -rows.count(rows.index.matches(rule)))
     return Student(tuple(map(rows.grid.box, rules)), None)
 
 
@@ -63,15 +64,14 @@ def _search(
         optimizer = ShortRuleOptimizer(rows, precision, kept)
         search.run(optimizer, _STEPS)
         search.run(optimizer, 0)  # Drops the rules that later ones made needless.
-        if kernels.sum_over(search.covered, rows.events) >= _SPENT_SHARE * rows.budget:
+        if rows.count(search.covered) >= _SPENT_SHARE * rows.budget:
             break
     return list(search.rules)
 
 
 def _f1(rows: RealRows, rules: Sequence[Rule]) -> float:
-    covered = rows.index.totals((rule, 1) for rule in rules) > 0
-    expected = rows.events * rows.probabilities
-    return float(2 * expected[covered].sum() / (rows.events[covered].sum() + expected.sum()))
+    covered = pack(rows.index.totals((rule, 1) for rule in rules) > 0)
+    return 2 * rows.worth(covered) / (rows.count(covered) + rows.worth(rows.index.all_rows))
 
 
 def _sample_rows(
@@ -106,24 +106,17 @@ def _probabilities(scores: Floats, events: Floats, budget: float) -> Floats:
 
 
 def _still_holding(rows: RealRows, previous: Sequence[Box], max_rules: int) -> list[Rule]:
-    """The previous rules that are short, flag high scores and fit the budget; the surest first."""
-    matches = {
-        rule: rows.index.matches(rule)
-        for rule in filter(None, map(rows.grid.rule, previous))
-        if len(rule) <= ShortRuleOptimizer.max_length and rows.grid.cost(rule) < np.inf
-    }
-    expected = rows.events * rows.probabilities
-    gains = expected - _KEPT_PRECISION * rows.events
+    """The previous rules that still flag high scores and fit the budget, the surest first."""
+    rules = filter(None, map(rows.grid.rule, previous))
+    matches = {rule: rows.index.matches(rule) for rule in rules if rows.grid.cost(rule) < np.inf}
+    gains = rows.events * (rows.probabilities - _KEPT_PRECISION)
+    limit = rows.limit + rows.budget**0.5  # Counts vary by chance from one window to the next.
     covered = np.zeros_like(rows.flagged)
     precisions: dict[Rule, float] = {}
     while matches and len(precisions) < max_rules:
-        gain, rule = max(
-            (kernels.sum_over(matches[each] & ~covered, gains), each) for each in matches
-        )
+        gain, rule = max((kernels.sum_over(matches[r] & ~covered, gains), r) for r in matches)
         matched = matches.pop(rule)
-        if gain > 0 and kernels.sum_over(matched | covered, rows.events) <= rows.limit:
+        if gain > 0 and rows.count(matched | covered) <= limit:
             covered |= matched
-            precisions[rule] = kernels.sum_over(matched, expected) / kernels.sum_over(
-                matched, rows.events
-            )
+            precisions[rule] = rows.worth(matched) / rows.count(matched)
     return sorted(precisions, key=lambda rule: -precisions[rule])

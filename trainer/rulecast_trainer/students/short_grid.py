@@ -11,6 +11,7 @@ from rulecast_trainer.students.kernels import Bins
 from rulecast_trainer.students.thresholds import count_digits
 from rulecast_trainer.students.training_set import Bound, Box, ValueList
 
+MAX_CONDITIONS = 3
 MAX_LISTED, MAX_EXCLUDED = 6, 3  # Values after `in`, and after `not in`.
 
 _BINS = 64
@@ -23,6 +24,13 @@ _DIGIT_COST, _LISTED_COST, _EXCLUDED_COST = 0.25, 0.15, 0.4
 class FeatureLimits(NamedTuple):
     nameable: tuple[int, ...] | None = None  # For a category, the ranks that a list may hold.
     only_high: bool = False  # For a number: no rule may flag it for being low.
+
+
+def is_short(box: Box) -> bool:
+    lists = (each for each in box.bounds if isinstance(each, ValueList))
+    return box.conditions <= MAX_CONDITIONS and all(
+        len(each.ranks) <= (MAX_EXCLUDED if each.is_negated else MAX_LISTED) for each in lists
+    )
 
 
 class ShortGrid:
@@ -72,8 +80,6 @@ class ShortGrid:
         return bins
 
     def cost(self, rule: Rule) -> float:
-        if any(len(each.listed) > MAX_LISTED for each in rule):
-            return np.inf
         return sum(
             float(self.costs[int(above), feature, len(listed) - 1 if listed else cut])
             for feature, cut, above, listed in rule

@@ -11,7 +11,7 @@ from rulecast_trainer.students.bitmap_index import BitmapIndex
 from rulecast_trainer.students.grid import Rule, Split, make_rule, without
 from rulecast_trainer.students.kernels import Bits, Pairs
 from rulecast_trainer.students.rule_optimizer import RuleOptimizer
-from rulecast_trainer.students.short_grid import ShortGrid
+from rulecast_trainer.students.short_grid import MAX_CONDITIONS, ShortGrid
 
 # What a plain condition must gain, in events: this share of the budget, and of its square root,
 # which is the size of chance.
@@ -34,6 +34,13 @@ class RealRows(NamedTuple):
     def limit(self) -> float:
         return _LIMIT * self.budget
 
+    def count(self, matched: Bits) -> float:
+        return kernels.sum_over(matched, self.events)
+
+    def worth(self, matched: Bits) -> float:
+        """The sum of the matched events' soft labels."""
+        return kernels.sum_over(matched, self.events * self.probabilities)
+
 
 class ShortRuleOptimizer(RuleOptimizer):
     """A category's conditions are lists, and each condition costs what the grid says.
@@ -41,7 +48,7 @@ class ShortRuleOptimizer(RuleOptimizer):
     The `kept` rules come from the previous document, and are never changed.
     """
 
-    max_length = 3
+    max_length = MAX_CONDITIONS
 
     def __init__(self, rows: RealRows, min_precision: float, kept: Collection[Rule] = ()) -> None:
         penalty = _PENALTY_RATE * rows.budget + _PENALTY_ROOT_RATE * rows.budget**0.5
@@ -51,25 +58,21 @@ class ShortRuleOptimizer(RuleOptimizer):
         self._rows = rows
         self._grid = rows.grid
         self._kept = kept
-        self._room = np.inf
 
     def net_gain(self, rule: Rule, matched: Bits) -> float:
         if rule in self._kept:
-            return _KEPT_ADVANTAGE * kernels.sum_over(
-                matched, self._rows.probabilities * self._rows.events
-            )
-        if kernels.sum_over(matched, self._rows.events) > self._room:
-            return 0
+            return _KEPT_ADVANTAGE * self._rows.worth(matched)
         return kernels.sum_over(matched, self._gains) - self._penalty * (self._grid.cost(rule) + 1)
 
     def refine(self, rule: Rule, available: Bits) -> tuple[Rule, float]:
         if rule in self._kept:
             return rule, self.net_gain(rule, self._index.matches(rule, available))
-        spent = kernels.sum_over(self._index.all_rows & ~available, self._rows.events)
-        self._room = self._rows.limit - spent
-        refined = super().refine(rule, available)
-        self._room = np.inf
-        return refined
+        rule, gain = super().refine(rule, available)
+        is_too_wide = self._rows.count(self._index.matches(rule, available)) > self._room(available)
+        return rule, 0 if is_too_wide else gain
+
+    def _room(self, available: Bits) -> float:
+        return self._rows.limit - self._rows.count(self._index.all_rows & ~available)
 
     def _conditions_for(
         self, seed: list[int], rule: Rule, sums: Pairs
@@ -99,10 +102,11 @@ class ShortRuleOptimizer(RuleOptimizer):
         features = slice(None) if feature is None else slice(feature, feature + 1)
         kept, orders = self._kept_sums(sums, features)
         gains = kept.real - self._penalty * self._costs_beside(rule)[:, features]
-        gains[kept.imag > self._room] = -np.inf
+        room = self._room(available)
+        gains[kept.imag > room] = -np.inf
         above, nth, cut = map(int, np.unravel_index(gains.argmax(), gains.shape))
         best, total = gains[above, nth, cut], sums[0, -1]
-        if rule and total.imag <= self._room and total.real >= best:
+        if rule and total.imag <= room and total.real >= best:
             return rule
         if best == -np.inf:
             return ()

@@ -15,6 +15,9 @@ _RARE_SHARE, _FAR = 0.02, 2.5
 # A near copy is this closely correlated with the number, in this share of its own largest values.
 _COPY_CORRELATION, _COPY_SHARE = 0.9, 0.02
 _MIN_COPY_ROWS = 5
+# A group stands apart if its log size falls this far while the rank grows by this factor.
+_GAP, _GAP_RANKS = 1.0, 1.2
+_MAX_GROUP_SHARE = 1.5  # Of the alerts.
 _MIN_ROWS, _ALERTS = 20_000, 200  # The sample that is judged.
 
 
@@ -43,9 +46,17 @@ def balance(
     quota = max(round(_FAIR_SHARE * alerts), alerts - int(is_notable.sum()))
     if in_tail[top][:, is_copy].any(axis=1).sum() <= quota:
         return space
-    far = np.sort(group_size)[-quota]
+    far = _start_of_far_tail(np.sort(group_size)[::-1], quota, alerts)
     ranges = np.stack([ordinary[is_copy], np.full(is_copy.sum(), far)]).astype(np.float32)
     return space._replace(muted=numbers[is_copy], muted_ranges=ranges)
+
+
+def _start_of_far_tail(sizes: Points, quota: int, alerts: int) -> float:
+    """The size at rank `quota`, or below a group that stands apart there: that is no heavy tail."""
+    ranks = np.arange(quota - 1, round(_MAX_GROUP_SHARE * alerts))
+    later = sizes.take(1 + (ranks * _GAP_RANKS).astype(np.int64), mode="clip")
+    gaps = np.flatnonzero(sizes[ranks] - later > _GAP)
+    return float(later[gaps[0]] + _GAP / 2 if len(gaps) else sizes[quota - 1])
 
 
 def _follows(sizes: Points, leader: Points) -> bool:
