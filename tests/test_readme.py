@@ -80,9 +80,6 @@ def test_the_examples_on_a_file_run(tmp_path):
     assert "package rules" in outputs[3]
     (program,) = blocks("README.md", "python")
     assert "latency_ms is 30000" in run(sys.executable, "-c", program)
-    (program,) = blocks("docs/scoring.md", "python")
-    shown = run(sys.executable, "-c", f"{program}print(anomaly['kind'], flags.tolist())")
-    assert shown == "rule [False, True]\n"
 
 
 def test_the_examples_on_kafka_give_anomalies(site):

@@ -25,7 +25,7 @@ from rulecast_trainer.release.diff import ChangedVerdicts, VerdictDiff
 from rulecast_trainer.release.rule_changes import Change, rule_changes
 
 _JSON_FORMAT = 1
-_MAX_CHANGES, _LINE_CHARS = 15, 300
+_MAX_CHANGES, _LINE_CHARS = 15, 450
 _SIGNS = {"added": "+", "removed": "-", "changed": "~"}
 
 
@@ -104,7 +104,7 @@ def _print_verdict_changes(comparison: VerdictDiff, secrets: Secrets) -> None:
 
 
 def _print_rule_changes(changes: Sequence[Change], comparison: VerdictDiff | None) -> None:
-    kinds = Counter(change.kind for change in changes)
+    kinds: Counter[str] = Counter(change.kind for change in changes)
     print("Rules:", ", ".join(f"{kinds[kind]:,} {kind}" for kind in _SIGNS))
     verdicts: Counter[str] = Counter()
     for side in (comparison.only_old, comparison.only_new) if comparison else ():

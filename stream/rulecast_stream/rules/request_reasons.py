@@ -93,7 +93,7 @@ class _PunctuationFormatter(_StringFormatter):
         if not odd:
             return self._remark_on(masked, odd, "with punctuation in a part that is not shown")
         new = [mark for mark in odd if self._is_new(mark, mark)]
-        context = ""
+        context = f"rare in {self._setting.training}" if self._lists_all_but_rare else ""
         if new:
             context = self._never_seen if new == odd else f"{format_marks(new)} {self._never_seen}"
         return self._remark_on(masked, odd, f"with the punctuation {format_marks(odd)}", context)

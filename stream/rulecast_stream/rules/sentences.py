@@ -37,6 +37,7 @@ from rulecast_stream.rules.formatting import (
 from rulecast_stream.rules.usual import rule_shares
 
 _COMPARISON_WORDS = {">": "above", ">=": "at least", "<": "below", "<=": "at most"}
+_ITEM_NOUNS = {"address": "network", "route": "route"}
 _SHORT_LIST = 3  # So many items are shown however long they are.
 _LIST_CHARS = 60
 _MAX_GUARD_LINES, _GUARD_LINES_IF_FOLDED = 20, 11
@@ -116,15 +117,19 @@ def limit_text(condition: Condition, secrets: Secrets) -> str:
     return secrets.redact(format_number(condition.value), "" if condition.of else condition.field)
 
 
-def describe_items(condition: Condition, items: Sequence[object], secrets: Secrets) -> str:
+def describe_items(
+    condition: Condition, items: Sequence[object], secrets: Secrets, chars: int = _LIST_CHARS
+) -> str:
     """Some of the condition's items. Where they are many, their count and the first few."""
     if condition.of == "punctuation" and not is_secret(condition, secrets):
         return format_marks(list(dict.fromkeys(map(str, items))))
-    size = pluralize(len(items), "network" if condition.operator in NETWORKS else "value")
+    size = pluralize(len(items), _ITEM_NOUNS.get(condition.reading, "value"))
     if not items or (len(items) > 1 and is_secret(condition, secrets)):
         return f"{size} {HIDDEN}" if items else size
     texts = (_describe_item(condition, item, secrets) for item in items)
-    shown, is_whole = (", ".join(texts), True) if len(items) <= _SHORT_LIST else _first_few(texts)
+    shown, is_whole = (
+        (", ".join(texts), True) if len(items) <= _SHORT_LIST else _first_few(texts, chars)
+    )
     return shown if is_whole else f"{size} ({shown}, …)"
 
 
@@ -195,11 +200,11 @@ def _describe_punctuation(condition: Condition, secrets: Secrets, *, is_negated:
     return f"has punctuation among {marks or 'no marks'}"
 
 
-def _first_few(texts: Iterator[str]) -> tuple[str, bool]:
+def _first_few(texts: Iterator[str], chars: int = _LIST_CHARS) -> tuple[str, bool]:
     """As many as fit a part of a line, at least one, and whether those are all."""
     shown = next(texts)
     for text in texts:
-        if len(shown) + len(text) > _LIST_CHARS:
+        if len(shown) + len(text) > chars:
             return shown, False
         shown += f", {text}"
     return shown, True

@@ -245,5 +245,6 @@ def test_requests_are_shown_by_route_and_name_their_client(backtest, tmp_path, a
     events = pa.Table.from_pylist(events) if as_table else events
     found = backtest("--json", "--report", "page.html", events=events, rules=rules)
     assert found["rules"][0]["words"] == 'uri\'s route is "/a/{id}"'
+    assert found["rules"][0]["share"] == 0.5
     assert found["examples"][0]["client"] == "192.0.2.0"
     assert "/b/{id}: 0% of alerts, 100.0% of other events" in (tmp_path / "page.html").read_text()

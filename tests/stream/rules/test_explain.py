@@ -10,6 +10,7 @@ from rulecast_stream.columns.scanner import Scanner
 from rulecast_stream.rules.document import parse_document
 from rulecast_stream.rules.evaluator import Evaluator
 from rulecast_stream.rules.explain import Explainer, Origin
+from rulecast_stream.rules.scoring import ScoringModel, ScoringPipeline
 from tests.support.deployment import above
 from tests.support.rule_cases import random_document, random_event
 
@@ -31,7 +32,8 @@ def test_a_row_is_explained_from_its_columns_as_it_is_from_its_event(options):
         document = random_document(random, ["a", "b", "a.b", "token"], 6)
         messages = [orjson.dumps(random_event(random, ["a", "b", "token", "z"])) for _ in range(50)]
         events = list(map(parse_event, messages))
-        explainer = Explainer(document, **options)
+        roles = {"client": "z", "url": "b"} if options else {}
+        explainer = Explainer(document.model_copy(update={"about": {"roles": roles}}), **options)
         verdicts, anomalies = explained_together(explainer, document, messages, events.__getitem__)
         for anomaly in anomalies:
             row = anomaly["source"]["row"]
@@ -52,6 +54,12 @@ def test_rows_of_plain_values_are_explained_without_their_events():
     assert [each["reason"] for each in anomalies] == [
         f"ms is {n} (above 900)" for n in range(901, 2000)
     ]
+
+
+def test_the_client_and_the_url_are_not_scanned_in_every_event():
+    document = parse_document(above("ms", 900) | {"about": {"roles": {"client": "ip", "url": "u"}}})
+    pipeline = ScoringPipeline([ScoringModel(document)])
+    assert (pipeline.fields, pipeline.event_fields) == (("ms",), ("ms", "ip", "u"))
 
 
 def test_a_value_is_masked_when_the_name_beside_it_is_secret():

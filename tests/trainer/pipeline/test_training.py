@@ -84,7 +84,10 @@ def test_the_document_names_its_version_and_topics(trained):
 def test_a_far_value_is_flagged_and_explained(trained):
     event = {"method": "GET", "status": 200, "bytes": 900, "amount": 2_000_000, "items": 3}
     reason = RuleSet(trained.document).check(event)["reason"]
-    assert re.match(r"amount is 2000000 \(above \d+; usually [\d.]+ to \d+\)", reason)
+    assert re.match(
+        r"amount is 2000000 \(above \d+; usually [\d.]+ to \d+; never above \d+ in training\)",
+        reason,
+    )
 
 
 def test_guards_count_in_the_alert_rate_and_not_in_fidelity(trained):

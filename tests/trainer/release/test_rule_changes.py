@@ -50,6 +50,16 @@ def test_a_named_list_gives_its_added_and_removed_items():
     ]
 
 
+def test_rules_of_one_shape_are_paired_by_their_limits_or_their_names():
+    def rules(*extra, slow=9):
+        return [
+            [condition("uri", "in", [route, *extra], of="route", name=name), condition("s", ">", n)]
+            for route, name, n in (("/a", "fast", 1), ("/b", "fast", 2), ("/c", "slow", slow))
+        ] + [[condition("uri", "in", ["/d", *extra], of="route"), condition("s", ">", slow + 1)]]
+
+    assert [kind for kind, _ in words(rules(), rules("/new", slow=20))] == ["changed"] * 4
+
+
 @pytest.mark.parametrize(
     ("change", "expected"),
     [

@@ -27,6 +27,8 @@ from rulecast_stream.rules.sentences import (
     plain_text,
 )
 
+_MOVED_ITEMS_CHARS = 130  # What a retrain now takes for normal is worth a longer line.
+
 
 @dataclass(frozen=True)
 class Change:
@@ -56,7 +58,7 @@ def rule_changes(old: Document, new: Document, secrets: Secrets) -> list[Change]
     removed = [entry for meaning, entry in before.items() if meaning not in after]
     added = [entry for meaning, entry in after.items() if meaning not in before]
     pairs = []
-    for key in _by_id, _by_conditions, _but_for_limits, _by_shape:
+    for key in _by_id, _by_conditions, _but_for_limits, _but_for_lists, _by_names, _by_shape:
         found = _pair_up(removed, added, key)
         paired = {id(entry) for pair in found for entry in pair}
         removed, added = ([e for e in side if id(e) not in paired] for side in (removed, added))
@@ -115,7 +117,7 @@ def _pair_up(
         for entry in entries:
             groups[entry.part, key(entry.rule)][side].append(entry)
     pairs = [(was[0], now[0]) for was, now in groups.values() if len(was) == len(now) == 1]
-    return [pair for pair in pairs if key is not _by_shape or _lists_overlap(*pair)]
+    return [pair for pair in pairs if key in (_by_id, _by_conditions) or _lists_overlap(*pair)]
 
 
 def _by_id(rule: Rule) -> Hashable:
@@ -129,6 +131,14 @@ def _by_conditions(rule: Rule) -> Hashable:
 def _but_for_limits(rule: Rule) -> Hashable:
     others = [each for each in rule.conditions if each.operator not in COMPARISONS]
     return _by_shape(rule), _identities(others)
+
+
+def _but_for_lists(rule: Rule) -> Hashable:
+    return _by_shape(rule), _identities([each for each in rule.conditions if not each.has_list])
+
+
+def _by_names(rule: Rule) -> Hashable:
+    return _by_shape(rule), frozenset(each.name for each in rule.conditions)
 
 
 def _by_shape(rule: Rule) -> Hashable:
@@ -189,7 +199,7 @@ def _changed_condition(old: Condition, new: Condition, secrets: Secrets) -> str:
         lacking = set(lacks.compared_texts)
         texts = zip(has.texts, has.compared_texts, strict=True)
         if items := [text for text, compared in texts if compared not in lacking]:
-            moves.append(f"{verb} {describe_items(has, items, secrets)}")
+            moves.append(f"{verb} {describe_items(has, items, secrets, _MOVED_ITEMS_CHARS)}")
     return f"{words} ({'; '.join(moves)})"
 
 

@@ -70,7 +70,7 @@ def _record_started(clients: Clients, topics: set[str]) -> None:
 
 def load_kernels() -> None:
     """Run every kernel once, so that no event and no new document waits for the compiler."""
-    parts = [
+    parts: list[dict[str, object]] = [
         {"field": "a", "of": of, "operator": "in", "value": []} for of in ("route", "punctuation")
     ]
     rule = {"points": 1, "and": [{"field": "a", "operator": ">", "value": 0}, *parts]}

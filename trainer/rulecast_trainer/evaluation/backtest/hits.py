@@ -26,6 +26,7 @@ class RuleHits:
     words: str  # Its conditions, as text.
     points: int | None
     hits: int  # The alerts that it matched. For an `unless` rule, the events.
+    share: float | None  # Of the events in scope, those hits.
     alone: int | None  # The alerts that would be lost without it; None for an `unless` rule.
     precision: float | None
 
@@ -78,7 +79,7 @@ class RuleHitCounter:
         for index, examples in later._examples.items():
             self._examples[index] = (self._examples.get(index, []) + examples)[:_EXAMPLES_PER_RULE]
 
-    def by_rule(self, accuracy: Accuracy | None) -> list[RuleHits]:
+    def by_rule(self, accuracy: Accuracy | None, in_scope: int) -> list[RuleHits]:
         """Sorted by hits, descending, with `unless` rules last."""
         labelled = self._true_positives + self._false_positives
         if accuracy and accuracy.unlabelled_are_normal:
@@ -94,6 +95,7 @@ class RuleHitCounter:
                     describe_rule(rule, self._scorer.secrets),
                     rule.points if isinstance(rule, ScoredRule) else None,
                     int(self._hits[index]),
+                    share(int(self._hits[index]), in_scope),
                     int(self._alone[index]) if decides else None,
                     share(caught, int(labelled[index])) if decides else None,
                 )

@@ -62,7 +62,7 @@ def run_backtest(
         alerts=totals.alerts,
         time_field=totals.time_field,
         timeline=totals.timeline,
-        rules=totals.hits.by_rule(accuracy),
+        rules=totals.hits.by_rule(accuracy, schema_check.in_scope),
         examples=totals.hits.examples(),
         accuracy=accuracy,
         distributions=totals.distributions.finish(totals.hits) if totals.distributions else [],

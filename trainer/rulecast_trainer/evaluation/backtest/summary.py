@@ -88,11 +88,13 @@ def describe_source(anomaly: Anomaly, data: str) -> str:
 
 def rule_columns(backtest: Backtest) -> list[str]:
     has_points = any(rule.points is not None for rule in backtest.rules)
-    return ["hits", "alone", *["precision"] * bool(backtest.accuracy), *["points"] * has_points]
+    optional = ["precision"] * bool(backtest.accuracy) + ["points"] * has_points
+    return ["share", "hits", "alone", *optional]
 
 
 def rule_cells(rule: RuleHits, columns: Sequence[str]) -> list[str]:
     cells = {
+        "share": format_percent(rule.share),
         "hits": f"{rule.hits:,}",
         "alone": "" if rule.alone is None else f"{rule.alone:,}",
         "precision": "" if rule.precision is None else format_percent(rule.precision),
@@ -137,11 +139,11 @@ def _rules(backtest: Backtest) -> Iterator[str]:
     exceptions = [rule for rule in backtest.rules if rule.hits and rule.part == "unless"]
     if not deciding and not exceptions:
         return
-    yield "Hits per rule (alone: the alerts that would be lost without it)"
+    yield "Hits per rule (share: of events; alone: the alerts that would be lost without it)"
     columns = rule_columns(backtest)
     rows = []
     for rule in deciding[:_MAX_RULES] + exceptions[:_MAX_RULES]:
-        conditions = "unless " * (rule.part == "unless") + truncate(rule.words, 120)
+        conditions = "unless " * (rule.part == "unless") + truncate(rule.words, 200)
         rows.append([*rule_cells(rule, columns), f"{truncate(rule.id, 40)}  {conditions}"])
     yield from _table([[*columns, "rule"], *rows])
     if more := len(deciding) + len(exceptions) - len(rows):
