@@ -13,7 +13,14 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.scorer import race
-from benchmarks.scorer.workloads import Workload, file_events, synthetic_events, with_rules
+from benchmarks.scorer.access_log import request_events
+from benchmarks.scorer.workloads import (
+    Workload,
+    file_events,
+    synthetic_events,
+    with_learned_rules,
+    with_rules,
+)
 from tests.support.deployment import Deployment
 from tests.support.kafka import any_broker
 
@@ -34,10 +41,16 @@ def _flat(fields, *, shuffled=False, escaped=False, **rules):
     return with_rules(synthetic_events(fields, shuffled=shuffled, escaped=escaped), **rules)
 
 
+def _requests(*, distinct=False, **options):
+    return with_learned_rules(request_events(distinct=distinct), **options)
+
+
 # By name: how to make it, who runs, and what share of the usual count of events they get.
 _HEADLINES = {
     "20 fields": (partial(_flat, 20), (*_USUAL, "quix"), 1),
     "200 fields": (partial(_flat, 200), (*_USUAL, "quix"), 1),
+    "requests": (_requests, _USUAL, 1),
+    "requests, distinct URLs": (partial(_requests, distinct=True), _USUAL, 1),
 }
 _VARIANTS = {
     "20 fields, against a forest": (partial(_flat, 20), ("rulecast", "onnx_forest"), 1),
@@ -45,6 +58,7 @@ _VARIANTS = {
     "20 fields, escapes": (partial(_flat, 20, escaped=True), _USUAL, 0.7),
     "20 fields, five scorecards": (partial(_flat, 20, scorecards=True), ("rulecast",), 1),
     "20 fields, all anomalous": (partial(_flat, 20, share=None), _USUAL, 0.05),
+    "requests, form auto": (partial(_requests, form="auto"), ("rulecast",), 1),
 }
 _FILES = ("apache_access", "wikipedia_edits", "github_events", "nsl_kdd_test", "nginx_plus_status")
 
@@ -100,6 +114,13 @@ def main() -> None:
     for name in _FILES if options.data else ():
         file = options.data / "events" / f"{name}.jsonl.gz"
         workloads[name] = (lambda file=file: with_rules(file_events(file)), _USUAL, 0.7)
+    if options.data:
+        log = options.data / "events" / "apache_access.jsonl.gz"
+        workloads["apache_access, learned rules"] = (
+            lambda: with_learned_rules(file_events(log)),
+            _USUAL,
+            0.7,
+        )
     with any_broker() as brokers:
         for name, (make, contenders, share) in workloads.items():
             if options.only in name:

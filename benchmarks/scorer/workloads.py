@@ -3,6 +3,8 @@
 import gzip
 import json
 import random
+import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +15,7 @@ import orjson
 
 from rulecast_stream.columns.columns import Columns
 from rulecast_stream.columns.field_discovery import find_fields
+from rulecast_stream.columns.request_columns import read_texts
 from rulecast_stream.columns.scanner import Scanner
 from rulecast_stream.columns.values import flatten
 from rulecast_stream.rules.document import parse_document
@@ -33,7 +36,7 @@ _UNITS = ("count", "ms", "score", "id", "type", "ratio", "code", "name", "total"
 class Workload:
     events: list[bytes]
     documents: list[dict]
-    facts: dict  # What someone tuning by hand would know: types, keys, conditions' shares.
+    facts: dict  # What someone tuning by hand would know: types, keys, shares and routes.
 
 
 def synthetic_events(fields: int, *, shuffled: bool = False, escaped: bool = False) -> list[bytes]:
@@ -94,10 +97,26 @@ def with_rules(events: list[bytes], *, scorecards: bool = False, share=FLAGGED_S
             {"and": [{"field": field, "operator": ">", "value": -1}]} for field in list(fields)[:2]
         ]
     named = [each | {"model": f"model-{index}"} for index, each in enumerate(documents)]
-    documents = [parse_document(each).to_dict() for each in named]
+    return _workload(events, [parse_document(each).to_dict() for each in named], columns)
+
+
+def with_learned_rules(events: list[bytes], **options) -> Workload:
+    """One model, trained on the first half of the events."""
+    from rulecast_stream.config.training import TrainingOptions
+    from rulecast_stream.datasets.source import open_data
+    from rulecast_trainer.pipeline.training import train_model
+
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder) / "events.jsonl"
+        file.write_bytes(b"\n".join(events[: len(events) // 2]))
+        document = train_model(open_data(file), TrainingOptions(**options)).document
+    return _workload(events, [document.to_dict()], Scanner(document.fields).scan(events).columns)
+
+
+def _workload(events: list[bytes], documents: list[dict], columns: Columns) -> Workload:
     rules = [rule for each in documents for rule in each.get("or") or each["scorecard"]["rules"]]
     conditions = {repr(each): each for rule in rules for each in rule["and"]}
-    singly = parse_document({"or": [{"and": [each]} for each in conditions.values()]})
+    singly = parse_document({"format": 2, "or": [{"and": [each]} for each in conditions.values()]})
     shares = Evaluator(singly).evaluate(columns).matches.mean(axis=1).tolist()
     types = {
         field: type(value).__name__
@@ -110,8 +129,19 @@ def with_rules(events: list[bytes], *, scorecards: bool = False, share=FLAGGED_S
         "types": types,
         "keys": {field: keys[field] for field in types},
         "shares": dict(zip(conditions, shares, strict=True)),
+        # Only for the URLs that are too varied to remember.
+        "routes": {
+            field: _usual_routes(columns, field)
+            for field, reading in singly.readings
+            if reading == "route" and len(columns.as_texts(field).unique()) > len(events) / 2
+        },
     }
     return Workload(events, documents, facts)
+
+
+def _usual_routes(columns: Columns, field: str) -> list[str]:
+    routes = Counter(read_texts(columns, field, "route").drop_null().to_pylist())
+    return [route for route, _ in routes.most_common(50)]
 
 
 def _paths(event: dict) -> Iterator[list[str]]:
@@ -155,7 +185,7 @@ class _Tails:
         return {"and": [make(share ** (weight / sum(weights))) for make, weight in parts]}
 
     def scorecard(self, share: float) -> dict:
-        """As large as the default form gets: 600 rules and 1,200 conditions."""
+        """As large as `form="auto"` gets: 600 rules and 1,200 conditions."""
         chance, rules = self._chance, []
         for _ in range(600):
             makers = chance.sample(self._makers, 2)
