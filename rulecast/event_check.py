@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from rulecast_stream.archive.column_names import column_name, fields_by_column
+from rulecast_stream.archive.format import REST, has_current_columns
 from rulecast_stream.columns import values
 from rulecast_stream.columns.events import parse_event
 from rulecast_stream.columns.python_objects import JSON_TYPES, to_json_value
@@ -39,6 +41,8 @@ def compile_plain_check(document: Document) -> Callable[[Event, int | None], lis
     parents = {tuple(field.split(".")[:-1]) for field in document.fields if "." in field}
 
     def check_nested(event: Event, time_ms: int | None) -> list[str]:
+        if REST in event and has_current_columns(event):
+            raise _NotPlain
         for keys in parents:  # The readers enter only dicts.
             inner: Any = event
             for key in keys:
@@ -48,7 +52,8 @@ def compile_plain_check(document: Document) -> Callable[[Event, int | None], lis
                     break
         return check(event, time_ms)
 
-    return check_nested if parents else check
+    # The archive renames every nested field, and some others.
+    return check if all(column_name(each) == each for each in document.fields) else check_nested
 
 
 def to_event(given: Any, fields: Sequence[str] = ()) -> Event:
@@ -74,7 +79,16 @@ def to_event(given: Any, fields: Sequence[str] = ()) -> Event:
         )
     named = {key if isinstance(key, str) else str(key): value for key, value in row.items()}
     event: Event = to_json_value(named, (id(given),))
-    return event
+    return _archived_fields(event) if has_current_columns(event) else event
+
+
+def _archived_fields(row: Event) -> Event:
+    return {
+        field: row[column]
+        for column, fields in fields_by_column(row).items()
+        for field in fields
+        if row[column] is not None
+    }
 
 
 def _only_row(table: Any) -> Event:
@@ -83,7 +97,10 @@ def _only_row(table: Any) -> Event:
 
     if (rows := table.shape[0]) != 1:
         raise InvalidEvent("not_an_object", f"got a table of {rows:,} rows; use flags for a table")
-    return to_event(TableRows(next(record_batches(table))).events()[0])
+    batch = next(record_batches(table))
+    # An event leaves out a null, but the archive is known by its columns.
+    names = batch.schema.names if has_current_columns(batch.schema.names) else ()
+    return to_event(dict.fromkeys(names) | TableRows(batch).events()[0])
 
 
 def _refuse_renamed_fields(names: Sequence[str], fields: Sequence[str]) -> None:

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pytest
 
 import rulecast
+from rulecast_stream.archive.column_names import column_name
 
 NOON = datetime(2027, 1, 31, 14, 0, 0, 5000, timezone(timedelta(hours=2)))
 # Each column has a value and a gap, and a condition that holds only for the value.
@@ -81,6 +82,17 @@ def test_a_row_in_any_shape_gets_the_verdict_of_flags(name):
 def test_a_request_is_read_from_any_type_of_text(as_given, text, test):
     written = {"format": 2, "or": [{"and": [{"field": "x"} | test]}]}
     assert rulecast.RuleSet.from_json(json.dumps(written)).check({"x": as_given(text)})
+
+
+@pytest.mark.parametrize("field", ["geo.ms", "x-ms"])
+def test_a_row_of_the_archive_is_read_by_its_fields_names(field):
+    own = {"topic": "t", "partition": 0, "offset": [0, 1], "time": NOON, "rest": None}
+    frame = pd.DataFrame({f"rulecast_{name}": value for name, value in own.items()})
+    frame[column_name(field)] = [901, 1]
+    rules = rules_for(field, ">", 900)
+    assert rules.flags(frame).tolist() == [True, False]
+    for rows in (frame.to_dict("records"), frame.itertuples(), [frame[:1], frame[1:]]):
+        assert [rules.check(row) is not None for row in rows] == [True, False]
 
 
 def test_keys_need_not_be_text():

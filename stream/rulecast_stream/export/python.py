@@ -166,7 +166,8 @@ def write_python(document: Document) -> str:
 
 def compile_check(document: Document, **readers: Callable[..., Any]) -> Callable[..., list[str]]:
     """The exported `check`. `readers` replace functions that those of `python_readers` call."""
-    names = dict(vars(python_readers), bisect_right=bisect_right, lower_ascii=lower_ascii)
+    names: dict[str, Any] = dict(vars(python_readers))
+    names.update(bisect_right=bisect_right, lower_ascii=lower_ascii)
     for name, function in inspect.getmembers(python_readers, inspect.isfunction):
         if function.__module__ == python_readers.__name__:
             names[name] = FunctionType(function.__code__, names, name, function.__defaults__)

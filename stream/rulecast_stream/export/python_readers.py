@@ -5,6 +5,7 @@ use only the imports in templates/python.txt.
 """
 
 import math
+import re
 import time
 from functools import lru_cache
 from math import isfinite
@@ -25,7 +26,7 @@ from rulecast_stream.columns.values import (
 EMPTY = dict[str, Any]()
 _MAX_CACHED_CHARS = 500  # So that long texts cannot fill the memory.
 _BLANK_WORDS = bytes(ord(" ") if bytes([code]).isalnum() else code for code in range(256))
-_cached_route = lru_cache(maxsize=4096)(route_of)
+_END_OF_ID = re.compile(r"[0-9][A-Za-z_%-]*[0-9][A-Za-z0-9_%-]*")
 _cached_family = lru_cache(maxsize=4096)(family_of)
 _cached_marks = lru_cache(maxsize=4096)(punctuation_of)
 _cached_address = lru_cache(maxsize=4096)(address_of)
@@ -70,6 +71,13 @@ def route(value: object) -> str | None:
     if "?" in url:
         url = url[: url.index("?") + 1]
     return _cached_route(url) if len(url) <= _MAX_CACHED_CHARS else route_of(url)
+
+
+@lru_cache(maxsize=4096)
+def _cached_route(url: str) -> str:
+    # A word with two digits is an id whatever follows them, so a new id can find a cached result.
+    alike = _END_OF_ID.sub("00", url)
+    return route_of(url) if alike == url else _cached_route(alike)
 
 
 def family(value: object) -> str | None:

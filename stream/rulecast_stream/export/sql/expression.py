@@ -121,7 +121,8 @@ class Sql(Language):
             [self.text_test(f"left({x}, {size})", "in", list(group))]
             for size, group in groupby(sorted(prefixes, key=len), len)
         ]
-        return " ".join(line.lstrip() for line in _join_terms(tests, "OR"))
+        lines = _join_terms(tests, "OR") if len(tests) > 1 else tests[0]
+        return " ".join(map(str.lstrip, lines))
 
     def network_test(self, x: str, ranges: Sequence[tuple[int, int]], field: str) -> str:
         # An engine plans a long list quickly and looks it up by hash, unlike a chain of ranges.
