@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 import orjson
-from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import NewTopic
 
 from benchmarks.scorer.workloads import Workload
@@ -120,7 +120,16 @@ def await_commits(site: Deployment, topic: str, process: subprocess.Popen, role=
     partitions = [TopicPartition(topic, number) for number in range(PARTITIONS)]
     with closing(Consumer(site.client | {"group.id": f"{site.name}-{role}"})) as group:
         total = sum(group.get_watermark_offsets(each, 30)[1] for each in partitions)
-        while sum(max(each.offset, 0) for each in group.committed(partitions, 30)) < total:
+        while _committed(group, partitions) < total:
             if process.poll() is not None:
                 sys.exit((site.folder / "contender.log").read_text())
             time.sleep(0.1)
+
+
+def _committed(group: Consumer, partitions: list[TopicPartition]) -> int:
+    try:
+        return sum(max(each.offset, 0) for each in group.committed(partitions, 30))
+    except KafkaException as error:
+        if error.args[0].code() != KafkaError.NOT_COORDINATOR:  # A new broker says so at first.
+            raise
+        return 0

@@ -42,7 +42,9 @@ def read_parts(
     rows = cells.kinds.shape[1]
     texts = Columns([part.field for part in parts], rows)
     marks = np.empty((len(parts), rows), np.int64)
-    by_field = {field: _Strings(cells, slots[field]) for field in texts.slots}
+    # Agents repeat, and take long to read. A URL is read as quickly as it could be looked up.
+    agents = {part.field for part in parts if part.of == "family"}
+    by_field = {field: _Strings(cells, slots[field], field in agents) for field in texts.slots}
     for slot, part in enumerate(parts):
         strings = by_field[part.field]
         if part.of == "punctuation":
@@ -55,12 +57,12 @@ def read_parts(
 class _Strings:
     """The strings of one slot. `firsts` gives each row the one that is read in its place."""
 
-    def __init__(self, cells: Cells, slot: int) -> None:
+    def __init__(self, cells: Cells, slot: int, by_content: bool) -> None:
         self.cells, self.slot = cells, slot
         self.firsts: Indexes = np.empty(cells.kinds.shape[1], np.int64)
         self._texts: dict[str | None, tuple[Bytes, NDArray[np.uint32]]] = {}
-        memo = np.zeros(_MEMO_SIZE, np.int64)
-        self._size, long_strings = requests.find_repeats(cells, slot, memo, self.firsts)
+        memo = np.full(_MEMO_SIZE, requests.NO_STRING, np.int64)
+        self._size, long_strings = requests.find_repeats(cells, slot, by_content, memo, self.firsts)
         if long_strings:
             # All rows of a dictionary column may share one long string, so none of those is missed.
             rows = np.flatnonzero(self.firsts == requests.LONG_STRING)

@@ -5,10 +5,10 @@ from numpy.typing import NDArray
 
 from rulecast_stream.columns.kernels.agents import write_family
 from rulecast_stream.columns.kernels.cells import STRING, Cells, prefetch_string, span_of
-from rulecast_stream.columns.kernels.string_table import _hash, same_bytes
+from rulecast_stream.columns.kernels.string_table import HASH_MULTIPLIER, LEADING_BYTES
 from rulecast_stream.columns.kernels.urls import copy_text, marks_of, write_route
-from rulecast_stream.jit.decorators import noalloc_kernel
-from rulecast_stream.jit.simd import Bytes
+from rulecast_stream.jit.decorators import inline, noalloc_kernel
+from rulecast_stream.jit.simd import BLOCK, Bytes, equal_bytes, word_at
 
 Rows = NDArray[np.int64]
 
@@ -18,37 +18,58 @@ WRITE_COPY, WRITE_ROUTE, WRITE_FAMILY = range(3)
 _MAX_SHORT_BYTES = 512
 
 
+@inline
+def _quick_hash(text: Bytes, start: int, end: int) -> int:
+    """Weaker than a string table's, since here a collision only loses a repeat."""
+    mixed = word_at(text, max(start, end - 8)) & LEADING_BYTES[min(end - start, 8)]
+    for at in range(start, end - 8, 8):
+        mixed = 9 * mixed + word_at(text, at)
+    return (mixed ^ mixed >> 32) + end - start
+
+
+@inline
+def _are_equal(text: Bytes, left: int, right: int, size: int) -> bool:
+    for at in range(0, size, BLOCK):
+        if equal_bytes(text, left + at, text, right + at) < min(size - at, BLOCK):
+            return False
+    return True
+
+
 @noalloc_kernel
-def find_repeats(cells: Cells, slot: int, memo: Rows, firsts: Rows) -> tuple[int, int]:
+def find_repeats(
+    cells: Cells, slot: int, by_content: bool, memo: Rows, firsts: Rows
+) -> tuple[int, int]:
     """Give each short string's row an earlier one with the same string, or itself.
 
-    `memo` starts as zeros. It forgets a string when another has its hash, so some repeats are
-    missed, and none takes long. Returns the bytes of the strings that are not repeats, and how
-    many strings are long.
+    Without `by_content` it finds only the rows that share a span, as in a dictionary column.
+    `memo` starts as `NO_STRING`, and holds one row for each hash, so some repeats are missed and
+    none takes long. Returns the bytes of the strings that are no repeats, and how many are long.
     """
     size = long_strings = 0
     for row in range(len(firsts)):
         if cells.kinds[slot, row] != STRING:
             firsts[row] = NO_STRING
             continue
-        prefetch_string(cells, slot, row)
         start, end = span_of(cells, slot, row)
         if end - start > _MAX_SHORT_BYTES:
             firsts[row] = LONG_STRING
             long_strings += 1
             continue
-        code = _hash(0, cells.text, start, end - start)
-        # An entry holds the hash, and then its row plus one.
-        bucket = np.uint64(code >> 8 & len(memo) - 1)
-        first = (memo[bucket] & 0xFFFFFFFF) - 1
-        if memo[bucket] >> 32 == code and first >= 0:
-            known, known_end = span_of(cells, slot, first)
-            is_as_long = known_end - known == end - start
-            if is_as_long and same_bytes(cells.text, known, cells.text, start, end - start):
-                firsts[row] = first
-                continue
-        memo[bucket], firsts[row] = code << 32 | row + 1, row
-        size += end - start
+        code = start
+        if by_content:
+            prefetch_string(cells, slot, row)
+            code = _quick_hash(cells.text, start, end)
+        bucket = np.uint64(code * HASH_MULTIPLIER >> 48 & len(memo) - 1)
+        first = memo[bucket]
+        known, known_end = span_of(cells, slot, np.uint64(max(first, 0)))
+        is_repeat = (
+            (first >= 0) & (known_end - known == end - start) & (by_content | (known == start))
+        )
+        if is_repeat and (known == start or _are_equal(cells.text, known, start, end - start)):
+            firsts[row] = first
+        else:
+            memo[bucket] = firsts[row] = row
+            size += end - start
     return size, long_strings
 
 

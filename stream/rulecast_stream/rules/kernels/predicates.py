@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulecast_stream.columns.kernels.cells import MISSING, NUMBER, STRING, Cells, length_of
+from rulecast_stream.columns.kernels.cells import MISSING, NUMBER, STRING, Cells, length_of, span_of
 from rulecast_stream.jit.bitsets import BLOCK_ROWS, fill_bitset, load_bitset, store_bitset
 from rulecast_stream.jit.decorators import inline
 from rulecast_stream.jit.simd import GROUP, bits_above, count_ones, group_bits_below
@@ -41,8 +41,9 @@ class Inputs(NamedTuple):
 
 @inline
 def _read_numbers(
-    cells: Cells, mode: int, slot: int, first: int, rows: int, values: NDArray[np.float64]
+    cells: Cells, mode: int, part: BlockReading, least_limit: float, values: NDArray[np.float64]
 ) -> None:
+    _, slot, first, rows = part
     kinds, numbers = cells.kinds[slot, first:], cells.numbers[slot, first:]
     if mode == READ_NUMBER:
         for row in range(rows):
@@ -53,7 +54,10 @@ def _read_numbers(
             values[row] = kinds[row] != MISSING
     else:
         for row in range(rows):
-            values[row] = length_of(cells, slot, first + row)
+            # A string has no more characters than bytes, so a short one need not be read.
+            start, end = span_of(cells, slot, first + row)
+            is_short = (kinds[row] == STRING) & (end - start <= least_limit)
+            values[row] = end - start if is_short else length_of(cells, slot, first + row)
 
 
 @inline
@@ -148,12 +152,13 @@ def evaluate_tests(
                 if part.slot >= 0:
                     _test_texts(inputs, part, program, bitsets, buffers)
             continue
+        first_test, end_test = program.readings[reading, 2], program.readings[reading, 3]
+        limits = program.limits[first_test:end_test]
         if mode == READ_TIME:
             for row in range(rows):
                 values[row] = inputs.times[first + row]
         else:
-            _read_numbers(cells, mode, slots[0, column], first, rows, values)
+            part = BlockReading(reading, slots[0, column], first, rows)
+            _read_numbers(cells, mode, part, limits[0], values)
         _test_number(values, rows, -np.inf, bitsets[reading])
-        first_test, end_test = program.readings[reading, 2], program.readings[reading, 3]
-        limits = program.limits[first_test:end_test]
         _test_limits(values, rows, limits, bitsets[first_test_bitset + first_test :], search_tree)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from rulecast_stream.columns.kernels.cells import (
-    FALSE,
+    NUMBER,
+    OTHER,
     STRING,
-    TRUE,
     Cells,
     prefetch_string,
     span_of,
@@ -14,6 +14,7 @@ from rulecast_stream.columns.kernels.cells import (
 from rulecast_stream.columns.kernels.search import bits_before, find_needle
 from rulecast_stream.columns.kernels.string_table import (
     HASH_MULTIPLIER,
+    LEADING_BYTES,
     NOT_FOUND,
     StringTable,
     find,
@@ -21,7 +22,14 @@ from rulecast_stream.columns.kernels.string_table import (
 )
 from rulecast_stream.jit.bitsets import fill_bitset, load_bitset, store_bitset
 from rulecast_stream.jit.decorators import inline
-from rulecast_stream.jit.simd import BLOCK, Bytes, bits_at_least, bits_equal, trailing_zeros
+from rulecast_stream.jit.simd import (
+    BLOCK,
+    Bytes,
+    bits_at_least,
+    bits_equal,
+    trailing_zeros,
+    word_at,
+)
 from rulecast_stream.rules.kernels.tables import (
     READ_CONTAINS,
     READ_SUFFIX,
@@ -33,6 +41,7 @@ from rulecast_stream.rules.kernels.tables import (
 )
 
 _SLASH = ord("/")
+_SHORT_STRING = OTHER + 1
 
 
 @inline
@@ -96,29 +105,40 @@ def _add_wildcard_classes(
 def check_membership(
     cells: Cells, part: BlockReading, program: Program, bitsets: Table, buffers: Buffers
 ) -> None:
-    """`memo` caches the class of booleans, and of the repeated spans of a dictionary column."""
+    """`memo` caches the class of all but long strings, and of a dictionary column's too."""
     (reading, slot, first, rows), scratch, memo = part, buffers.scratch, buffers.memo
     tests = bitsets[len(program.readings) :]
-    kinds, spans = cells.kinds[slot, first:], cells.spans[slot, first:]
+    kinds, numbers, spans = (
+        cells.kinds[slot, first:],
+        cells.numbers[slot, first:],
+        cells.spans[slot, first:],
+    )
     readable, classes, furthest = bitsets[reading], tests[len(program.limits) :], 0
     for row in range(rows):
-        kind = np.int64(kinds[row])
+        # A cell's key tells it from all others of its sort, which is its kind or `_SHORT_STRING`.
+        sort, key, is_new = int(np.int64(kinds[row])), 0, False
         start, end = int(np.int64(spans[row, 0])), int(np.int64(spans[row, 1]))
-        if kind == STRING and end > furthest:
+        if sort == STRING:
             prefetch_string(cells, slot, first + row)
+            key, is_new, furthest = end << 32 | start, end > furthest, max(end, furthest)
+            if end - start < 8:
+                sort, is_new = _SHORT_STRING, False
+                key = word_at(cells.text, start) & LEADING_BYTES[end - start] | end - start << 56
+        elif sort == NUMBER:
+            key = int(np.float64(numbers[row]).view(np.int64))
+        if is_new:
             bitset = find(program.strings, reading, cells.text, start, end - start) + 1
-            furthest = end
-        elif kind == STRING or kind == TRUE or kind == FALSE:
-            key = end << 32 | start if kind == STRING else -int(kind)
-            cached = memo[np.uint64((key + reading) * HASH_MULTIPLIER >> 48 & len(memo) - 1)]
-            if cached[0] != key or cached[1] != reading + 1:
-                cached[0], cached[1] = key, reading + 1
+        else:
+            owner = reading + 1 << 3 | sort
+            cached = memo[
+                np.uint64(((key ^ key >> 32) + owner) * HASH_MULTIPLIER >> 48 & len(memo) - 1)
+            ]
+            if cached[0] != key or cached[1] != owner:
+                cached[0], cached[1] = key, owner
                 cached[2] = _class_of(cells, slot, first + row, program.strings, reading, scratch)
             bitset = cached[2]
-        else:
-            bitset = _class_of(cells, slot, first + row, program.strings, reading, scratch)
-            if bitset < 0:
-                continue
+        if bitset < 0:
+            continue
         set_bit(readable, row, True)
         set_bit(classes[np.uint64(bitset)], row, True)
     if program.readings[reading, 5] > program.readings[reading, 4]:
