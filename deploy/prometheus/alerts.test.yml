@@ -333,6 +333,10 @@ tests:
     input_series:
       - {series: 'rulecast_live_fidelity_f1{namespace="ill", model="shop"}', values: 0.3x90 stale 0.3x100}
       - {series: 'rulecast_live_fidelity_f1{namespace="well", model="shop"}', values: 0.9x190}
+      - {series: 'rulecast_live_fidelity_f1{namespace="well", model="wide"}', values: 0.2x190}
+      - {series: 'rulecast_fidelity_f1{namespace="ill", model="shop"}', values: 0.8x190}
+      - {series: 'rulecast_fidelity_f1{namespace="well", model="shop"}', values: 0.9x190}
+      - {series: 'rulecast_fidelity_f1{namespace="well", model="wide"}', values: 0.3x190}
     promql_expr_test:
       - expr: count by (namespace) (ALERTS{alertname="RulecastFidelityLow", alertstate="firing"})
         eval_time: 190m

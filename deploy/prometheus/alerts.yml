@@ -246,8 +246,11 @@ groups:
           runbook: docs/runbook.md#rulecastgateholding
 
       - alert: RulecastFidelityLow
-        # The gauge is absent for a moment while the trainer measures again.
-        expr: min by (namespace, model) (last_over_time(rulecast_live_fidelity_f1[15m])) < 0.5
+        # The gauge is absent for a moment while the trainer measures again. Short rules may
+        # never have agreed well, so only a fall counts.
+        expr: >-
+          min by (namespace, model) (last_over_time(rulecast_live_fidelity_f1[15m]))
+          < max by (namespace, model) (last_over_time(rulecast_fidelity_f1[1d])) - 0.4
         for: 3h
         labels: {severity: warning}
         annotations:

@@ -72,7 +72,7 @@ MOVED = {
     "RulecastEventsExpired": ("job", ROLES - {"rulecast-trainer"}, "> 0", "== 0"),
     "RulecastOutputFailing": ("job", ROLES - {"rulecast-trainer"}, "> 0", "== 0"),
     "RulecastVersionsDiffer": ("model", {"default"}, "> 1", "== 1"),
-    "RulecastFidelityLow": ("model", {"default"}, "< 0.5", "<= 1"),
+    "RulecastFidelityLow": ("model", {"default"}, "- 0.4", "+ 1"),
     "RulecastBandsExpiring": ("series", SERIES, "/ 4", ""),
     "RulecastBandTrainingFailing": ("series", SERIES, "failed", "published"),
 }

@@ -77,6 +77,10 @@ class TrainingOptions(Section):
     max_rows: int = Field(200_000, ge=1000, le=5_000_000)
     seed: int = Field(0, ge=0, lt=2**32)
 
+    @property
+    def learns_short_rules(self) -> bool:
+        return self.form is None and self.teacher in TEACHERS
+
     @model_validator(mode="after")
     def _check_one_budget(self) -> Self:
         if self.alert_rate is not None and self.alerts_per_day is not None:

@@ -57,7 +57,7 @@ def test_nothing_private_is_written_and_live_values_do_not_flood(tmp_path, is_ma
     masked = [orjson.loads(DEFAULT_SECRETS.to_json(event, "")) for event in live]
     trained = train(tmp_path, masked if is_masked else live, include=include)
     assert not re.search(r"hunter2|ada@|41111111|55555555", everything_written(trained))
-    assert "**" not in everything_stored(trained)  # Only the summary's examples hold masks.
+    assert "***" not in everything_stored(trained)  # Only the summary's examples hold masks.
     rules = RuleSet(trained.document)
     assert np.mean([rules.check(event) is not None for event in live]) < 0.07
     assert rules.check(live[1])

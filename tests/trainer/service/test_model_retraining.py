@@ -65,6 +65,26 @@ def test_a_harmless_new_value_replaces_the_guard_that_floods(start, since):
     assert b"trial" in trainer.registry.model("default").rules.to_json()
 
 
+def test_short_rules_are_held_for_their_fidelity_only_if_a_minimum_is_set(start):
+    dice = random.Random(0)
+    wide = [{f"n{n}": round(dice.gauss(), 3) for n in range(40)} for _ in range(4000)]
+    options = {"form": None, "alert_rate": 0.06, "max_rules": 2}
+    assert "poorly" in start(gate={"min_fidelity": 0.5}, **options).retrain(wide).detail
+    assert start(**options).retrain(wide).result == "published"
+
+
+def test_a_model_that_is_live_in_format_1_is_published_in_it_until_it_is_switched(start):
+    def retrain(seed, **options):
+        events = [each | {"path": f"/books/{n}"} for n, each in enumerate(latencies(seed))]
+        trainer = start(**options)
+        return trainer.retrain(events).detail, trainer.registry.model("default").rules.format
+
+    assert retrain(0, format=1)[1] == 1
+    detail, written = retrain(1)
+    assert (written, "set format = 2" in detail) == (1, True)
+    assert retrain(2, format=2)[1] == retrain(3)[1] == 2
+
+
 def test_a_candidate_whose_budget_went_on_a_past_incident_is_still_held(start):
     trainer, events = start(gate={"recent": "1m"}, alert_rate=0.03), latencies(1, 8000)
     assert trainer.retrain(latencies(0)).result == "published"

@@ -56,7 +56,7 @@ def select_and_profile(
         if not selection.features:
             reasons = "; ".join(group_fields(window.left_out | selection.left_out))
             raise InvalidData(f"no field to learn from: {reasons or 'the events are empty'}")
-        if options.guards:
+        if options.guards and options.learns_short_rules:
             judge_within_routes(selection, samples)
         if not (reads_requests or options.format) and (unread := " and ".join(_readings(roles))):
             selection.notes.append(

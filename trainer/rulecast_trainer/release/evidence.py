@@ -46,6 +46,9 @@ def gather_evidence(
     counts = source.run(_ReplayJob(documents, Scope(period=period, incidents=options.incidents)))
     candidate, *others = (ReplayCounts(*each) for each in counts.tolist())
     f1 = report["fidelity"] and report["fidelity"]["f1"]
+    # Short rules are not meant to copy their teacher, and on wide data they cannot.
+    if options.learns_short_rules and "min_fidelity" not in options.gate.model_fields_set:
+        f1 = None
     evidence = Evidence(budget, f1, newest_ms, candidate, None, report["lost_to_ties"])
     if live is None:
         return evidence
