@@ -75,7 +75,7 @@ def train(
         options["teacher"] = os.fspath(teacher)
     checked = TrainingOptions.checked(options)
     secrets = Secrets(_as_names(secret_fields), exempt=_as_names(not_secret_fields))
-    fitted = None if is_named or teacher is None else _as_teacher(teacher, data)
+    fitted = None if is_named or teacher is None else _as_teacher(teacher, data, secrets)
     if isinstance(fitted, FrameDetector) and fitted.table is not None:
         data = fitted.table
         checked = checked.model_copy(update={"include": (*checked.include, ROW_FIELD)})
@@ -101,9 +101,11 @@ def train(
     return TrainedRuleSet(trained, secrets)
 
 
-def _as_teacher(fitted: object, data: Any) -> FittedDetector:
+def _as_teacher(fitted: object, data: Any, secrets: Secrets) -> FittedDetector:
     if takes_only_numbers(fitted):
-        return FittedDetector(fitted)
+        detector = FittedDetector(fitted)
+        if not any(field in secrets for field in detector.fields):  # Only a frame has those.
+            return detector
     return FrameDetector(fitted, None if isinstance(data, str | os.PathLike) else data)
 
 

@@ -9,6 +9,7 @@ from pyod.models.ecod import ECOD
 from sklearn.cluster import KMeans
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import IsolationForest
+from sklearn.feature_extraction import DictVectorizer
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.mixture import GaussianMixture
@@ -159,6 +160,34 @@ def test_what_no_rule_may_read_still_counts_and_is_named(train, field):
     assert np.sort(seen) == pytest.approx(np.sort(-teacher.score_samples(frame)))
     assert rules.document.fields == ("ms",)
     assert "hunter" not in rules.to_json() + rules.summary()
+
+
+@pytest.mark.parametrize(
+    ("encoder", "reading"), [(OneHotEncoder(), "category"), (StandardScaler(), "number")]
+)
+def test_many_integers_are_codes_only_to_a_teacher_that_ignores_their_order(
+    train, encoder, reading
+):
+    frame = FRAME.assign(shop=np.where(FRAME.paid, 7, random.integers(1000, 1200, ROWS)))
+    rules, _ = train(
+        frame, encoded(encoder, GaussianMixture(), ["shop"]).fit(frame), alert_rate=0.2
+    )
+    assert rules.report["features"]["shop"] == reading
+
+
+def test_rules_read_a_field_within_a_column_of_objects(train):
+    frame = FRAME.assign(geo=[{"noise": 1, "zone": f"z{each}"} for each in FRAME.region])
+    columns = make_column_transformer(
+        (DictVectorizer(sparse=False), "geo"), ("passthrough", ["ms"])
+    )
+    teacher = make_pipeline(columns, GaussianMixture()).fit(frame)
+    assert_follows(train(frame, teacher), -teacher.score_samples(frame), frame)
+
+
+def test_a_teacher_of_nothing_that_rules_can_read_is_refused(train):
+    frame = FRAME[["ms"]].rename(columns={"ms": "password"})
+    with pytest.raises(rulecast.InvalidSettings, match="only 'password', which no rule can read"):
+        train(frame, forest().fit(frame))
 
 
 def test_a_search_of_the_whole_window_scores_values_that_the_sample_lacks(train, tmp_path):

@@ -1,8 +1,10 @@
 """The features of a teacher that the user fitted."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from rulecast_stream.columns.columns import Columns
+import numpy as np
+
+from rulecast_stream.columns.columns import Columns, Floats
 from rulecast_stream.columns.kernels.cells import FALSE, STRING, TRUE
 from rulecast_stream.core.errors import InvalidData
 from rulecast_stream.core.text import shorten
@@ -14,9 +16,10 @@ from rulecast_trainer.features.encoding import (
     Gaps,
     NumericFeature,
 )
-from rulecast_trainer.features.field_sample import FieldSample
+from rulecast_trainer.features.field_sample import MIN_ROWS_TO_QUOTE, FieldSample
 from rulecast_trainer.features.secret_values import holds_hashes, holds_secrets
 from rulecast_trainer.features.selection import (
+    IDENTIFIER,
     SECRET,
     TIME,
     UNREADABLE,
@@ -25,6 +28,7 @@ from rulecast_trainer.features.selection import (
 )
 
 _CODES_COVER = 0.8
+_MANY_VALUES = 50
 
 
 def features_for_fitted_teacher(
@@ -47,8 +51,13 @@ def features_for_fitted_teacher(
     return selection
 
 
-def possible_features(sample: FieldSample, is_category: bool) -> list[Feature] | str:
-    """The ways that rules could read a field that a pipeline takes, or why there is none."""
+def possible_features(
+    sample: FieldSample, is_category: bool, ignores_order: Callable[[Floats], bool]
+) -> list[Feature] | str:
+    """The ways that rules could read a field that a pipeline takes, or why there is none.
+
+    `is_category` is by its dtype. `ignores_order` asks the teacher about the field's numbers.
+    """
     if holds_secrets(sample) or holds_hashes(sample):
         return SECRET
     if sample.kind_share(TRUE, FALSE) == 1:
@@ -61,12 +70,21 @@ def possible_features(sample: FieldSample, is_category: bool) -> list[Feature] |
         is_covered = sample.counts[list(quotable)].sum() >= _CODES_COVER * sample.count
         if category and is_covered and (is_category or recognition.is_code(sample)):
             return category
-        return [NumericFeature.from_sample(sample, "number")]
+        number = NumericFeature.from_sample(sample, "number")
+        # Limits on either side of a rare code would name it.
+        if _has_many_rare_integers(sample) and ignores_order(number.read(sample.columns)):
+            return category or IDENTIFIER
+        return [number]
     if recognition.is_time(sample):
         return TIME
     if not sample.kind_share(STRING):
         return category or UNREADABLE
     return [*category, NumericFeature.from_sample(sample, "length")]
+
+
+def _has_many_rare_integers(sample: FieldSample) -> bool:
+    rare = np.count_nonzero(sample.counts < MIN_ROWS_TO_QUOTE)
+    return bool(rare > _MANY_VALUES and (sample.numbers == sample.numbers.round()).all())
 
 
 def _boolean(sample: FieldSample) -> CategoricalFeature:

@@ -1,6 +1,6 @@
 """Finding what a teacher reads in a column, by giving it the values of other rows there."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -32,10 +32,10 @@ class ColumnProbe:
     """Measures how the scores of a few rows change when one column takes other rows' values."""
 
     def __init__(
-        self, score: Callable[[Sequence[Indexes]], Floats], scores: Floats, width: int
+        self, score: Callable[[Indexes, Mapping[int, Indexes]], Floats], scores: Floats, width: int
     ) -> None:
-        """`score` takes, for each of `width` columns, the sampled rows to take its values from."""
-        self._score, self._width = score, width
+        """`score` takes sampled rows, and by a column's position the rows that replace it."""
+        self._score = score
         self._random, self._noise = np.random.default_rng(0), _SAME_SCORE * scores.std()
         size = max(_MIN_ROWS, min(_MAX_ROWS, _MAX_CELLS // width**2))
         top = np.argsort(-scores)[: size // 2]
@@ -43,21 +43,35 @@ class ColumnProbe:
 
     def changes(self, position: int, donors: Sequence[Donors]) -> list[float]:
         """The mean change for any other value, then for those that each feature reads alike."""
-        variants = [self._rows, *self._replacements(donors)]
-        chosen = [np.tile(self._rows, len(variants))] * self._width
-        chosen[position] = np.concatenate(variants)
-        try:
-            own, *others = self._score(chosen).reshape(len(variants), -1)
-        except InvalidSettings:  # It refuses values that never occur together, so it reads them.
-            return [np.inf] * (len(variants) - 1)
-        changes = np.nan_to_num(np.abs(others - own), nan=np.inf, posinf=np.inf)
-        return [float(each.mean()) if each.max() > self._noise else 0.0 for each in changes]
-
-    def _replacements(self, donors: Sequence[Donors]) -> Iterator[Indexes]:
         anywhere = self._random.permutation(self._rows)
-        if donors:  # Nearly all rows may have one value, so draw the values evenly too.
-            values = self._random.choice(donors[0].distinct, len(anywhere[::2]))
-            anywhere[::2] = donors[0].draw(values, self._random)
-        yield anywhere
-        for each in donors:
-            yield each.draw(each.values[self._rows], self._random)
+        # Nearly all rows may have one value, so half of them get the values in even shares.
+        for first, each in enumerate(donors):
+            part = anywhere[2 * first :: 2 * len(donors)]
+            part[:] = each.draw(self._random.choice(each.distinct, len(part)), self._random)
+        alike = [each.draw(each.values[self._rows], self._random) for each in donors]
+        changes = self._changes(position, [self._rows, anywhere, *alike])
+        return [float(each.mean()) for each in changes]
+
+    def ignores_order(self, position: int, numbers: Floats) -> bool:
+        """Whether the next number often changes the score more than a random one does."""
+        donors = Donors(numbers)
+        first, other = self._random.integers(len(donors.distinct) - 1, size=(2, len(self._rows)))
+        variants = [
+            donors.draw(donors.distinct[at], self._random) for at in (first, first + 1, other)
+        ]
+        near, far = self._changes(position, variants)
+        # For codes the odds are even; for a quantity the next one nearly always changes less.
+        return bool(2 * np.sum(near > far + self._noise) > np.sum(far > near + self._noise))
+
+    def _changes(self, position: int, variants: Sequence[Indexes]) -> list[Floats]:
+        """How far each row's score is from the first variant's, in each of the others."""
+        replaced = np.concatenate(variants)
+        try:
+            scores = self._score(np.resize(self._rows, len(replaced)), {position: replaced})
+        except InvalidSettings:  # It refuses values that never occur together, so it reads them.
+            scores = np.full(len(replaced), np.nan)
+        first, *others = scores.reshape(len(variants), -1)
+        changes = (
+            np.nan_to_num(np.abs(each - first), nan=np.inf, posinf=np.inf) for each in others
+        )
+        return [np.where(each > self._noise, each, 0) for each in changes]

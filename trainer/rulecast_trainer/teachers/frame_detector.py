@@ -5,7 +5,9 @@ real event is scored from its original row, and that score travels beside its fe
 row has features only, and gets each value from a real row whose feature is the same.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
+from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -30,6 +32,7 @@ ROW_FIELD = "rulecast_row"  # Leads from a sampled event back to its row of the 
 UNUSED = "the teacher does not use it"
 
 _POOR_F1 = 0.8
+_MAX_INNER_FIELDS = 20
 _TRIAL_ROWS = 256
 _BLOCK_ROWS = 10_000  # A dense one-hot encoding can have thousands of columns.
 
@@ -77,7 +80,7 @@ class FrameDetector(FittedDetector):
         self._as_input = self._find_input_form(samples)
         self.sample_scores = self._score_events(columns)
         self._scored = columns
-        selection = self._choose_features(names, samples)
+        selection = self._choose_features(names, samples, columns)
         # A scan reads only the features' fields.
         unread = [name for name in self._types if name in selection.left_out]
         self.carried = [Carried.of(name, _zeros) for name in unread]
@@ -93,11 +96,9 @@ class FrameDetector(FittedDetector):
         return self.score_input(self._as_input(frames.take(self._sample, rows)))
 
     def score_synthetic(self, rows: Floats, random: np.random.Generator) -> Floats:
-        others = random.integers(len(self._sample), size=len(rows))
-        chosen = [others] * self._sample.shape[1]
-        for (position, donors), values in zip(self._donors.items(), rows.T, strict=False):
-            chosen[position] = donors.draw(values, random)
-        return self._score_mixed(chosen)
+        columns = zip(self._donors.items(), rows.T, strict=False)  # The carried ones come last.
+        drawn = {position: donors.draw(values, random) for (position, donors), values in columns}
+        return self._score_mixed(random.integers(len(self._sample), size=len(rows)), drawn)
 
     def shortfall(self, fidelity: Mapping[str, float] | None) -> str | None:
         """Why the rules follow it poorly, or may do so if that was not measured."""
@@ -108,7 +109,7 @@ class FrameDetector(FittedDetector):
             causes.append(f"no rule can read {format_names(self.unreadable)}")
         if self.partly_read and fidelity:
             names = format_names(self.partly_read)
-            causes.append(f"rules see only the common values or the length of {names}")
+            causes.append(f"rules see only a part of {names}, such as common values or a length")
         if not causes:
             return None
         extent = (
@@ -164,41 +165,58 @@ class FrameDetector(FittedDetector):
         scores[order] = self.score_input(self._as_input(frames.take(frame, order)))
         return scores
 
-    def _score_mixed(self, rows: Sequence[Indexes]) -> Floats:
-        blocks = np.array_split(np.arange(len(rows[0])), len(rows[0]) // _BLOCK_ROWS + 1)
-        mixed = (frames.mix(self._sample, [each[block] for each in rows]) for block in blocks)
-        return np.concatenate([self.score_input(self._as_input(each)) for each in mixed])
+    def _score_mixed(self, rows: Indexes, others: Mapping[int, Indexes]) -> Floats:
+        scores = []
+        for first in range(0, len(rows), _BLOCK_ROWS):
+            block = slice(first, first + _BLOCK_ROWS)
+            replaced = {position: each[block] for position, each in others.items()}
+            mixed = frames.mix(self._sample, rows[block], replaced)
+            scores.append(self.score_input(self._as_input(mixed)))
+        return np.concatenate(scores)
 
     def _choose_features(
-        self, names: list[str], samples: Mapping[str, FieldSample]
+        self, names: list[str], samples: Mapping[str, FieldSample], columns: Columns
     ) -> FeatureSelection:
+        """For each column, the one feature that tells most of what the teacher reads in it."""
         selection = FeatureSelection()
         probe = ColumnProbe(self._score_mixed, self.sample_scores, len(names))
         for position, name in enumerate(names):
-            sample, options = samples.get(name), list[Feature]()
-            if sample:
-                found = possible_features(sample, frames.is_category(self._sample, position))
+            fields, options = _fields_in_column(name, names, samples), list[Feature]()
+            is_category = frames.is_category(self._sample, position)
+            for field in fields:
+                ignores_order = partial(probe.ignores_order, position)
+                found = possible_features(samples[field], is_category, ignores_order)
                 if isinstance(found, str):
-                    selection.left_out[name] = found
+                    selection.left_out[field] = found
                 else:
-                    options = found
-            columns = sample.columns if sample else Columns([], 0)
+                    options += found
             donors = [Donors(feature.read(columns)) for feature in options]
             effect, *losses = probe.changes(position, donors)
             if effect == 0:
-                selection.left_out |= {name: UNUSED} if sample else {}
-                continue
-            if not losses:
+                selection.left_out |= dict.fromkeys(fields, UNUSED)
+            elif not options:
                 self.unreadable.append(name)
-            elif min(losses) > 0:
-                self.partly_read.append(name)
-            if sample and options:
+            else:
                 best = int(np.argmin(losses))
-                self._donors[position] = donors[best]
-                selection.features.append(options[best])
-                if sample.count and is_volatile_field(sample, options[best]):
-                    selection.volatile.append(options[best])
+                self._donors[position], feature = donors[best], options[best]
+                self.partly_read += [name] * (losses[best] > 0)
+                selection.features.append(feature)
+                if (sample := samples[feature.field]).count and is_volatile_field(sample, feature):
+                    selection.volatile.append(feature)
+        if self.unreadable and not selection.features:
+            raise InvalidSettings(
+                f"the teacher {self.name} uses only {format_names(self.unreadable)}, which no rule "
+                "can read; give it a field that holds what it needs as a number or a category"
+            )
         return selection
+
+
+def _fields_in_column(name: str, names: list[str], samples: Mapping[str, FieldSample]) -> list[str]:
+    """The column's own field, or those of the objects in it."""
+    if name in samples:
+        return [name]
+    inner = (field for field in samples if field.startswith(f"{name}.") and field not in names)
+    return list(islice(inner, _MAX_INNER_FIELDS))
 
 
 def carried_features(teacher: object) -> list[Feature]:

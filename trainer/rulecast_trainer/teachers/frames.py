@@ -57,14 +57,15 @@ def take(frame: Frame, rows: Indexes) -> Frame:
     return frame[rows] if frame_library(frame) == "polars" else frame.take(rows)
 
 
-def mix(frame: Frame, rows: Sequence[Indexes]) -> Frame:
-    """A frame whose every column has its values from rows of its own."""
-    mixed = [take(column(frame, position), each) for position, each in enumerate(rows)]
+def mix(frame: Frame, rows: Indexes, others: Mapping[int, Indexes]) -> Frame:
+    """These rows, except that the columns at some positions have the values of `others`."""
+    positions = range(frame.shape[1])
+    mixed = [take(column(frame, each), others.get(each, rows)) for each in positions]
     if frame_library(frame) != "pandas":
         is_table = isinstance(frame, pa.Table)
         return pa.table(mixed, frame.column_names) if is_table else type(frame)(mixed)
     unindexed = [each.reset_index(drop=True) for each in mixed]
-    return sys.modules["pandas"].concat(unindexed, axis=1).set_axis(mixed[0].index)
+    return sys.modules["pandas"].concat(unindexed, axis=1).set_axis(frame.index[rows])
 
 
 def to_floats(frame: Frame) -> Floats:

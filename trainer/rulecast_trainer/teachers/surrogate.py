@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from rulecast_stream.columns.columns import Floats, Indexes
 from rulecast_stream.core.errors import InvalidSettings
@@ -58,5 +59,8 @@ def _regression(rows: Floats, scores: Floats, seed: int) -> ScoreFunction:
     regression = HistGradientBoostingRegressor(
         max_iter=300, max_leaf_nodes=8, min_samples_leaf=2, early_stopping=False, random_state=seed
     )
-    predict: ScoreFunction = regression.fit(rows[chosen], scores[chosen]).predict
+    # On a busy machine, threads for so little work spend many times longer waiting for each other.
+    one_thread = threadpool_limits.wrap(1, user_api="openmp")
+    one_thread(regression.fit)(rows[chosen], scores[chosen])
+    predict: ScoreFunction = one_thread(regression.predict)
     return predict
