@@ -53,7 +53,7 @@ def _run(split: Split, seed: int) -> list[Result]:
     forest = datasets.default_forest(split, RATE, seed)
     teacher_flags = datasets.forest_flags(forest, split.test)
     documents = [_papers_tree(split, forest, depth, seed) for depth in (5, None)]
-    for form in ("dnf", "auto"):
+    for form in ("dnf", None):
         rules = rulecast.train(split.train, teacher=forest, alert_rate=RATE, form=form, seed=seed)
         documents.append(rules.document)
     results = [_result(document, split, teacher_flags) for document in documents]

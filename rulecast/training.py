@@ -116,7 +116,7 @@ def _as_document(previous: object) -> Document | None:
         raise InvalidSettings(
             f"previous should be a RuleSet or a rule file's path, got {type(previous).__name__}"
         )
-    return previous and previous.document
+    return None if previous is None else previous.document
 
 
 def _as_names(names: Sequence[str]) -> Sequence[str]:

@@ -3,7 +3,9 @@
 import html
 import os
 import re
+from functools import partial
 
+import numpy as np
 import orjson
 import pandas as pd
 import polars as pl
@@ -132,7 +134,7 @@ def test_rules_print_as_sentences_that_fit_a_screen():
     assert "62 more lines" in repr(many)
 
 
-def test_the_documented_examples_run_and_a_retrain_keeps_its_rules(tmp_path, monkeypatch):
+def test_the_documented_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shop = Shop(0)
     events = b"\n".join(orjson.dumps(shop.request()) for _ in range(1500))
@@ -143,11 +145,17 @@ def test_the_documented_examples_run_and_a_retrain_keeps_its_rules(tmp_path, mon
     assert "latency_ms is 30000" in names["anomaly"]["reason"]
     assert len(names["flagged"]) == names["rules"].flags(names["events"]).sum() > 0
     assert names["copied"].report["teacher"] == "Pipeline"
+    assert names["rules"].document.format == 2
+    older = rulecast.train(names["events"], alert_rate=0.01, format=1)
+    with pytest.warns(UserWarning, match="stays in format 1"):
+        assert rulecast.train(names["events"], alert_rate=0.01, previous=older).document.format == 1
 
-    def retrained(**options):
-        rules = rulecast.train(names["events"][300:], alert_rate=0.01, seed=1, **options)
-        return {rule.id for rule in rules.document.rules if not rule.id.startswith("guard-")}
 
-    before = {rule.id for rule in names["rules"].document.rules}
-    assert len(before & retrained(previous="rules.json")) > len(before & retrained())
-    assert len(retrained(max_rules=2)) <= 2
+def test_a_retrain_keeps_the_previous_rules_that_still_hold(tmp_path):
+    frame = pd.DataFrame(np.random.default_rng(0).lognormal(size=(2000, 2)), columns=["a", "b"])
+    train = partial(rulecast.train, alert_rate=0.05, max_rules=2, guards=False)
+    (first := train(frame)).save(tmp_path / "rules.json")
+    assert len(first.document.rules) == 2
+    assert train(frame[100:], seed=1).document.rules != first.document.rules
+    kept = train(frame[100:], seed=1, previous=tmp_path / "rules.json")
+    assert {*kept.document.rules} == {*first.document.rules}

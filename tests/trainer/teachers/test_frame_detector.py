@@ -98,6 +98,12 @@ def test_k_means_scores_by_the_distance_to_the_nearest_cluster(train):
     assert_follows(trained, teacher.transform(FRAME).min(axis=1))
 
 
+def test_guards_leave_rare_values_to_the_teacher_and_flag_what_it_never_saw(train):
+    teacher = encoded(OneHotEncoder(), forest()).fit(FRAME)
+    rules, _ = train(FRAME, teacher, guards=True)
+    assert set(rules.report["guarded"]) == {"region", "ms"}
+
+
 def test_a_detector_whose_scores_depend_on_the_batch_is_followed(train):
     teacher = encoded(OrdinalEncoder(), ECOD()).fit(FRAME)
     assert_follows(train(FRAME, teacher), teacher.decision_function(FRAME), at_least=0.8)

@@ -82,6 +82,13 @@ def possible_features(
     return [*category, NumericFeature.from_sample(sample, "length")]
 
 
+def is_worth_guarding(sample: FieldSample, feature: Feature) -> bool:
+    """A guard would flag every rare value of a category, which is for the teacher to judge."""
+    if isinstance(feature, CategoricalFeature) and len(sample.counts) > len(feature.values):
+        return False
+    return not (sample.count and is_volatile_field(sample, feature))
+
+
 def _has_many_rare_integers(sample: FieldSample) -> bool:
     rare = np.count_nonzero(sample.counts < MIN_ROWS_TO_QUOTE)
     return bool(rare > _MANY_VALUES and (sample.numbers == sample.numbers.round()).all())

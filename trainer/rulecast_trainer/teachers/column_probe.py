@@ -25,7 +25,8 @@ class Donors:
     def draw(self, values: Floats, random: np.random.Generator) -> Indexes:
         """For each value a random row that has it, or else the next higher one."""
         groups = self.distinct.searchsorted(values).clip(max=len(self.distinct) - 1)
-        return self._rows[self._starts[groups] + random.integers(self._counts[groups])]
+        rows: Indexes = self._rows[self._starts[groups] + random.integers(self._counts[groups])]
+        return rows
 
 
 class ColumnProbe:

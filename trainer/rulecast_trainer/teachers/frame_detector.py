@@ -20,8 +20,8 @@ from rulecast_stream.core.text import format_names
 from rulecast_stream.datasets.readers.frames import to_table
 from rulecast_trainer.features.encoding import Feature, NumericFeature
 from rulecast_trainer.features.field_sample import FieldSample
-from rulecast_trainer.features.given_features import possible_features
-from rulecast_trainer.features.selection import FeatureSelection, is_volatile_field
+from rulecast_trainer.features.given_features import is_worth_guarding, possible_features
+from rulecast_trainer.features.selection import FeatureSelection
 from rulecast_trainer.teachers import frames
 from rulecast_trainer.teachers.column_probe import ColumnProbe, Donors
 from rulecast_trainer.teachers.detector import FittedDetector
@@ -201,7 +201,7 @@ class FrameDetector(FittedDetector):
                 self._donors[position], feature = donors[best], options[best]
                 self.partly_read += [name] * (losses[best] > 0)
                 selection.features.append(feature)
-                if (sample := samples[feature.field]).count and is_volatile_field(sample, feature):
+                if not is_worth_guarding(samples[feature.field], feature):
                     selection.volatile.append(feature)
         if self.unreadable and not selection.features:
             raise InvalidSettings(

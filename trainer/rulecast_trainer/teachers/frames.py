@@ -59,13 +59,16 @@ def take(frame: Frame, rows: Indexes) -> Frame:
 
 def mix(frame: Frame, rows: Indexes, others: Mapping[int, Indexes]) -> Frame:
     """These rows, except that the columns at some positions have the values of `others`."""
-    positions = range(frame.shape[1])
-    mixed = [take(column(frame, each), others.get(each, rows)) for each in positions]
-    if frame_library(frame) != "pandas":
-        is_table = isinstance(frame, pa.Table)
-        return pa.table(mixed, frame.column_names) if is_table else type(frame)(mixed)
-    unindexed = [each.reset_index(drop=True) for each in mixed]
-    return sys.modules["pandas"].concat(unindexed, axis=1).set_axis(frame.index[rows])
+    mixed = take(frame, rows)
+    for position, other_rows in others.items():
+        values = take(column(frame, position), other_rows)
+        if isinstance(frame, pa.Table):
+            mixed = mixed.set_column(position, frame.field(position), values)
+        elif frame_library(frame) == "polars":
+            mixed.replace_column(position, values)
+        else:
+            mixed.isetitem(position, values.set_axis(mixed.index))
+    return mixed
 
 
 def to_floats(frame: Frame) -> Floats:
