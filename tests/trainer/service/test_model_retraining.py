@@ -42,8 +42,9 @@ class Trainer:
 def start(site):
     with closing(Publisher(*site.create_topics().connect())) as publisher:
 
-        def start_trainer(**options):
-            site.configure(models={"default": {"alert_rate": 0.01, "form": "dnf"} | options})
+        def start_trainer(form="dnf", **options):
+            options |= {"form": form} if form else {}
+            site.configure(models={"default": {"alert_rate": 0.01} | options})
             return Trainer(site, ModelRegistry(publisher))
 
         yield start_trainer
