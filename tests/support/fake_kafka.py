@@ -112,6 +112,18 @@ class FakeConsumer:
     def resume(self, partitions):
         self.paused -= {each.partition for each in partitions}
 
+    def assignment(self):
+        return [TopicPartition(self._topic, number) for number in self.positions]
+
+    def unsubscribe(self):
+        self.rebalance("on_revoke", *self._logs)
+
+    def poll(self, timeout):
+        self.consume(1, timeout)
+
+    def memberid(self):
+        return "member" if self.positions else ""
+
     def close(self):
         self._run_callback("on_revoke", list(self.positions))
         self.is_closed = True

@@ -2,6 +2,7 @@
 
 import logging
 import pkgutil
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -54,10 +55,10 @@ _LOG_EVERY_SECONDS = 30
 log = logging.getLogger(__name__)
 
 _library_log = logging.getLogger("librdkafka")
-# All clients get the same properties, so each warns of some. Failures also reach `_on_error`.
-_library_log.addFilter(lambda record: not record.getMessage().startswith(("CONFWARN", "FAIL")))
-# A warning follows that sums up the requests which timed out.
-_library_log.addFilter(lambda record: "Request in flight (after" not in record.getMessage())
+# All clients get the same properties, so each warns of some. Failures also reach `_on_error`, and
+# one warning sums up the requests in flight that timed out.
+_NEEDLESS_LOG = re.compile(r"^(CONFWARN|FAIL)|Request in flight \(after")
+_library_log.addFilter(lambda record: not _NEEDLESS_LOG.search(record.getMessage()))
 
 
 class Clients:
@@ -84,6 +85,16 @@ class Clients:
     @property
     def protocol(self) -> str:
         return self.settings.kafka.get("security.protocol", "plaintext").lower()
+
+    @property
+    def is_classic(self) -> bool:
+        """False under Kafka 4's group protocol."""
+        return self.settings.kafka.get("group.protocol", "classic") == "classic"
+
+    @property
+    def is_static(self) -> bool:
+        """Whether a member keeps its partitions while it restarts."""
+        return bool(self._instance_id)
 
     @property
     def is_cooperative(self) -> bool:
@@ -150,8 +161,8 @@ class Clients:
             raise BrokerError(f"cannot {action}: {self.explain(error.args[0])}") from None
 
     def _consumer(self, overrides: Properties) -> Consumer:
-        is_classic = self.settings.kafka.get("group.protocol", "classic") == "classic"
-        return self._build(Consumer, _CONSUMER | (_CLASSIC_GROUP if is_classic else {}), overrides)
+        defaults = _CONSUMER | (_CLASSIC_GROUP if self.is_classic else {})
+        return self._build(Consumer, defaults, overrides)
 
     def _build(
         self,

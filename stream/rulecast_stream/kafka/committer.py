@@ -96,7 +96,7 @@ class OffsetCommitter:
             yield
             self.commit()
         finally:
-            self._pending = {}  # Closing the consumer revokes its partitions, which would commit.
+            self._pending = {}  # Leaving the group revokes the partitions, which would commit.
 
     def _drop(self, partitions: Collection[Partition]) -> None:
         for partition in partitions:

@@ -28,8 +28,7 @@ class ConsumerHealth:
         self._health = health
         self._grace_seconds = grace_seconds(clients)
         # Under Kafka 4's protocol, a member stays in its first state until it gets a partition.
-        is_classic = clients.settings.kafka.get("group.protocol", "classic") == "classic"
-        self._joined_states = ("steady",) if is_classic else ("steady", "init")
+        self._joined_states = ("steady",) if clients.is_classic else ("steady", "init")
         self._statistics: dict[str, Any] = {}  # See librdkafka's STATISTICS.md.
         self._group_error: KafkaError | None = None
         self._commit_error = ""

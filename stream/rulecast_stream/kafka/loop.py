@@ -19,6 +19,7 @@ from rulecast_stream.kafka.fatal_errors import check_fatal_error
 from rulecast_stream.kafka.group_offsets import GroupOffsets
 from rulecast_stream.kafka.handler import Handler, StatefulHandler
 from rulecast_stream.kafka.lag import LagMonitor
+from rulecast_stream.kafka.leaving import leave_group, leave_group_within
 from rulecast_stream.kafka.loop_metrics import LoopMetricsBuffer
 from rulecast_stream.kafka.messages import Partition, first_and_last
 from rulecast_stream.kafka.schema_registry import RegistryDecoder
@@ -30,6 +31,7 @@ from rulecast_stream.runtime.stop import StopFlag
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.01  # On a quiet topic this is the longest that an event waits.
+_LEAVING_SHARE = 0.9  # Of the time that is left to stop. The rest is for the process to end.
 
 
 class ConsumeLoop:
@@ -90,8 +92,8 @@ class ConsumeLoop:
             stop.request(one_line(str(error)))  # Closing can hang, and this starts the deadline.
             raise
         finally:
-            with self._clients.translate_errors("leave the group"):
-                self._consumer.close()
+            self._release_partitions()
+            leave_group_within(_LEAVING_SHARE * stop.seconds_left, self._clients, self._consumer)
         check_fatal_error(self._clients)
 
     def step(self) -> None:
@@ -132,6 +134,7 @@ class ConsumeLoop:
             )
 
     def _subscribe(self) -> None:
+        self._is_leaving = False
         self._consumer = self._clients.group_consumer(self._worker, self._consumer_health.callbacks)
         self._offsets = GroupOffsets(
             self._clients,
@@ -154,7 +157,8 @@ class ConsumeLoop:
             if (topic_id := watch.poll()) and topic_id != self._topic_ids[topic]:
                 log.warning("Topic %s was created anew, with id %s", topic, topic_id)
                 self._offsets.last_handled.clear()  # They may be events of the new topic.
-                self._consumer.close()
+                self._release_partitions()
+                leave_group(self._clients, self._consumer)
                 with suppress(BrokerError):
                     self._cluster.refresh()  # The brokers' address may now lead to a mirror.
                 self._deleted_ids.add(self._topic_ids[topic])
@@ -162,6 +166,11 @@ class ConsumeLoop:
                 starts = self._start_offsets.items()
                 self._start_offsets = {p: offset for p, offset in starts if p.topic != topic}
                 self._subscribe()
+
+    def _release_partitions(self) -> None:
+        """From here on, the rebalance callbacks have nothing to do."""
+        self._is_leaving = True
+        self._revoke(list(self._next_offsets))
 
     def _store_offsets(self, offsets: Mapping[Partition, int]) -> None:
         self._offsets.store(offsets)
@@ -240,7 +249,7 @@ class ConsumeLoop:
 
     def _on_assign(self, _: Consumer, assigned: list[TopicPartition]) -> None:
         self._consumer_health.on_assign()
-        if not assigned:
+        if self._is_leaving or not assigned:
             return
         first_offsets = self._offsets.assign(assigned)
         self._next_offsets |= first_offsets
@@ -251,13 +260,18 @@ class ConsumeLoop:
         self._metrics.partitions.set(len(self._next_offsets))
 
     def _on_revoke(self, _: Consumer, revoked: list[TopicPartition]) -> None:
-        self._committer.on_revoke(_partitions(revoked))
-        self._unassign(_partitions(revoked))
+        if not self._is_leaving:
+            self._revoke(_partitions(revoked))
 
     def _on_lost(self, _: Consumer, lost: list[TopicPartition]) -> None:
         log.warning("Lost its place in the group; uncommitted events will be read again")
-        self._committer.on_lost(_partitions(lost))
-        self._unassign(_partitions(lost))
+        if not self._is_leaving:
+            self._committer.on_lost(_partitions(lost))
+            self._unassign(_partitions(lost))
+
+    def _revoke(self, partitions: list[Partition]) -> None:
+        self._committer.on_revoke(partitions)
+        self._unassign(partitions)
 
     def _unassign(self, partitions: list[Partition]) -> None:
         if self._stateful:

@@ -47,7 +47,7 @@ class WorkerPool(Collector):
 
     def join(self, stop: StopFlag) -> None:
         """Wait for a stop or for any worker's end, then stop them all."""
-        stop.has_started = True
+        stop.has_started = stop.has_workers = True
         sentinels = [process.sentinel for process in self._processes]
         while not stop.requested and not wait(sentinels, 0.05):
             pass
@@ -61,7 +61,7 @@ class WorkerPool(Collector):
         if self._failures.poll():
             raise RulecastError(self._failures.recv())
         for number, process in enumerate(self._processes):
-            if process.sentinel in ended_early and process.exitcode:
+            if process.exitcode and (process.sentinel in ended_early or stop.seconds_left <= 0):
                 raise RulecastError(f"worker {number} ended with status {process.exitcode}")
 
     def collect(self) -> Iterator[Metric]:

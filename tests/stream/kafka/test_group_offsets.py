@@ -5,46 +5,13 @@ from contextlib import closing
 import pytest
 from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka.admin import NewPartitions, NewTopic
-from prometheus_client import CollectorRegistry
 
 from rulecast_stream.core.time import now_ms
-from rulecast_stream.kafka.loop import ConsumeLoop
-from rulecast_stream.runtime.metrics import ConsumerMetrics
-from rulecast_stream.runtime.stop import StopFlag
 from tests.support.deployment import until
+from tests.support.reader import Reader
 
 NOW_MS = now_ms()
 FOREIGN_ID = "q1Sh-9_ISia_zwGINzRvyQ"
-
-
-class Reader:
-    """A `Handler` that keeps the numbers which it reads, in a loop of its own."""
-
-    def __init__(self, site):
-        self.numbers, self._topic, self.registry = [], site.topic, CollectorRegistry()
-        self._loop = ConsumeLoop(*site.connect(), self, ConsumerMetrics(self.registry))
-
-    def prepare(self):
-        return [self._topic]
-
-    def handle(self, batch):
-        self.numbers += map(int, batch.values)
-
-    def is_due(self, waited_seconds):
-        return False
-
-    def flush(self):
-        pass
-
-    def step_until(self, is_done):
-        until(lambda: self._loop.step() or is_done(), lambda: self.numbers, seconds=60, pause=0)
-
-    def finish_at(self, number):
-        self.step_until(lambda: number in self.numbers)
-        stop = StopFlag()
-        stop.request()
-        self._loop.run(stop)
-        return self.numbers
 
 
 @pytest.fixture

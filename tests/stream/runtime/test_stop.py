@@ -38,6 +38,8 @@ if __name__ == "__main__":
     stop = module.StopFlag.on_signals(has_deadline=True)
     if sys.argv[1] == "workers":
         WorkerPool(partial(work, "gil"), 1).join(stop)
+    if sys.argv[1] == "stuck worker":
+        WorkerPool(partial(work, "running"), 1).join(stop)
     work(sys.argv[1], 0, None, stop)
 """
 
@@ -64,6 +66,7 @@ def start(tmp_path):
     ("mode", "status", "message"),
     [
         ("running", 1, "rulecast: could not stop within 0.6 s"),
+        ("running", 1, "It was in hang (program.py:14), from work (program.py:"),
         ("failed", 1, "rulecast: the cause"),
         ("gil", 1, "in hang"),
         ("starting", 0, ""),
@@ -75,6 +78,13 @@ def test_a_stop_that_hangs_in_c_ends_at_the_deadline(start, mode, status, messag
         process.terminate()
     assert message in process.communicate(timeout=60)[1]
     assert process.returncode == status
+
+
+def test_a_worker_that_hangs_says_where_and_fails_its_parent(start):
+    process = start("stuck worker", 0.6)
+    process.terminate()
+    assert "It was in hang (program.py:" in process.communicate(timeout=60)[1]
+    assert process.returncode == 1
 
 
 @pytest.mark.parametrize("mode", ["running", "workers"])
