@@ -88,7 +88,7 @@ class FakeWatcherBroker:
 
     def end_offsets(self, requested_ms):
         ends = {partition: len(log) for partition, log in self.events.items()}
-        return EndOffsets(requested_ms, self.topic_id, ends, self.outages)
+        return EndOffsets(requested_ms, self.topic_id, ends, self.outages, {})
 
 
 class WatcherDriver:

@@ -4,7 +4,6 @@ import logging
 import threading
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future, wait
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaException, TopicPartition
@@ -31,7 +30,7 @@ class EndOffsets(NamedTuple):
     topic_id: str
     ends: dict[Partition, int]
     outages: tuple[Outage, ...]
-    leader_epochs: Mapping[Partition, int] = MappingProxyType({})
+    leader_epochs: Mapping[Partition, int]
 
 
 class EndOffsetPoller:
