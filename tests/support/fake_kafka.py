@@ -61,7 +61,7 @@ class FakeConsumer:
     def __init__(self, topic, logs, committed, on_store):
         self.positions = {}  # Of the assigned partitions.
         self.paused = set()
-        self.is_closed = False
+        self.is_closed, self._member_id = False, "member"
         self._topic, self._logs, self._committed, self._on_store = topic, logs, committed, on_store
         self._rebalances = [("on_assign", list(logs))]
 
@@ -115,14 +115,18 @@ class FakeConsumer:
     def assignment(self):
         return [TopicPartition(self._topic, number) for number in self.positions]
 
+    def commit(self, asynchronous):
+        pass
+
     def unsubscribe(self):
         self.rebalance("on_revoke", *self._logs)
+        self._member_id = ""
 
     def poll(self, timeout):
         self.consume(1, timeout)
 
     def memberid(self):
-        return "member" if self.positions else ""
+        return self._member_id
 
     def close(self):
         self._run_callback("on_revoke", list(self.positions))

@@ -16,7 +16,7 @@ class OffsetCommitter:
     """Knows which offsets were handled and not yet stored, and when they may be.
 
     `store_offsets` hands offsets to the Kafka client, which commits them in the background, when
-    it gives up a partition, and when it closes.
+    it gives up a partition, and when it leaves the group.
     """
 
     def __init__(

@@ -2,51 +2,67 @@
 
 import logging
 import threading
+import time
+from collections.abc import Callable
 from concurrent.futures import Future, wait
 
-from confluent_kafka import Consumer
+from confluent_kafka import Consumer, KafkaError, KafkaException
 
 from rulecast_stream.kafka.clients import Clients
 
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.01
+_MEMBER_ID_SECONDS = 2
+_REBALANCING = KafkaError.REBALANCE_IN_PROGRESS, KafkaError.ILLEGAL_GENERATION
 
 
-def leave_group(clients: Clients, consumer: Consumer) -> None:
+def leave_group(clients: Clients, consumer: Consumer, *, may_have_joined: bool = True) -> None:
     """Commit the stored offsets, leave and close. Blocks until a rebalance under way has ended.
 
     `close` alone does not wait for that, so Kafka refuses its commit. And for a member with no
     partitions it tells Kafka nothing, so the next rebalance waits until its session has timed out.
-    `unsubscribe` has neither fault. The consumer's `on_assign` must ask nothing of the group:
-    once closing has begun, such a request only waits for its timeout.
+    The consumer's `on_assign` must ask nothing of the group: a closing client never answers.
     """
-    # A static member keeps its place, and under Kafka 4's protocol `close` has neither fault.
-    must_unsubscribe = clients.is_classic and not clients.is_static
+
+    def poll_until(is_done: Callable[[], object]) -> None:
+        """At least once, since `close` can hang if it finds a rebalance callback waiting.
+
+        See https://github.com/confluentinc/librdkafka/issues/4884.
+        """
+        while not clients.fatal_error:
+            message = consumer.poll(_POLL_SECONDS)
+            if message is not None and (error := message.error()):
+                clients.log_error(error, message.topic())
+            if is_done():
+                return
+
     with clients.translate_errors("leave the group"):
         try:
             consumer.pause(consumer.assignment())
-            if must_unsubscribe:
+            poll_until(lambda: _try_commit(clients, consumer))
+            # A static member keeps its place, and under Kafka 4's protocol `close` always leaves.
+            if clients.is_classic and not clients.is_static:
+                # Kafka waits for a member once it has given it an id, which may be on its way.
+                give_up_at = time.monotonic() + (_MEMBER_ID_SECONDS if may_have_joined else 0)
+                poll_until(lambda: consumer.memberid() or time.monotonic() > give_up_at)
                 consumer.unsubscribe()
-            while not clients.fatal_error:
-                # Every member polls once: `close` can hang if it finds a rebalance callback waiting
-                # (https://github.com/confluentinc/librdkafka/issues/4884).
-                message = consumer.poll(_POLL_SECONDS)
-                if message is not None and (error := message.error()):
-                    clients.log_error(error, message.topic())
-                if not (must_unsubscribe and consumer.memberid()):
-                    break
+                poll_until(lambda: not consumer.memberid())
+            else:
+                poll_until(lambda: True)  # The commit may have waited for an assignment.
         finally:
             consumer.close()
 
 
-def leave_group_within(seconds: float, clients: Clients, consumer: Consumer) -> None:
+def leave_group_within(
+    seconds: float, clients: Clients, consumer: Consumer, *, may_have_joined: bool
+) -> None:
     """For a process that is ending. Another member can hold up a rebalance for minutes."""
     left: Future[None] = Future()
 
     def leave() -> None:
         try:
-            leave_group(clients, consumer)
+            leave_group(clients, consumer, may_have_joined=may_have_joined)
             left.set_result(None)
         except Exception as error:
             left.set_exception(error)
@@ -61,3 +77,15 @@ def leave_group_within(seconds: float, clients: Clients, consumer: Consumer) -> 
             clients.group,
             seconds,
         )
+
+
+def _try_commit(clients: Clients, consumer: Consumer) -> bool:
+    """False if it should be tried again."""
+    try:
+        consumer.commit(asynchronous=False)
+    except KafkaException as failure:
+        if (error := failure.args[0]).code() in _REBALANCING:
+            return False
+        if error.code() != KafkaError._NO_OFFSET:
+            clients.log_error(error)
+    return True

@@ -84,6 +84,7 @@ class ConsumeLoop:
         """Step until `stop` is requested, then commit and leave the group."""
         tune_gc()
         stop.has_started = True
+        has_run = not stop.requested
         try:
             with self._committer.commit_on_exit():
                 while not stop.requested:
@@ -93,7 +94,8 @@ class ConsumeLoop:
             raise
         finally:
             self._release_partitions()
-            leave_group_within(_LEAVING_SHARE * stop.seconds_left, self._clients, self._consumer)
+            seconds = _LEAVING_SHARE * stop.seconds_left
+            leave_group_within(seconds, self._clients, self._consumer, may_have_joined=has_run)
         check_fatal_error(self._clients)
 
     def step(self) -> None:

@@ -6,11 +6,15 @@ A member joins by itself, but its rebalance goes no further until it polls. So a
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
+from unittest.mock import Mock
 
 import pytest
 from confluent_kafka import ConsumerGroupState
 
+from rulecast_stream.config.settings import Settings
+from rulecast_stream.kafka.clients import Clients
 from rulecast_stream.kafka.group_offsets import GroupOffsets
+from rulecast_stream.kafka.leaving import leave_group
 from tests.support.deployment import until
 from tests.support.reader import Reader
 
@@ -95,6 +99,16 @@ def test_a_member_with_no_partitions_tells_kafka_that_it_leaves(site):
     spare.stop()
     assert len(describe(site).members) == 1
     owner.stop()
+
+
+def test_a_member_that_stops_as_it_first_joins_waits_for_its_id_and_leaves_under_it(monkeypatch):
+    """Kafka gives the id within a round trip, so only a stand-in can be stopped before that."""
+    monkeypatch.setattr("rulecast_stream.kafka.leaving._MEMBER_ID_SECONDS", 100)
+    consumer, left_as = Mock(poll=Mock(return_value=None)), []
+    consumer.memberid = lambda: "given" if consumer.poll.call_count > 5 and not left_as else ""
+    consumer.unsubscribe = lambda: left_as.append(consumer.memberid())
+    leave_group(Clients(Settings(), "test"), consumer)
+    assert left_as == ["given"]
 
 
 def test_a_stop_during_a_rebalance_commits_once_that_has_ended(site, held_rebalance, caplog):
