@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import cached_property
 from pathlib import Path
 
 from rulecast.cli.common.terminal import print_warning
@@ -28,7 +29,11 @@ class Connection:
         logging.getLogger("rulecast_stream.kafka.clients").setLevel(logging.ERROR)
         self.settings = load_settings(config)
         self.clients = Clients(self.settings, "command")
-        self.cluster = Cluster(self.clients)
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        """Connects on first use, since some commands can work on files alone."""
+        return Cluster(self.clients)
 
     def control_entries(self) -> list[ControlEntry]:
         """Read the control topic, creating nothing."""

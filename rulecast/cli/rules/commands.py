@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 app = typer.Typer(help="See and change the rules that scorers run.", no_args_is_help=True)
 
 Name = Annotated[str, typer.Argument(metavar="MODEL", help="The model's name.")]
+NameOrFile = Annotated[
+    str, typer.Argument(metavar="MODEL", help="The model's name, or a .json file of rules.")
+]
 Shadow = Annotated[bool, typer.Option("--shadow", help="The candidate beside the live rules.")]
 Operator = Annotated[
     bool, typer.Option("--operator", help="Your own 'or' and 'unless' rules, kept over retrains.")
@@ -47,7 +50,7 @@ def list_models(
 
 @app.command()
 def show(
-    model: Name = "default",
+    model: NameOrFile = "default",
     version: Annotated[
         str | None, typer.Option(metavar="VERSION", help="A stored version, not the live one.")
     ] = None,
@@ -69,14 +72,19 @@ def show(
     """Print a model's rules, as sentences or as the JSON document."""
     from rulecast.cli.common.connection import Connection
     from rulecast.cli.rules.versions import VersionLookup
-    from rulecast.ruleset import RuleSet
+    from rulecast.ruleset import RuleSet, load
     from rulecast_stream.rules.sentences import describe_document
 
     connection = Connection(config)
-    versions, kind = VersionLookup(connection, model), _kind(shadow, operator)
-    document = versions.stored(version) if version else versions.published(kind or "rules")
-    if merged and not operator:
-        document = versions.model.with_operator_rules(document)
+    if model.endswith(".json"):
+        if version or shadow or operator or merged:
+            raise typer.BadParameter("a file has no versions, shadow or operator rules")
+        document = load(model).document
+    else:
+        versions, kind = VersionLookup(connection, model), _kind(shadow, operator)
+        document = versions.stored(version) if version else versions.published(kind or "rules")
+        if merged and not operator:
+            document = versions.model.with_operator_rules(document)
     if as_json or (as_json is None and not sys.stdout.isatty()):
         sys.stdout.buffer.write(RuleSet(document).to_json().encode())
     else:
@@ -85,7 +93,7 @@ def show(
 
 @app.command()
 def diff(
-    model: Name = "default",
+    model: NameOrFile = "default",
     old: Annotated[str | None, typer.Argument(metavar="OLD", help=_VERSION_HELP)] = None,
     new: Annotated[str | None, typer.Argument(metavar="NEW", help=_VERSION_HELP)] = None,
     data: Annotated[
@@ -105,11 +113,13 @@ def diff(
 
     With one version, it goes from the live rules to that one. With none, it goes from the live
     rules to the shadow or to a newer candidate that was held back, or else from the version
-    that was live before.
+    that was live before. Two files in place of MODEL and OLD need no broker, given --data.
     """
     from rulecast.cli.common.connection import Connection
     from rulecast.cli.rules.diff import print_diff
 
+    if model.endswith(".json") and (new or not old):
+        raise typer.BadParameter("give two files, or a model and its versions")
     connection = Connection(config)
     print_diff(
         connection, model, old, new, data=data, limit=events, examples=examples, as_json=as_json

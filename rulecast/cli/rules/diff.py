@@ -10,6 +10,7 @@ import orjson
 from rulecast.cli.common.connection import Connection
 from rulecast.cli.common.terminal import print_message, progress
 from rulecast.cli.rules.versions import VersionLookup
+from rulecast.ruleset import load
 from rulecast_stream.columns.scanner import Scanner
 from rulecast_stream.columns.secrets import Secrets
 from rulecast_stream.config.settings import Settings
@@ -40,9 +41,13 @@ def print_diff(
     examples: int,
     as_json: bool,
 ) -> None:
-    settings, versions = connection.settings, VersionLookup(connection, name)
-    old, new = versions.pair(old_name, new_name)
-    before, after = map(versions.model.with_operator_rules, (old, new))
+    settings = connection.settings
+    if name.endswith(".json") and old_name:
+        old, new = before, after = load(name).document, load(old_name).document
+    else:
+        versions = VersionLookup(connection, name)
+        old, new = versions.pair(old_name, new_name)
+        before, after = map(versions.model.with_operator_rules, (old, new))
     comparison = VerdictDiff(before, after, settings.secrets, examples)
     with progress("Comparing verdicts"):
         if data is None:
