@@ -102,7 +102,8 @@ def _probabilities(scores: Floats, events: Floats, budget: float) -> Floats:
     _, level = np.unique(-scores, return_inverse=True)
     tied = np.bincount(level, events)
     ranks = tied.cumsum() - tied / 2
-    return 1 / (1 + (ranks[level] / budget) ** _STEEPNESS)
+    probabilities: Floats = 1 / (1 + (ranks[level] / budget) ** _STEEPNESS)
+    return probabilities
 
 
 def _still_holding(rows: RealRows, previous: Sequence[Box], max_rules: int) -> list[Rule]:

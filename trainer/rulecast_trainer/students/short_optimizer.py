@@ -1,7 +1,7 @@
 """Growing and refining one short rule, within what the other rules leave of the budget."""
 
 from collections.abc import Callable, Collection
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -22,7 +22,10 @@ _LIMIT = 1.15
 _KEPT_ADVANTAGE = 2  # A new rule must gain this many times as much to displace a kept one.
 
 
-class RealRows(NamedTuple):
+@dataclass(frozen=True)
+class RealRows:
+    """Binned training rows, with the teacher's verdicts and soft labels."""
+
     grid: ShortGrid
     index: BitmapIndex
     flagged: Bits
@@ -85,7 +88,7 @@ class ShortRuleOptimizer(RuleOptimizer):
         holds[1, categories] = bins[categories] > 0
         kept[~holds | np.isinf(self._costs_beside(rule))] = 0
         # Both sides of a feature are laid end to end.
-        return np.hstack(kept), lambda feature, at: self._condition(
+        return np.hstack([*kept]), lambda feature, at: self._condition(
             feature, *divmod(at, len(cuts)), orders[:, feature]
         )
 
