@@ -8,15 +8,14 @@ from confluent_kafka.admin import AclOperation
 from rulecast.cli.common.connection import Connection
 from rulecast.cli.doctor import cluster, permissions, rules, storage
 from rulecast.cli.doctor.result import FAIL, WARN, CheckResult
-from rulecast_stream.config.loading import load_settings
 from rulecast_stream.core.errors import BrokerError, OutputFailed
 from rulecast_stream.kafka.permissions import TOPIC, Permission
 
 
 def run_checks(config: Path | None) -> Iterator[CheckResult]:
-    settings = load_settings(config)
+    connection = Connection(config)
     try:
-        connection = Connection(config)
+        _ = connection.cluster
     except BrokerError as error:
         yield cluster.unreachable(error)
     else:
@@ -30,7 +29,7 @@ def run_checks(config: Path | None) -> Iterator[CheckResult]:
                 yield from check(connection)
             except (BrokerError, OutputFailed) as error:
                 yield CheckResult(FAIL, str(error), "check this user's permissions, and try again")
-    yield from storage.check_storage(settings)
+    yield from storage.check_storage(connection.settings)
 
 
 def _check_rules_if_readable(connection: Connection) -> Iterator[CheckResult]:

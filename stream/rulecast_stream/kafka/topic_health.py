@@ -1,8 +1,10 @@
 """Checking that Kafka answers, and that the topics which a process reads can be read."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
+from threading import Event, Thread
 from typing import Any
 
 from confluent_kafka import KafkaError
@@ -59,6 +61,22 @@ class TopicHealth:
         cause = self._clients.last_failure or self._cause or "it does not answer"
         detail = None if self.is_reachable else f"cannot reach Kafka at {brokers}: {cause}"
         self._health.report("kafka", detail, grace_seconds=self._grace_seconds)
+
+    @contextmanager
+    def in_background(self) -> Iterator[None]:
+        """Keeps polling while the caller is too busy to."""
+        done = Event()
+
+        def keep_polling() -> None:
+            while not done.wait(_EVERY_SECONDS):
+                self.poll()
+
+        (thread := Thread(target=keep_polling, daemon=True)).start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
 
     def _check(self, topic: str, request: Future[Any]) -> bool:
         """Report on the topic. False if Kafka gave no answer."""

@@ -89,6 +89,20 @@ def test_a_broker_that_stops_answering_is_reported_once_by_every_role(broker, ru
         assert log.count("Not ready (kafka)") == log.count("Recovered (kafka)") == 1
 
 
+def test_a_trainer_in_the_middle_of_a_run_reports_an_outage(broker, tmp_path):
+    os.mkfifo(data := tmp_path / "events.jsonl")
+    settings = {"broker_timeout": "4s", "models": {"default": {"data": str(data)}}}
+    with Deployment(broker.address, tmp_path, **settings) as site:
+        trainer = site.start("trainer")
+        with data.open("w"):  # Opens once the run reads it, and holds the run until it closes.
+            os.kill(broker.process.pid, signal.SIGSTOP)
+            try:
+                wait_for_readiness(trainer, "kafka: cannot reach")
+            finally:
+                os.kill(broker.process.pid, signal.SIGCONT)
+            wait_for_readiness(trainer, "ok")
+
+
 def test_a_trainer_whose_runs_keep_failing_is_not_ready_until_one_ends_well(site):
     data = site.folder / "events.jsonl"
     site.configure(models={"default": {"data": str(data)}}, trainer={"retry": "200ms"})

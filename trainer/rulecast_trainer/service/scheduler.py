@@ -123,7 +123,7 @@ class _Scheduler:
 
     @contextmanager
     def _open_round(self) -> Iterator[TrainingRound]:
-        with open_engine(self._settings) as engine:
+        with self._topic_health.in_background(), open_engine(self._settings) as engine:
             yield TrainingRound(self._settings, engine, self._metrics, self._on_progress)
 
     def _train_models(
