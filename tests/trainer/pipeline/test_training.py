@@ -90,12 +90,12 @@ def test_a_far_value_is_flagged_and_explained(trained):
     )
 
 
-def test_guards_count_in_the_alert_rate_and_not_in_fidelity(trained):
-    index = LATER.column_names.index("region")
-    moved = LATER.set_column(index, "region", pa.repeat("mars", len(LATER)))
+def test_guards_count_in_the_alert_rate_and_not_against_fidelity(trained):
+    index = LATER.column_names.index("risk")
+    moved = LATER.set_column(index, "risk", pa.repeat(-0.001, len(LATER)))
     agreement = agreement_on(moved, trained.teacher_file[1], trained.document)
     assert agreement.alert_rate == 1
-    assert agreement.by_rules < agreement.rows
+    assert agreement.by_both == agreement.by_teacher <= agreement.by_rules < agreement.rows / 2
 
 
 def test_events_with_none_of_the_fields_set_off_nothing(trained):

@@ -25,7 +25,11 @@ _BLOCK_ROWS = 8192
 
 @dataclass(frozen=True)
 class Agreement:
-    """Confusion counts of the rules against the teacher. Only `alerts` includes guard rules."""
+    """Confusion counts of the rules against the teacher.
+
+    Learned rules leave to the guards what those flag, so a guard counts where the teacher agrees.
+    Its other alerts are only in `alerts`.
+    """
 
     rows: int = 0
     alerts: int = 0
@@ -39,6 +43,7 @@ class Agreement:
     @classmethod
     def from_scores(cls, scores: Floats, cut: float, by_rules: Mask, alerts: Mask) -> Self:
         by_teacher, near = scores > cut, np.abs(scores - cut) <= NEAR_CUT
+        by_rules = by_rules | (alerts & by_teacher)
         masks = alerts, by_teacher, by_rules, by_teacher & by_rules
         near_masks = near & (by_teacher != by_rules), near & by_teacher
         counts: list[Any] = [int(mask.sum()) for mask in (*masks, *near_masks)]
