@@ -48,7 +48,7 @@ def punctuation_of(url: str) -> list[str]:
 def family_of(agent: str) -> str:
     if crawler := _NAME.search(agent.partition(BEFORE_CRAWLER)[2]):
         return crawler[0]
-    names = _NAME.findall(_COMMENT_OR_VERSION.sub(" ", agent)) or [NO_FAMILY]
+    names: list[str] = _NAME.findall(_COMMENT_OR_VERSION.sub(" ", agent)) or [NO_FAMILY]
     return next((name for name in names if name not in IN_EVERY_BROWSER), names[0])
 
 

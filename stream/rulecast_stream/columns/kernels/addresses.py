@@ -1,7 +1,7 @@
 """Reading an IP address as `addresses.py` does, into the two halves of its 128 bits."""
 
 from rulecast_stream.columns.addresses import FIRST_IPV4
-from rulecast_stream.columns.kernels.tokens import _HEX_DIGITS, COLON, DOT, ZERO
+from rulecast_stream.columns.kernels.tokens import COLON, DOT, HEX_DIGITS, ZERO
 from rulecast_stream.jit.decorators import inline
 from rulecast_stream.jit.simd import Bytes, byte_at
 
@@ -39,8 +39,8 @@ def _read_ipv6(text: Bytes, at: int, end: int) -> tuple[bool, int, int]:
         head_groups, at = 0, at + 2
     while at < end:
         start, group = at, 0
-        while at < min(end, start + 4) and _HEX_DIGITS[byte_at(text, at)] >= 0:
-            group = group << 4 | _HEX_DIGITS[byte_at(text, at)]
+        while at < min(end, start + 4) and HEX_DIGITS[byte_at(text, at)] >= 0:
+            group = group << 4 | HEX_DIGITS[byte_at(text, at)]
             at += 1
         if at < end and byte_at(text, at) == DOT:
             ipv4 = _read_ipv4(text, start, end)

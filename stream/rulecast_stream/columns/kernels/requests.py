@@ -24,7 +24,7 @@ def _quick_hash(text: Bytes, start: int, end: int) -> int:
     mixed = word_at(text, max(start, end - 8)) & LEADING_BYTES[min(end - start, 8)]
     for at in range(start, end - 8, 8):
         mixed = 9 * mixed + word_at(text, at)
-    return (mixed ^ mixed >> 32) + end - start
+    return int(mixed ^ mixed >> 32) + end - start
 
 
 @inline
@@ -61,7 +61,7 @@ def find_repeats(
             code = _quick_hash(cells.text, start, end)
         bucket = np.uint64(code * HASH_MULTIPLIER >> 48 & len(memo) - 1)
         first = memo[bucket]
-        known, known_end = span_of(cells, slot, np.uint64(max(first, 0)))
+        known, known_end = span_of(cells, slot, max(first, 0))
         is_repeat = (
             (first >= 0) & (known_end - known == end - start) & (by_content | (known == start))
         )

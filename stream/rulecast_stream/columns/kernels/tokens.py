@@ -27,8 +27,8 @@ _LOWER_U = ord("u")
 # By the letter after a backslash: the byte that it stands for, or 0.
 _SHORT_ESCAPES = np.zeros(256, np.int64)
 _SHORT_ESCAPES[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
-_HEX_DIGITS = np.full(256, UNSURE, np.int64)
-_HEX_DIGITS[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
+HEX_DIGITS = np.full(256, UNSURE, np.int64)
+HEX_DIGITS[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
 
 
 @inline
@@ -56,7 +56,7 @@ def _hex_quad(text: Bytes, at: int) -> int:
     """The value of four hexadecimal digits; negative if any is invalid."""
     code = 0
     for index in range(4):
-        code = code << 4 | _HEX_DIGITS[byte_at(text, at + index)]
+        code = code << 4 | HEX_DIGITS[byte_at(text, at + index)]
     return code
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from rulecast_stream.columns.kernels.search import bits_before
 from rulecast_stream.columns.kernels.string_table import LEADING_BYTES
-from rulecast_stream.columns.kernels.tokens import _HEX_DIGITS, DOT, SPACE, TO_LOWER, ZERO
+from rulecast_stream.columns.kernels.tokens import DOT, HEX_DIGITS, SPACE, TO_LOWER, ZERO
 from rulecast_stream.columns.request_parts import CONTROL, ID, MARKS
 from rulecast_stream.jit.decorators import inline
 from rulecast_stream.jit.simd import (
@@ -149,7 +149,7 @@ def _unescape(text: Bytes, at: int, end: int) -> tuple[int, int]:
         at += 2
     if at + 2 > end:
         return _PERCENT, at
-    byte = int(_HEX_DIGITS[byte_at(text, at)] << 4 | _HEX_DIGITS[byte_at(text, at + 1)])
+    byte = int(HEX_DIGITS[byte_at(text, at)] << 4 | HEX_DIGITS[byte_at(text, at + 1)])
     return (byte, at + 2) if byte >= 0 else (_PERCENT, at)
 
 
