@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
+from operator import attrgetter
 
 import numpy as np
 
@@ -13,11 +14,13 @@ from rulecast_stream.columns.field_discovery import find_fields
 from rulecast_stream.columns.scanner import Scanner
 from rulecast_stream.columns.secrets import Secrets
 from rulecast_stream.columns.values import as_number
-from rulecast_stream.core.errors import InvalidEvent
+from rulecast_stream.core.errors import InvalidDocument, InvalidEvent
 from rulecast_stream.core.text import suggestion
 from rulecast_stream.core.time import now_ms
 from rulecast_stream.kafka.batch import MessageBatch
+from rulecast_stream.kafka.clients import Clients
 from rulecast_stream.kafka.control.models import ModelRecords, PublishedModels
+from rulecast_stream.kafka.control.scorers import check_scorers_can_read
 from rulecast_stream.kafka.recent import recent_events
 from rulecast_stream.kafka.scanned_batch import ScannedBatch
 from rulecast_stream.kafka.schema_registry import rejection_cause
@@ -58,6 +61,7 @@ def check_rules(connection: Connection) -> Iterator[CheckResult]:
             yield result._replace(what=settings.secrets.redact(result.what))
         if model.rules:
             document = model.with_operator_rules(model.rules)
+            yield from _check_scorers(model, clients)
             batch = MessageBatch.join(
                 recent[topic] for topic in filter(document.applies_to, recent)
             )
@@ -109,6 +113,16 @@ def _check_state(
         yield CheckResult(WARN, f"Model {name} has no live rules", fix)
     if run and run.result in ("held", "waiting", "failed"):
         yield CheckResult(WARN, f"Model {name}: {run.detail}", "see the trainer's log")
+
+
+def _check_scorers(model: ModelRecords, clients: Clients) -> Iterator[CheckResult]:
+    """A trainer publishes format 2 without asking which scorers run."""
+    newest = max(filter(None, (model.rules, model.operator)), key=attrgetter("format"))
+    try:
+        check_scorers_can_read(newest, clients)
+    except InvalidDocument as error:
+        what, _, advice = str(error).partition("; ")
+        yield CheckResult(FAIL, f"Model {newest.model}: {what}", advice)
 
 
 def _check_fields(

@@ -119,6 +119,8 @@ class Condition(_DocumentPart):
                 raise ValueError(f"'{operator}' takes neither 'value' nor 'or_missing'")
         elif self.has_list and not isinstance(value, list):
             raise ValueError(f"'{operator}' needs a list, got {shorten(value)}")
+        elif isinstance(value, list) and not self.has_list:
+            raise ValueError(f"'{operator}' takes one text, not a list; give each its own rule")
         else:
             for item in value if self.has_list else [value]:
                 self._check_item(item)

@@ -23,11 +23,12 @@ ANY_CASE = {"ignore_case": True}
 
 @pytest.fixture
 def findings(tmp_path):
-    def find(*conditions, notes=False, about=None):
+    def find(*conditions, notes=False, about=None, own=False):
         """A condition is a field, an operator, a value and other keys."""
         keys = "field", "operator", "value"
         written = [dict(zip(keys, c, strict=False), **dict(*c[3:])) for c in conditions]
-        document = parse_document({"format": 2, "or": [{"and": written}], "about": about or {}})
+        rule = {"and": written, "own": own}
+        document = parse_document({"format": 2, "or": [rule], "about": about or {}})
         (tmp_path / "e.jsonl").write_text(EVENT)
         scoring = FileScorer(document, open_data(tmp_path / "e.jsonl"))
         list(scoring.batches())
@@ -84,9 +85,17 @@ def test_a_field_near_a_real_one_is_a_mistake(findings, written, meant):
         (("url", "contains", "?q=", ROUTE), "can match no route"),
         (("url", "in", ["/users/:id"], ROUTE), "path template"),
         (("url", "in", ["/users/{userId}"], ROUTE), "an id is {id}"),
-        (("url", "in", ["/users/*/cart"], ROUTE), "only a last /* is one"),
-        (("url", "in", ["/admin*"], ROUTE), "only a last /* is one"),
+        (("url", "in", ["/users/*/cart"], ROUTE), "the only wildcard is a last /*"),
+        (("url", "in", ["/admin*"], ROUTE), "the only wildcard is a last /*"),
         (("url", "in", ["admin"], ROUTE), "start it with /"),
+        (("url", "starts with", "admin", ROUTE), "start it with /"),
+        (("url", "starts with", "/users/:id", ROUTE), "path template"),
+        (("url", "ends with", "/{user}/cart", ROUTE), "path template"),
+        (("url", "in", ["/users/[id]"], ROUTE), "path template"),
+        (("url", "ends with", ".php$", ROUTE), "regular expression"),
+        (("url", "in", ["/Users/{id}/cart/"], ROUTE), "has '/Users/{id}/cart' where"),
+        (("url", "contains", "?debug", ROUTE), "two digits; leave out 'of'"),
+        (("url", "contains", "%2e%2e", ROUTE), "two digits; leave out 'of'"),
         (("url", "in", ["/users/{id}/cart"], ROUTE), "route of 'url' has '/Users/{id}/cart' where"),
         (("url", "in", ["/Users/{id}/crat"], ROUTE), "where the rules say"),
         (("client.agent", "in", ["curl/8"], FAMILY), "write 'curl'"),
@@ -175,6 +184,9 @@ def test_conditions_that_exclude_each_other_are_a_mistake(findings):
         ("url", "ends with", "4", ROUTE),
         ("url", "contains", "http://", ROUTE),
         ("url", "contains", "", ROUTE),
+        ("url", "contains", "/<script", ROUTE),
+        ("url", "starts with", "/a/{id}/", ROUTE),
+        ("url", "in", ["/Users/{id}/cart", "/Users/{id}/cart/"], ROUTE),
         ("url", "not in", [".", "*", "|", ","], MARKS),
         ("client.agent", "in", ["curl", "-", "python-requests", "Mozilla"], FAMILY),
         ("client.agent", "contains", "-", FAMILY),
@@ -201,6 +213,23 @@ def test_a_learned_route_is_no_pattern(findings):
     assert findings(("url", "not in", ["/a/:b", "/a*", "a"], ROUTE), about=about) == ""
 
 
+@pytest.mark.parametrize(
+    ("condition", "words"),
+    [
+        (("url", "in", ["/users/:id"], ROUTE), "path template"),
+        (("service", "in", ["chekout"]), "has 'checkout' where"),
+    ],
+)
+def test_an_own_rule_is_checked_beside_learned_ones(findings, condition, words):
+    about = {"usual": {condition[0]: {"present": 1}}}
+    assert words in findings(condition, about=about, own=True)
+
+
+def test_every_network_of_a_rule_must_hold_the_address(findings):
+    blocks = "10.0.0.0/8", "10.1.0.0/16", "10.2.0.0/16"
+    assert "cannot all hold" in findings(*(("x", "in network", [each]) for each in blocks))
+
+
 def test_an_impossible_item_that_is_a_secret_is_not_quoted(findings):
     message = findings(("url", "in", ["/a?password=hunter2"], ROUTE))
     assert "can match no route" in message
@@ -212,6 +241,9 @@ def test_an_impossible_item_that_is_a_secret_is_not_quoted(findings):
     [
         (("in", ["/a"], ROUTE), ("in", ["/b"], ROUTE), False),
         (("in", ["/a/*"], ROUTE), ("in", ["/a/b"], ROUTE), True),
+        (("in", ["/a/*"], ROUTE), ("in", ["/b/*", "/a"], ROUTE), False),
+        (("in", ["/a/*", "/a/b"], ROUTE), ("in", ["/a/c/*"], ROUTE), True),
+        (("in", ["/a/*"]), ("in", ["/a/b"]), False),
         (("in", ["/a"], ROUTE), ("in", ["/a?b"]), True),
         (("in", ["'"], MARKS), ("in", ["--"], MARKS), True),
         (("in", ["a"], ANY_CASE), ("in", ["A"], ANY_CASE), True),

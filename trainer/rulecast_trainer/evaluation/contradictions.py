@@ -1,10 +1,14 @@
 """Finding a rule whose conditions cannot all hold."""
 
-from collections import defaultdict
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 
 from rulecast_stream.columns.addresses import address_ranges
 from rulecast_stream.columns.request_parts import WILDCARD
 from rulecast_stream.rules.document import COMPARISONS, Condition, Rule
+
+_LAST_CHAR = chr(sys.maxunicode)
 
 
 def contradicted_field(rule: Rule) -> str | None:
@@ -19,27 +23,48 @@ def contradicted_field(rule: Rule) -> str | None:
 
 def _exclude_each_other(conditions: list[Condition]) -> bool:
     """They read one field in one way, and are all comparisons or have one operator."""
-    operator, of = conditions[0].operator, conditions[0].of
+    operator = conditions[0].operator
     if operator in COMPARISONS:
         lows = [each.value for each in conditions if each.operator.startswith(">")]
         highs = [each.value for each in conditions if each.operator.startswith("<")]
         return bool(lows and highs and max(lows) > min(highs))
-    lists = [each.compared_texts for each in conditions if each.texts]
-    if operator in ("starts with", "ends with"):
-        *others, longest = sorted((texts[0] for texts in lists), key=len)
-        return not all(
-            map(longest.startswith if "starts" in operator else longest.endswith, others)
-        )
-    if operator == "in network":
-        return len(lists) > 1 and _count_addresses(lists[0] + lists[1]) == sum(
-            map(_count_addresses, lists[:2])
-        )
-    # A URL may have a mark from each list, and a route may be under a wildcard.
-    if operator != "in" or of == "punctuation":
+    if conditions[0].of == "punctuation":  # A URL may have a mark from each list.
         return False
-    exact = [set(each) for each in lists if not (of and any(t.endswith(WILDCARD) for t in each))]
-    return bool(exact) and not set.intersection(*exact)
+    can_exclude = operator in ("in", "in network", "starts with", "ends with")
+    return can_exclude and not _share_a_value(conditions)
 
 
-def _count_addresses(blocks: list[str]) -> int:
-    return sum(last - first + 1 for first, last in address_ranges(blocks))
+def _share_a_value(conditions: list[Condition]) -> bool:
+    """Goes through the ends of all their ranges in order."""
+    ends = sorted(
+        (value, is_last, index)
+        for index, each in enumerate(conditions)
+        for both in _ranges(each)
+        for is_last, value in enumerate(both)
+    )
+    open_ranges: Counter[int] = Counter()  # By condition.
+    for _, is_last, index in ends:
+        open_ranges[index] += -1 if is_last else 1
+        if not open_ranges[index]:
+            del open_ranges[index]
+        if len(open_ranges) == len(conditions):
+            return True
+    return False
+
+
+def _ranges(condition: Condition) -> Sequence[Sequence[int | str]]:
+    """The first and last of each run of values that meet it. Endings are read backwards."""
+    texts = condition.compared_texts
+    if condition.operator == "in network":
+        return address_ranges(texts)
+    if condition.operator != "in":
+        return [_starting_with(texts[0][::-1] if condition.operator == "ends with" else texts[0])]
+    is_route = condition.of == "route"
+    return [
+        _starting_with(text[:-1]) if is_route and text.endswith(WILDCARD) else (text, text)
+        for text in texts
+    ]
+
+
+def _starting_with(start: str) -> tuple[str, str]:
+    return start, start + _LAST_CHAR

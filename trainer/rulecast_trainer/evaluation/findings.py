@@ -6,7 +6,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice, product
+from itertools import chain, islice, product
 from typing import NamedTuple
 
 from rulecast_stream.columns.formatted_numbers import ADVICE
@@ -16,12 +16,7 @@ from rulecast_stream.columns.secrets import Secrets
 from rulecast_stream.columns.values import ancestors, as_number
 from rulecast_stream.core.text import format_names, pluralize, shorten, suggestion
 from rulecast_stream.core.time import to_ms
-from rulecast_stream.rules.document import (
-    Condition,
-    Document,
-    ExceptionRule,
-    Rule,
-)
+from rulecast_stream.rules.document import Condition, Document, ExceptionRule, Rule
 from rulecast_stream.rules.usual import usual_entry
 from rulecast_trainer.evaluation.contradictions import contradicted_field
 from rulecast_trainer.evaluation.field_stats import FieldStats
@@ -60,6 +55,10 @@ class EventFindings:
         self._by_field: dict[str, list[Condition]] = defaultdict(list)
         for each in document.conditions:
             self._by_field[each.field].append(each)
+        # Training never writes these, so they may hold mistakes in a trained document too.
+        own = (*(rule for rule in document.any_of if rule.own), *document.unless)
+        by_hand = chain(document.where, *(rule.conditions for rule in own))
+        self._written_by_hand = set(map(id, by_hand))
 
     def on_fields(self, absent: Sequence[str], known: Iterable[str]) -> Iterator[Finding]:
         """`known` are the fields that the events have."""
@@ -110,20 +109,20 @@ class EventFindings:
         """At most one for each condition. Learned texts were in the data, so they are no typos."""
         lookalikes, usual = self._stats.lookalikes, usual_entry(self._document, part.field)
         near, matched = lookalikes.near[part], lookalikes.matched[part]
-        if usual and part.of:  # `about` has only the commonest of the routes that were learned.
-            return
         learned = values if isinstance(values := usual.get("values"), list) else []
         is_reported = False
         for each in self._by_field[part.field]:
-            if compared_part(each) != part or impossible_item(each):
+            is_learned = bool(usual) and id(each) not in self._written_by_hand
+            # `about` has only the commonest of the routes that were learned.
+            if compared_part(each) != part or (is_learned and part.of) or impossible_item(each):
                 continue
             unmatched = [t for t in each.compared_texts if t not in matched and t not in learned]
             if finding := self._pattern(each, part, unmatched) or self._prefix(each, part):
                 yield finding
-            elif not usual and (miss := self._near_miss(each, part, unmatched)):
+            elif not is_learned and (miss := self._near_miss(each, part, unmatched)):
                 is_reported = True
                 yield Finding(self._spelling_message(part, *miss), True, [each])
-        if near and not is_reported:
+        if near and not is_reported and not (usual and part.of):
             yield Finding(self._spelling_message(part, *next(iter(near.items()))))
 
     def _pattern(self, condition: Condition, part: Part, texts: list[str]) -> Finding | None:
@@ -164,10 +163,13 @@ class EventFindings:
     ) -> tuple[str, str] | None:
         near, values = self._stats.lookalikes.near[part], self._stats.samples.get(part, {})
         misses = [(text, near[text]) for text in texts if text in near]
-        if condition.has_list and len(values) <= _MAX_SMALL_SET:
-            unlisted = sorted(values.keys() - condition.compared_texts)
+        unlisted = values.keys() - condition.compared_texts if condition.has_list else set()
+        if part.of == "route":
+            others = (text[:-1] if text.endswith("/") else text + "/" for text in texts)
+            misses += [pair for pair in zip(texts, others, strict=True) if pair[1] in unlisted]
+        if len(values) <= _MAX_SMALL_SET:
             exact = [text for text in texts if not (part.of and text.endswith(WILDCARD))]
-            pairs = product(exact[:_NAMES_TRIED], unlisted)
+            pairs = product(exact[:_NAMES_TRIED], sorted(unlisted))
             misses += [pair for pair in pairs if _is_mistyped(*pair)]
         return next(iter(misses), None)
 
@@ -202,10 +204,11 @@ def document_findings(
     for each in document.conditions:
         if impossible := impossible_item(each):
             is_shown = all(secrets.can_quote(text, each.field) for text in impossible)
-            text, own = map(shorten, impossible) if is_shown else ("a text of the rules", "")
+            text = shorten(impossible[0]) if is_shown else "a text of the rules"
+            way_out = f"write {shorten(impossible[1])}, or " if is_shown and impossible[1] else ""
             message = (
                 f"{text} can match no {each.of} of {secrets.redact(each.field)!r}, since "
-                f"{REASONS[each.reading]}; {own and f'write {own}, or '}leave out 'of'"
+                f"{REASONS[each.reading]}; {way_out}leave out 'of'"
             )
             yield Finding(message, True, [each])
     for rule in document.rules:

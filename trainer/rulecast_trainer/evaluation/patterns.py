@@ -1,13 +1,13 @@
 """Texts in rules that were written as a pattern, though their operator takes them literally."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from ipaddress import ip_network
 from typing import NamedTuple
 
 from rulecast_stream.columns.addresses import address_of
 from rulecast_stream.columns.request_parts import ID, WILDCARD
-from rulecast_stream.rules.document import Condition
+from rulecast_stream.rules.document import MEMBERSHIPS, Condition
 
 _MAX_CHARS = 200
 _IPV4 = r"\d{1,3}(?:\.\d{1,3}){3}"
@@ -28,9 +28,9 @@ class Pattern(NamedTuple):
 
 def find_pattern(condition: Condition, text: str) -> Pattern | None:
     """The pattern that one of the condition's texts looks like, if any."""
-    patterns = _LIST_PATTERNS if condition.has_list else _SEARCH_PATTERNS
-    if condition.of == "route" and condition.has_list:
-        patterns = _ROUTE_PATTERNS
+    patterns: Sequence[Pattern] = _LIST_PATTERNS if condition.has_list else _SEARCH_PATTERNS
+    if condition.of == "route":
+        patterns = _ROUTE_PATTERNS.get(condition.operator, patterns)
     if len(text) > _MAX_CHARS:
         return None
     return next((each for each in patterns if each.look.fullmatch(text.strip())), None)
@@ -122,7 +122,7 @@ _ADDRESS_START = Pattern(
 )
 _REGULAR_EXPRESSION = Pattern(
     "a regular expression",
-    re.compile(r"\(\?i\).+|\^/.+|.*(?:\\\.\w+\$?|\\[dws][+*{].*)"),
+    re.compile(r"\(\?i\).+|\^/.+|\.\w+\$|.*(?:\\\.\w+\$?|\\[dws][+*{].*)"),
     _are_any,
     _BY_SEARCH,
 )
@@ -169,17 +169,30 @@ _LIST_PATTERNS = (
     Pattern("a path template", re.compile(r"(?=/).*?/[:{<]\w.*"), _are_paths, _BY_ROUTE),
     _SEVERAL_VALUES,
 )
-_ROUTE_PATTERNS = (
+_ROUTE_TEMPLATE = Pattern(
+    "a path template",
+    re.compile(r".*?/(?!\{id(?:\}|$))[:{<\[]\w.*"),
+    _are_paths,
+    f"an id is {ID}, and a listed route that ends in {WILDCARD} covers any other name",
+)
+_NO_FIRST_SLASH = Pattern(
+    "a path with no first slash", re.compile(r"\w.*"), _are_paths, "start it with /"
+)
+_ROUTE_LIST_PATTERNS = (
     _REGULAR_EXPRESSION,
     Pattern(
         "a wildcard",
         re.compile(r"(?=.*\w)(?:.*\*.+|.*[^/]\*)"),
         _are_paths,
-        f"only a last {WILDCARD} is one, and an id is {ID}",
+        f"the only wildcard is a last {WILDCARD}, so write {ID} for an id, or {_BY_SEARCH}",
     ),
-    Pattern(
-        "a path template", re.compile(r".*?/(?!\{id\})[:{<]\w.*"), _are_paths, f"an id is {ID}"
-    ),
+    _ROUTE_TEMPLATE,
     _SEVERAL_VALUES,
-    Pattern("a path with no first slash", re.compile(r"\w.*"), _are_paths, "start it with /"),
+    _NO_FIRST_SLASH,
 )
+# `contains` is left out, since it may search for an attack such as "/<script".
+_ROUTE_PATTERNS: dict[str, Sequence[Pattern]] = {
+    **dict.fromkeys(MEMBERSHIPS, _ROUTE_LIST_PATTERNS),
+    "starts with": (*_SEARCH_PATTERNS, _ROUTE_TEMPLATE, _NO_FIRST_SLASH),
+    "ends with": (*_SEARCH_PATTERNS, _ROUTE_TEMPLATE),
+}

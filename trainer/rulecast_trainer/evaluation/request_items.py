@@ -1,17 +1,17 @@
 """Items that no route or family can match, whatever the events are."""
 
-from rulecast_stream.columns.request_parts import family_of, route_of
+from rulecast_stream.columns.request_parts import ID, family_of, route_of
 from rulecast_stream.rules.document import Condition
 
 _READERS = {"route": route_of, "family": family_of}
 REASONS = {
-    "route": "a route has no method, host, query or id",
-    "family": "a family is one name, with no version",
+    "route": f"a route has no method, host or query, and has {ID} for a word with two digits",
+    "family": "a family is one name that starts and ends with a letter, with no version",
 }
 
 
 def impossible_item(condition: Condition) -> tuple[str, str] | None:
-    """The first such item, and the route or family that it has itself."""
+    """The first such item, and what to write in its place, which may be empty."""
     if not (read := _READERS.get(condition.reading)):
         return None
     # A searched text may be cut from a longer word, as "4" is from "mp4".
@@ -22,5 +22,7 @@ def impossible_item(condition: Condition) -> tuple[str, str] | None:
     for text in condition.texts:
         whole = before + text + after
         if read(whole) != whole:
-            return text, read(text)
+            # Where no word is left, as of "?debug", the reading would match ordinary requests.
+            has_word = any(map(str.isalpha, read(text).replace(ID, "")))
+            return text, read(text) if has_word else ""
     return None

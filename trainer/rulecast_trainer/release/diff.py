@@ -9,11 +9,7 @@ import numpy as np
 
 from rulecast_stream.columns.columns import Indexes
 from rulecast_stream.columns.secrets import Secrets
-from rulecast_stream.rules.document import (
-    Document,
-    ExceptionRule,
-    Rule,
-)
+from rulecast_stream.rules.document import Document, ExceptionRule, Rule
 from rulecast_stream.rules.evaluator import Verdicts
 from rulecast_stream.rules.explain import Anomaly
 from rulecast_stream.rules.scoring import ScoringInput, ScoringModel, ScoringPipeline

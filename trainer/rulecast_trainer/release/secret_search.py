@@ -12,7 +12,6 @@ import orjson
 from rulecast_stream.columns.secrets import Secrets
 from rulecast_stream.core.errors import InvalidDocument
 from rulecast_stream.rules.document import (
-    MEMBERSHIPS,
     SEARCHES,
     Condition,
     Document,
@@ -67,7 +66,7 @@ def file_holds_secret(content: bytes, secrets: Secrets) -> bool:
 
 def _quotes_secret(condition: Condition, secrets: Secrets) -> bool:
     field, operator = condition.field, condition.operator
-    texts = condition.texts if operator in MEMBERSHIPS + SEARCHES else []
+    texts = condition.texts if condition.has_list or operator in SEARCHES else []
     if field in secrets:
         harmless_chars = _MAX_SCHEME_CHARS if operator in SEARCHES else 0
         if any(len(text) > harmless_chars for text in texts):
