@@ -131,7 +131,7 @@ class ConditionFormatter:
         self._range = (known.lengths if condition.of else known.range) if self._compares else None
         self._values = known.values if condition.operator in MEMBERSHIPS + PRESENCES else []
         self._limit = condition.value
-        self._is_by_route = bool(setting.routes and part_of(entry, "rules", setting.rule_id))
+        self._is_by_route = bool(part_of(entry, "rules", setting.rule_id))
         is_guard = setting.rule_id.startswith(GUARD_PREFIX)
         self._lists_all_but_rare = is_guard and condition.operator == "not in"
         self._reads_number = self._compares and not (secret or condition.of)
@@ -290,7 +290,8 @@ class ConditionFormatter:
         if self._range:
             low, high = map(format_number, self._range)
             usually = f"usually {low}" if low == high else f"usually {low} to {high}"
-            return f"{usually} on {self._setting.routes}" if self._is_by_route else usually
+            routes = self._setting.routes or "the routes where it is highest"
+            return f"{usually} on {routes}" if self._is_by_route else usually
         typical = self._usual.typical(_LISTED_IN_WORDS) if self._values else []
         if not typical or (len(typical) > 1 and sum(map(len, typical)) > _USUAL_VALUES_CHARS):
             return ""

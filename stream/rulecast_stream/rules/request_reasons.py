@@ -6,7 +6,7 @@ from typing import Any
 from rulecast_stream.columns.addresses import FIRST_IPV4, LAST_IPV4, address_of, block_of
 from rulecast_stream.columns.request_parts import WILDCARD, family_of, punctuation_of, route_of
 from rulecast_stream.columns.secrets import Secrets
-from rulecast_stream.rules.document import Condition, Document, Rule
+from rulecast_stream.rules.document import GUARD_PREFIX, Condition, Document, Rule
 from rulecast_stream.rules.formatting import cut, quote
 from rulecast_stream.rules.reasons import (
     SEARCHED_CHARS,
@@ -65,6 +65,11 @@ class _RouteFormatter(_StringFormatter):
     def _observe_string(self, text: str, masked: str) -> Observation:
         route = route_of(text)
         shown = route if masked == text else route_of(masked)
+        if self._setting.routes and self._setting.rule_id.startswith(GUARD_PREFIX):
+            # The route is not what is odd. It says where the guard's other value is.
+            observation = self._observe_part(route, shown)
+            observation.share = UNUSUAL_SHARE
+            return observation
         if self._is_new(route, shown):
             return self._remark_on(masked, cut(shown), f"a route {self._never_seen}")
         if self._lists_all_but_rare and self._values:

@@ -101,7 +101,7 @@ def describe_test(condition: Condition, secrets: Secrets) -> str:
         words = _describe_punctuation(condition, secrets, is_negated=is_negated)
     else:
         verb = "is" + " not" * is_negated + " in" * (operator in NETWORKS)
-        is_single = len(condition.value) == 1 and not condition.name
+        is_single = len(condition.value) == 1
         words = f"{verb}{'' if is_single else ' one of'} {_describe_list(condition, secrets)}"
     return f"{words} (ignoring case)" if condition.ignore_case else words
 
@@ -181,7 +181,7 @@ def _number_compared(condition: Condition) -> object:
 
 
 def _describe_list(condition: Condition, secrets: Secrets) -> str:
-    if condition.name:
+    if condition.name and len(condition.value) != 1:  # A name is a plural.
         return f"{len(condition.value):,} {plain_text(condition.name, secrets)}"
     return describe_items(condition, condition.value, secrets)
 

@@ -23,6 +23,7 @@ class UsualValues:
     shares: dict[str | None, float]  # Of those values, among the events that have the field.
     others: float  # No other value has a larger share.
     rare: bytes  # A filter of those other values; see `seen_values.py`.
+    unfiltered: tuple[str, ...]  # The filter says nothing of routes that start with these.
     extremes: tuple[float, float] | None  # No number or length lay outside these.
 
     @classmethod
@@ -42,12 +43,13 @@ class UsualValues:
             shares=dict(zip(values, shares, strict=True)) if len(values) == len(shares) else {},
             others=_share(known.get("others")) or 0,
             rare=read_filter(known.get("rare")),
+            unfiltered=tuple(str(each)[:-1] for each in _items(known.get("unfiltered"))),
             extremes=_pair(known.get("extremes")),
         )
 
     def never_saw(self, *spellings: str) -> bool:
         """True only if training is known to have seen the value in none of these spellings."""
-        if not self.shares.keys().isdisjoint(spellings):
+        if not self.shares.keys().isdisjoint(spellings) or spellings[0].startswith(self.unfiltered):
             return False
         if self.rare:
             return not any(may_hold(self.rare, text) for text in set(spellings))

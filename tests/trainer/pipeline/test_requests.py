@@ -2,6 +2,7 @@
 
 import json
 import random
+import string
 from functools import cache
 
 import pyarrow as pa
@@ -218,3 +219,87 @@ def test_a_retrain_on_like_traffic_keeps_the_guards():
     slid = traffic()[800:] + traffic(800, seed=2)
     before = guard_ids(default_rules())
     assert guard_ids(train(slid, previous=default_rules())) == before
+
+
+def test_a_reason_gives_the_usual_range_of_the_routes_that_its_limit_came_from():
+    anomaly = default_rules().check(request(random.Random(1), "/reports/17/pdf", took=90))
+    low, high = (
+        anomaly["reason"].split("usually ")[1].split(" on the routes where")[0].split(" to ")
+    )
+    assert 1 < float(low) < SECONDS["reports"] < float(high)
+
+
+def test_a_slow_route_with_few_events_does_not_lift_the_limit_of_the_others():
+    events = [each for each in traffic() if not each["target"].startswith("/reports")]
+    events[::200] = [
+        request(random.Random(n), "/reports/17/pdf") for n in range(len(events[::200]))
+    ]
+    rules = train(events)
+    assert is_flagged(rules, "/signin", took=3)
+    assert not is_flagged(rules, "/reports/18/pdf", took=3)
+
+
+def word(chance, letters=string.ascii_lowercase, length=8):
+    return "".join(chance.choices(letters, k=length))
+
+
+def test_busy_users_are_not_named_and_quiet_ones_share_their_limit():
+    def profile(chance):
+        return f"/members/{chance.choice(['adalovelace', word(chance)])}/shelf"
+
+    rules = train(traffic(extra=profile, share=0.2))
+    assert "adalovelace" not in rules.to_json()
+    assert rules.about["usual"]["target"]["route"]["unfiltered"] == ["/members/*"]
+    reason = rules.check(request(random.Random(1), "/members/newcomer/shelf", took=3))["reason"]
+    assert reason.startswith("took is 3") and "route never seen" not in reason
+
+
+@pytest.mark.parametrize("token", ["qXwTbnRkLzaPmVcdHyGs", "qXw7bnRkLza4mVcdHyGs"])
+def test_a_token_in_a_path_is_not_quoted_and_may_change(token):
+    rules = train(traffic(extra=lambda _: f"/build/data/{token}/home.json", share=0.1))
+    assert token not in rules.to_json()
+    assert not is_flagged(rules, "/build/data/ZkfWpQmxTrbNvLcaJdHe/home.json")
+    assert is_flagged(rules, "/build/secrets.json")
+
+
+def test_a_route_in_camel_case_is_no_token():
+    rules = train(traffic(extra=lambda _: "/rpc/getUserProfileByName", share=0.1))
+    assert "/rpc/getUserProfileByName" in known_routes(rules)
+
+
+def with_pages(starts, path="/{}"):
+    events = traffic()
+    for number, start in enumerate(starts):
+        for row in range(start + number, len(events), 10):
+            events[row] = request(random.Random(row), path.format(word(random.Random(number))))
+    return events
+
+
+@pytest.mark.parametrize("path", ["/{}", "/{}/", "/notes/{}/"])
+def test_a_site_that_keeps_gaining_pages_is_not_flooded_by_the_next(path):
+    assert not is_flagged(train(with_pages([0, 4500, 7000], path)), path.format("next-post"))
+
+
+def test_one_launch_of_several_pages_keeps_the_guard():
+    assert is_flagged(train(with_pages([5000, 5000, 5000])), "/.git/HEAD")
+
+
+def test_rare_spellings_of_known_routes_do_not_cost_the_guard():
+    def respelled(chance):
+        return "/" + "".join(chance.choice([c, c.upper()]) for c in "signin") + "/"
+
+    rules = train(traffic(extra=respelled, share=0.02))
+    assert is_flagged(rules, "/.git/HEAD")
+
+
+def test_a_query_in_its_own_field_has_stricter_punctuation_outside_the_search():
+    def apart(event):
+        path, _, query = event["target"].partition("?")
+        return event | {"target": path, "args": query or "-"}
+
+    def search(chance):
+        return "/find?text=" + chance.choice(["a(b)", "c;d", "e!"])
+
+    rules = train([apart(each) for each in traffic(extra=search, share=0.1)])
+    assert not rules.check(apart(request(random.Random(1), "/find?text=a(b);")))
+    assert rules.check(apart(request(random.Random(1), "/books/17?id=a(b);")))

@@ -9,23 +9,22 @@ from rulecast_stream.columns.columns import Floats, Indexes
 from rulecast_trainer.features.encoding import CategoricalFeature, NumericFeature
 from rulecast_trainer.features.field_sample import FieldSample, Value
 from rulecast_trainer.features.known_routes import route_keys
+from rulecast_trainer.features.support import MIN_SUPPORT
 
-_MIN_EVENTS = 50
 _HIGH = 0.9  # The quantile by which routes are compared.
 _DIFFERENT = 3.0  # Routes within this factor of each other can share a limit.
-_NAMES = "lightest routes", "light routes"  # Of all groups but the highest.
+_MAX_GROUPS = 3
 
 
 class RouteGroup(NamedTuple):
-    name: str
-    routes: Sequence[Value]  # Empty for the highest group, which has all other routes.
+    routes: Sequence[Value]
     share: float  # Of the events that have the number.
 
 
 class RoutedNumber(NamedTuple):
     feature: NumericFeature
     route: CategoricalFeature
-    groups: Sequence[RouteGroup]
+    groups: Sequence[RouteGroup]  # Ascending. The last also has the share of all other routes.
     budget_share: float = 0
 
 
@@ -40,27 +39,26 @@ class RouteGrouper:
         rows = np.flatnonzero((self._keys >= 0) & ~np.isnan(values))
         rows = rows[np.argsort(self._keys[rows], kind="stable")]
         keys, starts, counts = np.unique(self._keys[rows], return_index=True, return_counts=True)
-        common = counts >= _MIN_EVENTS
+        common = counts >= MIN_SUPPORT
         keys, starts, counts = keys[common], starts[common], counts[common]
         by_route = (values[rows[at : at + n]] for at, n in zip(starts, counts, strict=True))
         highs = np.array([np.quantile(each, _HIGH) for each in by_route])
         if not (highs > 0).any():
             return None
         levels = np.log(highs.clip(highs[highs > 0].min(), None))
-        *lower, _ = _partition(levels, np.sqrt(counts))
-        shares = [counts[group].sum() / len(sample.numbers) for group in lower]
+        parts = _partition(levels, np.sqrt(counts))
+        shares = [counts[part].sum() / len(sample.numbers) for part in parts[:-1]]
         groups = [
-            RouteGroup(name, [self._routes[key] for key in keys[group]], share)
-            for name, group, share in zip(_NAMES, lower, shares, strict=False)
+            RouteGroup([self._routes[key] for key in keys[part]], share)
+            for part, share in zip(parts, [*shares, 1 - sum(shares)], strict=True)
         ]
-        highest = RouteGroup("", (), 1 - sum(shares))
-        return RoutedNumber(feature, self._route, [*groups, highest]) if groups else None
+        return RoutedNumber(feature, self._route, groups) if shares else None
 
 
 def _partition(levels: Floats, weights: Floats) -> list[Indexes]:
     """Ascending groups of routes. Each split best lowers how far they lie under their limits."""
     groups = [np.argsort(levels, kind="stable")]
-    for _ in _NAMES:
+    for _ in range(_MAX_GROUPS - 1):
         splits = [
             (weights[group[:cut]].sum() * (levels[group[-1]] - levels[group[cut - 1]]), index, cut)
             for index, group in enumerate(groups)

@@ -16,7 +16,7 @@ from rulecast_trainer.features.encoding import (
     NumericFeature,
 )
 from rulecast_trainer.features.field_sample import MIN_ROWS_TO_QUOTE, FieldSample
-from rulecast_trainer.features.known_routes import is_exact_route
+from rulecast_trainer.features.known_routes import exact_routes
 from rulecast_trainer.features.names import is_named
 from rulecast_trainer.features.roles import Roles
 from rulecast_trainer.features.route_groups import RoutedNumber, RouteGrouper
@@ -159,12 +159,9 @@ def judge_within_routes(selection: FeatureSelection, samples: Mapping[str, Field
 
 
 def _request_feature(sample: FieldSample) -> CategoricalFeature:
-    """A route or an agent's family, less the routes that a list would not match as they are."""
-    unlisted = [
-        code
-        for code, text in sample.quotable_values(MAX_CATEGORY_VALUES).items()
-        if not is_exact_route(str(text), sample.field, sample.secrets)
-    ]
+    """A route or an agent's family, less the routes that a list may not name."""
+    common = sample.quotable_values(MAX_CATEGORY_VALUES)
+    unlisted = list(common.keys() - exact_routes(sample)) if sample.of == "route" else []
     return CategoricalFeature.from_sample(sample, unlisted)
 
 

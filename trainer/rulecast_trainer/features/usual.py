@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,13 @@ from rulecast_stream.rules.seen_values import write_filter
 from rulecast_trainer.features import recognition
 from rulecast_trainer.features.encoding import MAX_CATEGORY_VALUES, CategoricalFeature, Feature
 from rulecast_trainer.features.field_sample import FieldSample
+from rulecast_trainer.features.known_routes import (
+    TOP,
+    can_name_route,
+    exact_routes,
+    folders_of,
+    folders_of_names,
+)
 from rulecast_trainer.features.rounding import round_down, round_up
 
 _USUAL_SHARE = 0.95
@@ -54,10 +62,11 @@ def describe_punctuation(sample: FieldSample) -> dict[str, Any]:
 
 
 def _describe_values(sample: FieldSample, named: Collection[str]) -> dict[str, Any]:
-    listed = sample.quotable_values(_LISTED_VALUES)
+    is_route = sample.of == "route"
+    quotable = exact_routes(sample) if is_route else sample.quotable_values(MAX_CATEGORY_VALUES)
+    listed = dict(islice(quotable.items(), _LISTED_VALUES))
     while len(listed) > 1 and sum(len(str(each)) for each in listed.values()) > _LISTED_CHARS:
         listed.popitem()
-    quotable = sample.quotable_values(MAX_CATEGORY_VALUES) if named else {}
     listed |= {code: value for code, value in quotable.items() if as_text(value) in named}
     shares = sample.counts / sample.count
     others = np.delete(np.arange(len(shares)), list(listed))
@@ -68,11 +77,21 @@ def _describe_values(sample: FieldSample, named: Collection[str]) -> dict[str, A
     }
     if 0 < len(others) <= _FILTERED_VALUES:
         # A filter would confirm a guess at a secret, so it holds none.
-        texts = sample.texts(others)
-        usual["rare"] = write_filter(
-            [x for x in texts if sample.secrets.can_quote(x, sample.field)]
-        )
+        texts = [x for x in sample.texts(others) if sample.secrets.can_quote(x, sample.field)]
+        usual |= _filter_routes(texts, sample) if is_route else {"rare": write_filter(texts)}
     return usual
+
+
+def _filter_routes(routes: list[str], sample: FieldSample) -> dict[str, Any]:
+    """Nor may it confirm a guess at a user's name, so such folders are listed in their stead."""
+    folders = folders_of_names(sample)
+    outermost = [each for each in folders if folders.intersection(folders_of(each)) <= {each}]
+    if TOP in folders or not all(
+        can_name_route(x, sample.field, sample.secrets) for x in outermost
+    ):
+        return {}
+    rare = write_filter([route for route in routes if folders.isdisjoint(folders_of(route))])
+    return {"rare": rare} | ({"unfiltered": sorted(outermost)} if outermost else {})
 
 
 def _extremes(values: Floats) -> list[float]:

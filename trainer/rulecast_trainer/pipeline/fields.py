@@ -72,7 +72,7 @@ def usual_values(
 ) -> dict[str, Any]:
     """The document's `about.usual`."""
     usual = {}
-    lists = [each for each in document.conditions if each.operator == "in" and not each.name]
+    lists = [each for each in document.conditions if each.operator == "in" and each.of != "route"]
     in_rules = [each for each in selection.guarded if each.field in document.fields]
     for feature in in_rules + selection.volatile:
         of = feature.of if isinstance(feature, CategoricalFeature) else None
@@ -81,12 +81,13 @@ def usual_values(
         usual[feature.field] = describe_usual(feature, sample, named)
         if (feature.field, "punctuation") in document.readings:
             usual[feature.field]["punctuation"] = describe_punctuation(sample)
-    routed = {number.feature.field for number in selection.routed}
+    routed = {number.feature.field: number for number in selection.routed}
     for rule in document.any_of:
         *within, limit = rule.conditions
-        if within and limit.field in routed:
+        if limit.operator == ">" and (number := routed.get(limit.field)):
+            highest = number.route.among("in", number.groups[-1].routes)
             values = columns.as_numbers(limit.field)
-            values = values[rows_meeting(within, columns) & ~np.isnan(values)]
+            values = values[rows_meeting(within or [highest], columns) & ~np.isnan(values)]
             usual[limit.field].setdefault("rules", {})[rule.id] = describe_numbers(values)
     return usual
 

@@ -56,7 +56,7 @@ def profile_fields(
         else:
             found = [*_profiles(feature, sample, support)]
         if feature.field == selection.roles.query and url and url.of:
-            found += punctuation_profiles(sample)
+            found += punctuation_profiles(sample, url)
         for profile in filter(None, found):
             profiles.append(profile.emptied(support).extended(sample.columns, events))
     return profiles
@@ -142,6 +142,6 @@ def _profiles(feature: Feature, sample: FieldSample, support: int) -> Iterator[P
     if feature.of == "route":
         burst_span = HELD_OUT_SHARE * sample.columns.rows
         yield RouteProfile.from_sample(feature, sample, support, burst_span)
-        yield from punctuation_profiles(sample, feature)
+        yield from punctuation_profiles(sample, sample)
     else:
         yield SetProfile.from_sample(feature, sample, support)

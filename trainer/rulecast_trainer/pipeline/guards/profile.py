@@ -16,7 +16,7 @@ from rulecast_trainer.features.encoding import ConditionJson
 
 # With fewer rows, a field's set of values is not taken as complete.
 MIN_ROWS_FOR_SET = 200
-_SHORT_LIST = 4
+_SHORT_LIST = 6
 
 
 class FieldGuard(NamedTuple):

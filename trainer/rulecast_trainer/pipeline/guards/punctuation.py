@@ -12,7 +12,7 @@ from rulecast_stream.columns.request_columns import read_punctuation
 from rulecast_stream.columns.request_parts import MARKS
 from rulecast_stream.columns.secrets import MASK_OR_HASH
 from rulecast_trainer.features.encoding import CategoricalFeature, ConditionJson
-from rulecast_trainer.features.field_sample import FieldSample
+from rulecast_trainer.features.field_sample import FieldSample, Value
 from rulecast_trainer.features.known_routes import route_keys
 from rulecast_trainer.features.support import MIN_SUPPORT
 from rulecast_trainer.pipeline.guards.profile import MIN_ROWS_FOR_SET, FieldGuard, rows_meeting
@@ -35,7 +35,7 @@ class PunctuationProfile:
 
     @property
     def fields(self) -> list[str]:
-        return [self.field]
+        return list(dict.fromkeys([self.field, *(each["field"] for each in self.within)]))
 
     def emptied(self, support: int) -> Self:
         return replace(self, marks=RareValues(support, len(MARKS)))
@@ -63,20 +63,21 @@ class PunctuationProfile:
         return FieldGuard([condition], self.marks.events_of(odd), self.within)
 
 
-def punctuation_profiles(
-    sample: FieldSample, route: CategoricalFeature | None = None
-) -> Iterator[PunctuationProfile]:
-    """One for all events, and a stricter one that leaves out routes such as a search."""
+def punctuation_profiles(sample: FieldSample, url: FieldSample) -> Iterator[PunctuationProfile]:
+    """One for all events, and a stricter one that leaves out routes such as a search.
+
+    `sample` is the URL, or its query where the log keeps that apart.
+    """
     if sample.count < MIN_ROWS_FOR_SET:
         return
     yield PunctuationProfile(sample.field, sample.count)
-    if route and (free_text := _free_text_routes(route, sample)):
+    route = CategoricalFeature.from_sample(url)
+    if free_text := _free_text_routes(*route_keys(route, url), sample):
         yield PunctuationProfile(sample.field, sample.count, [route.among("not in", free_text)])
 
 
-def _free_text_routes(route: CategoricalFeature, sample: FieldSample) -> list[str]:
+def _free_text_routes(routes: Sequence[Value], keys: Indexes, sample: FieldSample) -> list[str]:
     """The few routes without which several marks would lack support."""
-    routes, keys = route_keys(route, sample)
     by_mark = _by_mark(_read(sample.columns, sample.field))
     counts = np.array(
         [np.bincount(keys[rows] + 1, minlength=len(routes) + 1) for _, rows in by_mark]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from rulecast_trainer.features.field_sample import FieldSample
 from rulecast_trainer.features.route_groups import RoutedNumber
-from rulecast_trainer.pipeline.guards.profile import FieldGuard, named_if_long
+from rulecast_trainer.pipeline.guards.profile import FieldGuard
 from rulecast_trainer.pipeline.guards.ranges import RangeProfile
 from rulecast_trainer.students.thresholds import shortest_between
 
@@ -34,10 +34,6 @@ class RouteLimit(RangeProfile):
 def route_limits(number: RoutedNumber, sample: FieldSample, support: int) -> Iterator[RouteLimit]:
     """The highest group's limit holds for every route, so it also covers those never seen."""
     for group in number.groups:
-        within = []
-        if group.routes:
-            condition = number.route.among("in", group.routes)
-            # Without a reading the document may have to stay in format 1, which has no names.
-            within = [named_if_long(condition, group.name) if number.route.of else condition]
+        within = [] if group is number.groups[-1] else [number.route.among("in", group.routes)]
         if profile := RouteLimit.from_sample(number.feature, sample, support, within):
             yield replace(profile, budget_share=number.budget_share * group.share)

@@ -1,5 +1,6 @@
 """The guard on a URL's route: any that the site does not have."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -12,11 +13,15 @@ from rulecast_trainer.features.encoding import CategoricalFeature, ConditionJson
 from rulecast_trainer.features.field_sample import FieldSample, texts_of
 from rulecast_trainer.features.known_routes import (
     MAX_ROUTES,
+    TOP,
+    asset_folders,
     can_name_route,
-    changing_folders,
     covering,
+    growing_folders,
     is_renamed_by_deploys,
+    spelling_of,
     supported_routes,
+    token_folders,
 )
 from rulecast_trainer.features.support import MIN_SUPPORT
 from rulecast_trainer.pipeline.guards.profile import (
@@ -49,9 +54,13 @@ class RouteProfile:
         everything = RareValues(len(rows), len(rows)).extended(routes, rows.astype(np.float64))
         profile = cls(feature, sample.count, sample.secrets, frozenset(), RareValues(support))
         known = profile._supported(everything, burst_span)
-        changing = changing_folders(everything.events, sample.columns.rows / 2)
+        has_support = partial(profile._has_support, burst_span)
+        growing = growing_folders(
+            everything.events, has_support, sample.columns.rows / 2, burst_span
+        )
+        changing = growing | asset_folders(everything.events) | token_folders(sample, known)
         known.update(filter(profile._can_name, changing))
-        if any(map(is_renamed_by_deploys, known)):
+        if TOP in growing or any(map(is_renamed_by_deploys, known)):
             return None
         return replace(profile, known=frozenset(known))
 
@@ -73,6 +82,9 @@ class RouteProfile:
     def guard(self, support: int | None, burst_span: float = 0) -> FieldGuard:
         """A site has many quiet routes, so each needs only the least support."""
         known = self._supported(self.others, burst_span) | self.known
+        spellings = set(map(spelling_of, self.known))
+        respelled = (route for route in self.others.events if spelling_of(route) in spellings)
+        known.update(filter(self._can_name, respelled))
         unknown = [route for route in self.others.events if not covering(route, known)]
         condition = self._condition(known)
         is_usable = 0 < len(condition["value"]) <= MAX_ROUTES and not self.others.are_too_many
@@ -81,10 +93,11 @@ class RouteProfile:
         return FieldGuard([condition], self.others.events_of(unknown))
 
     def _supported(self, routes: RareValues, burst_span: float) -> set[str]:
-        burst = partial(is_burst, burst_support=self.others.size, burst_span=burst_span)
-        return supported_routes(
-            routes.events, lambda each: len(each) >= MIN_SUPPORT and not burst(each), self._can_name
-        )
+        has_support = partial(self._has_support, burst_span)
+        return supported_routes(routes.events, has_support, self._can_name)
+
+    def _has_support(self, burst_span: float, events: Sequence[float]) -> bool:
+        return len(events) >= MIN_SUPPORT and not is_burst(events, self.others.size, burst_span)
 
     def _can_name(self, route: str) -> bool:
         return can_name_route(route, self.feature.field, self.secrets)
