@@ -11,6 +11,7 @@ from rulecast_stream.core.errors import InvalidSettings
 from rulecast_stream.datasets.source import open_data
 from rulecast_stream.rules.document import GUARD_PREFIX
 from rulecast_trainer.pipeline.training import train_model
+from rulecast_trainer.teachers.teacher import load_teacher
 
 RATE = 0.02
 ROWS = 6000
@@ -167,3 +168,37 @@ def test_long_previous_rules_give_way_to_short_ones(form):
     assert len(learned(previous)) + len(previous.scorecard_rules) > 12 >= len(learned(document))
     assert max(len(rule.conditions) for rule in learned(document)) <= 3
     assert 0.04 / 1.5 < RuleSet(document).flags(LATER).mean() < 0.04 * 1.5
+
+
+@pytest.mark.parametrize("teacher", ["forest", "knn"])
+@pytest.mark.parametrize("times_the_budget", [2, 5])
+def test_a_flood_too_large_to_flag_leaves_the_budget_to_other_events(times_the_budget, teacher):
+    random = np.random.default_rng(0)
+    in_flood = random.random(ROWS) < times_the_budget * RATE
+    sent, received = np.where(in_flood, [[54.0], [9.0]], random.normal(5, 1, (2, ROWS)))
+    table = pa.table({"sent": sent, "received": received})
+    trained = train_model(open_data(table), TrainingOptions(alert_rate=RATE, teacher=teacher))
+    flagged = RuleSet(trained.document).flags(table)
+    assert not flagged[in_flood].any() and RATE / 1.6 < flagged.mean() < RATE * 1.6
+    stored = load_teacher(trained.teacher_file[1])
+    assert stored.model.score(np.array([[54.0, 9.0]])) < stored.cut
+
+
+def test_rare_values_leave_far_numbers_their_part():
+    random = np.random.default_rng(0)
+    shares = [0.9, 0.07, 0.008, 0.006, 0.004, 0.004, 0.004, 0.004]
+    statuses = random.choice([200, 304, 401, 402, 403, 500, 502, 503], ROWS, p=shares)
+    is_far = random.random(ROWS) < RATE / 3
+    offsets = np.where(is_far, random.uniform(13, 16, ROWS), random.normal(size=ROWS))
+    table = pa.table({"status": statuses, "offset": offsets})
+    flagged = RuleSet(train(table)).flags(table)
+    assert flagged[is_far].all() and 0.3 < (statuses[flagged] > 400).mean() < 0.8
+
+
+@pytest.mark.parametrize("values", [2, 10, 60])
+def test_no_rule_names_one_of_equally_common_values(values):
+    random = np.random.default_rng(0)
+    names = [f"team {chr(65 + n % 26)}{chr(65 + n // 26)}" for n in range(values)]
+    table = pa.table({"team": random.choice(names, ROWS), "offset": random.normal(size=ROWS)})
+    fields = {each.field for rule in learned(train(table)) for each in rule.conditions}
+    assert fields == {"offset"}

@@ -14,6 +14,7 @@ from rulecast_trainer.students.short_dnf import fit_short_dnf
 from rulecast_trainer.students.short_grid import MAX_EXCLUDED, FeatureLimits
 from rulecast_trainer.students.training_set import Form, Student, TrainingSet
 from rulecast_trainer.teachers.built_in import BuiltInTeacher
+from rulecast_trainer.teachers.teacher import TeacherModel
 
 
 def fit_teacher(
@@ -33,18 +34,16 @@ def fit_teacher(
 def learn_rules(
     examples: TrainingSet,
     features: Sequence[Feature],
+    teacher: TeacherModel,
     options: TrainingOptions,
     previous: Document | None,
-    max_rules: int | None,
-    *,
-    is_given: bool,
 ) -> Student:
-    """Short rules, or a close copy of the teacher if it `is_given` or the options name a form."""
-    if options.form is None and not is_given:
+    """Short rules, or a close copy of the teacher if it is given or the options name a form."""
+    if options.form is None and isinstance(teacher, BuiltInTeacher):
         return fit_short_dnf(
             examples,
-            [_limits(feature) for feature in features],
-            DEFAULT_MAX_RULES if max_rules is None else max_rules,
+            list(map(_limits, features, teacher.space.rarities)),
+            options.max_rules or DEFAULT_MAX_RULES,
             read_boxes(previous, features) if previous else [],
             options.seed,
         )
@@ -58,7 +57,7 @@ def learn_rules(
         form,
         seed=options.seed,
         previous_form=previous_form,
-        max_rules=max_rules or MAX_LEARNED_RULES,
+        max_rules=options.max_rules or MAX_LEARNED_RULES,
     )
 
 
@@ -73,8 +72,11 @@ def events_per_row(rows: int, is_guarded: Mask, events: int) -> Floats:
     return np.append(np.full(sampled, each), ~is_guarded)
 
 
-def _limits(feature: Feature) -> FeatureLimits:
+def _limits(feature: Feature, rarities: Floats) -> FeatureLimits:
     if isinstance(feature, CategoricalFeature):
         *listed, _, no_text = feature.ranks
-        return FeatureLimits(nameable=(*listed, *[no_text] * (feature.gaps != "none")))
+        nameable = listed + [no_text] * (feature.gaps != "none")
+        # Among values that the teacher cannot tell apart, a list would only fit chance.
+        is_flat = len(nameable) > 1 and len(set(rarities[nameable])) == 1
+        return FeatureLimits(nameable=() if is_flat else tuple(nameable))
     return FeatureLimits(only_high=feature.only_high)

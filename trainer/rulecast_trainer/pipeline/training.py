@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rulecast_stream.columns.columns import Floats
+from rulecast_stream.columns.columns import Floats, Mask
 from rulecast_stream.columns.secrets import DEFAULT_SECRETS, Secrets
 from rulecast_stream.config.training import TEACHERS, TrainingOptions
 from rulecast_stream.core.errors import InvalidSettings
@@ -18,25 +18,27 @@ from rulecast_stream.datasets.scope import Scope
 from rulecast_stream.rules.document import DEFAULT_MODEL, Document
 from rulecast_trainer.evaluation.fidelity import AgreementCounter
 from rulecast_trainer.evaluation.rule_matches import RuleMatcher
-from rulecast_trainer.features.encoding import encode
+from rulecast_trainer.features.encoding import Feature, encode
 from rulecast_trainer.features.names import unknown_names
+from rulecast_trainer.features.selection import FeatureSelection
 from rulecast_trainer.pipeline.budget import ScoreThreshold, rate_beside_guards, target_rate
 from rulecast_trainer.pipeline.document import write_document
 from rulecast_trainer.pipeline.fields import select_and_profile, usual_values
 from rulecast_trainer.pipeline.guards.fitting import Guards, fit_guards
+from rulecast_trainer.pipeline.guards.profile import Profile
 from rulecast_trainer.pipeline.guards.retraining import keep_limits
 from rulecast_trainer.pipeline.learning import events_per_row, fit_teacher, learn_rules
 from rulecast_trainer.pipeline.report import build_about, build_report
-from rulecast_trainer.pipeline.search import plan_search, run_search
+from rulecast_trainer.pipeline.search import SearchResult, WindowSearch, plan_search, run_search
 from rulecast_trainer.pipeline.summary import summarize
-from rulecast_trainer.pipeline.window import HELD_OUT_SHARE, read_window
-from rulecast_trainer.students.training_set import TrainingSet
+from rulecast_trainer.pipeline.window import HELD_OUT_SHARE, TrainingWindow, read_window
+from rulecast_trainer.students.training_set import Student, TrainingSet
 from rulecast_trainer.teachers.detector import FittedDetector
 from rulecast_trainer.teachers.frame_detector import carried_features
 from rulecast_trainer.teachers.given import check_scores, no_rules_error
 from rulecast_trainer.teachers.onnx_model import OnnxModel
 from rulecast_trainer.teachers.surrogate import surrogate_scorer
-from rulecast_trainer.teachers.teacher import Teacher
+from rulecast_trainer.teachers.teacher import Teacher, TeacherModel
 
 
 @dataclass(frozen=True)
@@ -82,97 +84,168 @@ def train_model(
     window = read_window(source, scope, options, secrets, keep_data_keys=given is not None)
     rate = target_rate(options, window.total_rows, window.span_ms)
     search = plan_search(scope, window, rate, options.seed, is_stream=source.is_stream)
-    held_out = window.held_out(options.seed)
+    training = _Training(source, window, search, options, rate, given, previous, secrets)
 
-    # The unpacked sample and its encoded rows are large. They are deleted before each scan, when
-    # other models run too, and before the student is fitted; the window can unpack them again.
+    # The unpacked sample and its encoded rows are large. No step keeps them through a scan, when
+    # other models run too, or while the student is fitted; the window can unpack them again.
     on_stage("Choosing fields")
-    columns = window.unpack()
-    notes = unknown_names(options, columns.fields, window.left_out, refuse_typos=refuse_typos)
-    selection, profiles = select_and_profile(
-        window, columns, options, given, secrets, rate, previous
-    )
-    fit = partial(fit_guards, rate=rate, for_given_teacher=given is not None)
-    # A burst may fill the held-out period, where the teacher cannot learn of it.
-    guards = fit(profiles, window.sampled_rows, burst_span=HELD_OUT_SHARE * window.sampled_rows)
-    notes += selection.notes
-    features = selection.features + carried_features(given)
-
+    fields = training.choose_fields(refuse_typos=refuse_typos)
     on_stage("Asking the teacher")
-    rows = encode(features, columns)
-    del columns
-    detector = given or fit_teacher(features, rows[~held_out], options, rate)
-    all_scores = detector.score(rows)
-    if not np.isfinite(all_scores).all():
-        raise InvalidSettings(f"the teacher {detector.name} gives some events no finite score")
-    rows, scores = rows[~held_out], all_scores[~held_out]
-    if given:
-        check_scores(given.name, all_scores)
-        # A teacher fitted elsewhere may have seen the held-out rows too, so all rows set its cut.
-        cut = ScoreThreshold.at_rate(all_scores, rate)
-    else:
-        cut = _cut(scores, np.flatnonzero(~held_out).astype(np.float64), len(scores), guards, rate)
-    numbers, rows_scored = np.flatnonzero(~held_out).astype(np.float64), len(rows)
+    scored = training.score_sample(fields)
     if search:
         on_stage("Searching the whole window for anomalies")
-        job = search.make_job(features, detector, profiles, rows, scores)
-        del rows
-        found = run_search(source, job, detector)
-        burst_ms = HELD_OUT_SHARE * (window.span_ms or 0) if window.held_out_period else 0
-        guards = fit(found.profiles, found.rows_profiled, burst_span=burst_ms)
-        if given:
-            cut = ScoreThreshold.at_rate(found.scores, rate, found.rows_scored)
-        else:
-            cut = _cut(found.scores, found.events, found.rows_scored, guards, rate)
-        columns = window.unpack()
-        rows, scores = found.combine_with_sample(encode(features, columns)[~held_out], scores)
-        numbers, rows_scored = found.events, found.rows_scored
-        del columns, found
-
-    rows[:, len(selection.features) :] = 0  # No rule may read what was only carried.
+        scored = training.search_window(search, fields, scored)
     on_stage("Learning rules")
-    scorer = surrogate_scorer(detector, rows, scores, options.seed)
-    is_guarded = np.isin(numbers, np.append(guards.steady, guards.bursts))
-    events = events_per_row(len(rows), is_guarded, rows_scored)
-    examples = TrainingSet(rows, scorer, scores, cut.score, events)
-    student = learn_rules(
-        examples, features, options, previous, options.max_rules, is_given=given is not None
-    )
-    if given and not student.boxes:
-        raise no_rules_error(given.name, scores, cut.score)
-    del examples, scorer, rows
+    student = training.fit_student(fields, scored)
+    guards = keep_limits(scored.guards.document, previous)
     document = write_document(
-        student,
-        features,
-        keep_limits(guards.document, previous),
-        model=model,
-        topics=topics,
-        where=options.where,
+        student, fields.features, guards, model=model, topics=topics, where=options.where
     )
-    columns = window.unpack()
-    usual = usual_values(selection, document, columns, secrets)
-    document = document.model_copy(
-        update={"about": {"roles": selection.roles.to_dict(), "usual": usual}}
-    )
-
     on_stage("Measuring them")
-    fitted = Teacher(tuple(features), detector, cut.score)
-    matches = RuleMatcher(document).matches(columns)
-    if search:
-        del columns
-        agreement = search.agreement(source, fitted, document)
-        matches = max(matches, agreement.matches, key=lambda each: each.rows)
-    else:
-        # Every sampled row met `where`, whose fields may not have been kept.
-        counter = AgreementCounter(document.model_copy(update={"where": ()}))
-        latest = columns.take(np.flatnonzero(held_out))
-        agreement = counter.agreement(latest, all_scores[held_out], cut.score)
-    report = build_report(
-        document, window, selection, detector, agreement, rate, cut, guards.alert_rate, notes
-    )
-    about = build_about(report, matches.shares(document)) | document.about
-    document = document.model_copy(update={"about": about})
-    return TrainedModel(document, report, fitted, matches.reasons(document, secrets), secrets)
+    return training.measure(document, fields, scored)
+
+
+class _Fields(NamedTuple):
+    selection: FeatureSelection
+    features: list[Feature]  # The selected ones, then any that are only carried to the teacher.
+    profiles: list[Profile]
+    notes: list[str]
+
+
+class _Scored(NamedTuple):
+    """What the teacher and the guards make of the training events."""
+
+    teacher: TeacherModel
+    cut: ScoreThreshold
+    guards: Guards
+    sample_scores: Floats  # Of held-out rows too.
+    found: SearchResult | None = None
+
+
+@dataclass(frozen=True)
+class _Training:
+    """The steps of `train_model`, in order."""
+
+    source: JobSource
+    window: TrainingWindow
+    search: WindowSearch | None
+    options: TrainingOptions
+    rate: float
+    given: FittedDetector | OnnxModel | None
+    previous: Document | None
+    secrets: Secrets
+
+    def choose_fields(self, *, refuse_typos: bool) -> _Fields:
+        window, options, columns = self.window, self.options, self.window.unpack()
+        notes = unknown_names(options, columns.fields, window.left_out, refuse_typos=refuse_typos)
+        selection, profiles = select_and_profile(
+            window, columns, options, self.given, self.secrets, self.rate, self.previous
+        )
+        features = selection.features + carried_features(self.given)
+        return _Fields(selection, features, profiles, notes + selection.notes)
+
+    def score_sample(self, fields: _Fields) -> _Scored:
+        rows, is_training = encode(fields.features, self.window.unpack()), ~self._held_out
+        teacher = self.given or fit_teacher(
+            fields.features, rows[is_training], self.options, self.rate
+        )
+        scores = teacher.score(rows)
+        if not np.isfinite(scores).all():
+            raise InvalidSettings(f"the teacher {teacher.name} gives some events no finite score")
+        # A burst may fill the held-out period, where the teacher cannot learn of it.
+        guards = self._fit_guards(fields.profiles, len(rows), HELD_OUT_SHARE * len(rows))
+        if self.given:
+            check_scores(teacher.name, scores)
+            # A teacher fitted elsewhere may have seen the held-out rows too, so all set its cut.
+            cut = ScoreThreshold.at_rate(scores, self.rate)
+        else:
+            events = self._training_events
+            cut = _cut(scores[is_training], events, len(events), guards, self.rate)
+        return _Scored(teacher, cut, guards, scores)
+
+    def search_window(self, search: WindowSearch, fields: _Fields, sample: _Scored) -> _Scored:
+        """The cut and the guards again, from more events than the sample has."""
+        job = search.make_job(
+            fields.features, sample.teacher, fields.profiles, *self._training_rows(fields, sample)
+        )
+        found = run_search(self.source, job, sample.teacher)
+        burst_ms = HELD_OUT_SHARE * (self.window.span_ms or 0) if self.window.held_out_period else 0
+        guards = self._fit_guards(found.profiles, found.rows_profiled, burst_ms)
+        if self.given:
+            cut = ScoreThreshold.at_rate(found.scores, self.rate, found.rows_scored)
+        else:
+            cut = _cut(found.scores, found.events, found.rows_scored, guards, self.rate)
+        return sample._replace(cut=cut, guards=guards, found=found)
+
+    def fit_student(self, fields: _Fields, scored: _Scored) -> Student:
+        teacher, cut, guards, _, found = scored
+        rows, scores = self._training_rows(fields, scored)
+        events, total = self._training_events, len(rows)
+        if found:
+            rows, scores = found.combine_with_sample(rows, scores)
+            events, total = found.events, found.rows_scored
+        rows[:, len(fields.selection.features) :] = 0  # No rule may read what was only carried.
+        scorer = surrogate_scorer(teacher, rows, scores, self.options.seed)
+        is_guarded = np.isin(events, np.append(guards.steady, guards.bursts))
+        weights = events_per_row(len(rows), is_guarded, total)
+        examples = TrainingSet(rows, scorer, scores, cut.score, weights)
+        student = learn_rules(examples, fields.features, teacher, self.options, self.previous)
+        if self.given and not student.boxes:
+            raise no_rules_error(teacher.name, scores, cut.score)
+        return student
+
+    def measure(self, document: Document, fields: _Fields, scored: _Scored) -> TrainedModel:
+        """The model with its report, and with its document's `about`."""
+        window, secrets, selection = self.window, self.secrets, fields.selection
+        model, cut, guards, sample_scores, _ = scored
+        teacher, columns = Teacher(tuple(fields.features), model, cut.score), window.unpack()
+        usual = usual_values(selection, document, columns, secrets)
+        about = {"roles": selection.roles.to_dict(), "usual": usual}
+        document = document.model_copy(update={"about": about})
+        matches = RuleMatcher(document).matches(columns)
+        if self.search:
+            del columns
+            agreement = self.search.agreement(self.source, teacher, document)
+            matches = max(matches, agreement.matches, key=lambda each: each.rows)
+        else:
+            # Every sampled row met `where`, whose fields may not have been kept.
+            counter = AgreementCounter(document.model_copy(update={"where": ()}))
+            latest = columns.take(np.flatnonzero(self._held_out))
+            agreement = counter.agreement(latest, sample_scores[self._held_out], cut.score)
+        report = build_report(
+            document,
+            window,
+            selection,
+            model,
+            agreement,
+            self.rate,
+            cut,
+            guards.alert_rate,
+            fields.notes,
+        )
+        about = build_about(report, matches.shares(document)) | about
+        document = document.model_copy(update={"about": about})
+        return TrainedModel(document, report, teacher, matches.reasons(document, secrets), secrets)
+
+    @cached_property
+    def _held_out(self) -> Mask:
+        return self.window.held_out(self.options.seed)
+
+    @property
+    def _training_events(self) -> Floats:
+        """The numbers by which the guards know the sample's training rows."""
+        return np.flatnonzero(~self._held_out).astype(np.float64)
+
+    def _training_rows(self, fields: _Fields, scored: _Scored) -> tuple[Floats, Floats]:
+        """The sample's training rows, encoded, and their scores."""
+        rows = encode(fields.features, self.window.unpack())
+        return rows[~self._held_out], scored.sample_scores[~self._held_out]
+
+    def _fit_guards(self, profiles: Sequence[Profile], events: int, burst_span: float) -> Guards:
+        is_given = self.given is not None
+        return fit_guards(
+            profiles, events, self.rate, burst_span=burst_span, for_given_teacher=is_given
+        )
 
 
 def _given_teacher(

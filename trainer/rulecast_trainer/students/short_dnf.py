@@ -41,7 +41,7 @@ def fit_short_dnf(
     """
     random = np.random.default_rng(seed)
     previous = list(filter(is_short, previous))
-    if max_rules < 1 or not (rows := _sample_rows(data, limits, previous, random)):
+    if not (rows := _sample_rows(data, limits, previous, random)):
         return Student((), None)
     rules = _search(rows, [], max_rules, random)
     min_f1 = _f1(rows, rules) - _F1_FOR_KEEPING

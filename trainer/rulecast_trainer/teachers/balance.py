@@ -1,4 +1,4 @@
-"""Keeping one heavy-tailed number, with its near copies, from taking most of the alerts."""
+"""Keeping one number, rare category values or identical events from taking the whole budget."""
 
 from collections.abc import Callable
 
@@ -7,6 +7,8 @@ import numpy as np
 from rulecast_stream.columns.columns import Floats
 from rulecast_trainer.teachers.feature_space import FeatureSpace, rarity
 from rulecast_trainer.teachers.trees import Points
+
+Score = Callable[[Points], Floats]
 
 _FAIR_SHARE = 0.4  # Of the alerts.
 _ORDINARY_SHARE = 0.9  # Of a number's values, by their distance from the median.
@@ -18,21 +20,31 @@ _MIN_COPY_ROWS = 5
 # A group stands apart if its log size falls this far while the rank grows by this factor.
 _GAP, _GAP_RANKS = 1.0, 1.2
 _MAX_GROUP_SHARE = 1.5  # Of the alerts.
+_RARITY_FACTORS = 1, 0.5, 0.25, 0.1
+_MAX_FLOODS, _MIN_FLOOD_ROWS = 8, 20
 _MIN_ROWS, _ALERTS = 20_000, 200  # The sample that is judged.
 
 
-def balance(
-    space: FeatureSpace, points: Points, score: Callable[[Points], Floats], rate: float
+def balance(space: FeatureSpace, rows: Floats, score: Score, rate: float) -> FeatureSpace:
+    """The space in which the top `rate` of the scores is shared among the fields."""
+    rows = rows[:: max(1, int(len(rows) / max(_MIN_ROWS, _ALERTS / rate)))]
+    alerts = round(rate * len(rows))
+    if alerts < 2:
+        return space
+    if len(space.number_axes):
+        space = _mute_heavy_tail(space, space.transform(rows), score, rate)
+        space = _shrink_rarities(space, rows, score, alerts)
+    return _mute_floods(space, space.transform(rows), score, alerts)
+
+
+def _mute_heavy_tail(
+    space: FeatureSpace, points: Points, score: Score, rate: float
 ) -> FeatureSpace:
     """Mute the near tail of a number that most alerts lie in, as far as others can fill its place.
 
     Its far tail keeps its scores, so the number's most extreme values are still flagged.
     """
-    points = points[:: max(1, int(len(points) / max(_MIN_ROWS, _ALERTS / rate)))]
-    alerts = round(rate * len(points))
-    numbers = np.setdiff1d(np.arange(len(space.centres)), space.category_axes)
-    if alerts < 2 or not len(numbers):
-        return space
+    alerts, numbers = round(rate * len(points)), space.number_axes
     sizes = np.abs(points[:, numbers])
     tail, ordinary = np.quantile(sizes, [1 - rate, min(_ORDINARY_SHARE, 1 - 2 * rate)], axis=0)
     in_tail = sizes > tail
@@ -49,6 +61,43 @@ def balance(
     far = _start_of_far_tail(np.sort(group_size)[::-1], quota, alerts)
     ranges = np.stack([ordinary[is_copy], np.full(is_copy.sum(), far)]).astype(np.float32)
     return space._replace(muted=numbers[is_copy], muted_ranges=ranges)
+
+
+def _shrink_rarities(space: FeatureSpace, rows: Floats, score: Score, alerts: int) -> FeatureSpace:
+    """Move rare values closer, in their order, until far numbers have their share of the alerts."""
+    if not len(space.category_axes):
+        return space
+    is_far = (np.abs(space.transform(rows)[:, space.number_axes]) > _FAR).any(axis=1)
+    wanted = min(round(_FAIR_SHARE * alerts), is_far.sum())
+    excess = (space.rarities - rarity(_RARE_SHARE)).clip(0)
+    best, most = space, -1
+    for factor in _RARITY_FACTORS:
+        shrunk = space._replace(rarities=space.rarities - (1 - factor) * excess)
+        far = is_far[np.argsort(-score(shrunk.transform(rows)), kind="stable")[:alerts]].sum()
+        if far > most:
+            best, most = shrunk, far
+        if far >= wanted:
+            break
+    return best
+
+
+def _mute_floods(space: FeatureSpace, points: Points, score: Score, alerts: int) -> FeatureSpace:
+    """Count identical events as ordinary if they are too many to flag, and so block the budget.
+
+    Otherwise the cut would lie above them, and nothing less unusual could be flagged.
+    """
+    order = np.argsort(-score(points), kind="stable")
+    floods: list[Points] = []
+    while len(floods) < _MAX_FLOODS and len(order) > alerts:
+        is_same = (points == points[order[alerts]]).all(axis=1)[order]
+        is_too_many = is_same.sum() > max(_MAX_GROUP_SHARE * alerts, _MIN_FLOOD_ROWS)
+        if not is_too_many or is_same.argmax() > alerts / 2 or is_same[-1]:
+            break
+        floods.append(points[order[alerts]])
+        order = order[~is_same]
+    return (
+        space._replace(floods=np.array(floods), usual_point=points[order[-1]]) if floods else space
+    )
 
 
 def _start_of_far_tail(sizes: Points, quota: int, alerts: int) -> float:

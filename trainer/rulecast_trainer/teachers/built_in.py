@@ -37,11 +37,11 @@ class BuiltInTeacher:
         rate: float | None = None,
         ignore_unlisted: Collection[int] = (),
     ) -> Self:
-        """Given the `rate` to be flagged, no one number takes most of it."""
+        """Given the `rate` to be flagged, no one field takes most of it."""
         space = FeatureSpace.fit(features, rows, ignore_unlisted)
         points = np.concatenate([space.transform(block) for block in _blocks(rows)])
         method = METHODS[name].fit(points, space, seed)
-        return cls(name, balance(space, points, method.score, rate) if rate else space, method)
+        return cls(name, balance(space, rows, method.score, rate) if rate else space, method)
 
     @property
     def is_forest(self) -> bool:

@@ -14,6 +14,8 @@ from rulecast_trainer.teachers.trees import Points
 _LINEAR_SPREADS = 2.0
 # Rarity is weighted up, because every number has a tail and few categories have rare values.
 _RARITY_WEIGHT = 1.5
+# Values whose counts are within this ratio are equally common, if they add up to this share.
+_ALIKE_RATIO, _COMMON_SHARE = 1.5, 0.1
 _LARGEST = 1e150  # Sums and differences of such numbers stay finite.
 _NO_AXES = np.empty(0, np.int64)
 
@@ -34,6 +36,8 @@ class FeatureSpace(NamedTuple):
     only_high: NDArray[np.int64] = _NO_AXES  # Values below the median count as the median.
     muted: NDArray[np.int64] = _NO_AXES  # Distances within a range count as that range's start.
     muted_ranges: Points = np.empty((2, 0), np.float32)
+    floods: Points = np.empty((0, 0), np.float32)  # These points count as `usual_point`.
+    usual_point: Points = np.empty(0, np.float32)
 
     @classmethod
     def fit(
@@ -49,7 +53,7 @@ class FeatureSpace(NamedTuple):
         for index, feature in enumerate(features):
             values = rows[:, index][has_value[:, index]]
             if isinstance(feature, CategoricalFeature):
-                rarities[index] = _rarities(values.astype(np.int64), ranks)
+                rarities[index] = _rarities(values.astype(np.int64), ranks, feature.ranks[-2])
                 if index in ignore_unlisted:
                     rarities[index, feature.ranks[-2]] = rarities[index, 0]
                 has_value[:, index] &= rows[:, index] != feature.ranks[-1]
@@ -79,7 +83,13 @@ class FeatureSpace(NamedTuple):
         for index in self.category_axes:
             points[:, index] = self.rarities[index, scaled[:, index].astype(np.int64)]
         points[:, width:] = missing[:, self.gappy]
+        for flood in self.floods:
+            points[(points == flood).all(axis=1)] = self.usual_point
         return points
+
+    @property
+    def number_axes(self) -> NDArray[np.int64]:
+        return np.flatnonzero(np.isnan(self.rarities[:, 0]))
 
     @property
     def category_axes(self) -> NDArray[np.int64]:
@@ -91,9 +101,15 @@ def rarity(share: Floats | float) -> Floats:
     return -_RARITY_WEIGHT * np.log(share)
 
 
-def _rarities(ranks: NDArray[np.int64], size: int) -> Floats:
-    at_least_as_rare = np.bincount(ranks, minlength=size)[::-1].cumsum()[::-1]
-    return rarity((at_least_as_rare + 1) / (len(ranks) + 1))
+def _rarities(ranks: NDArray[np.int64], size: int, unlisted: int) -> Floats:
+    counts = np.bincount(ranks, minlength=size)
+    at_least_as_rare = counts[::-1].cumsum()[::-1]
+    # Of ten equally common values, the one that happens to come last is not rare.
+    falling = np.minimum.accumulate(counts)
+    with_alike = at_least_as_rare[np.searchsorted(-falling, -_ALIKE_RATIO * falling)]
+    is_common = with_alike >= _COMMON_SHARE * len(ranks)
+    is_common[unlisted] = False  # Its count is that of many values.
+    return rarity((np.where(is_common, with_alike, at_least_as_rare) + 1) / (len(ranks) + 1))
 
 
 def _centre_and_scale(values: Floats) -> tuple[float, float]:

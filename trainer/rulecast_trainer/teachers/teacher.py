@@ -93,6 +93,9 @@ def _load_model(header: _Header, arrays: Mapping[str, Any]) -> TeacherModel:
         is_valid = method.samples.points.shape[1] == axes
     is_valid &= bool(np.isin([*space.only_high, *space.muted], range(len(space.centres))).all())
     is_valid &= space.muted_ranges.shape == (2, len(space.muted))
+    is_valid &= not len(space.floods) or space.floods.shape[1:] == space.usual_point.shape == (
+        axes,
+    )
     if not is_valid or len(space.centres) != len(header.features):
         raise ValueError("its parts do not fit together")
     return BuiltInTeacher(header.name, space, method)
