@@ -71,12 +71,12 @@ def show(
 ) -> None:
     """Print a model's rules, as sentences or as the JSON document."""
     from rulecast.cli.common.connection import Connection
-    from rulecast.cli.rules.versions import VersionLookup
+    from rulecast.cli.rules.versions import VersionLookup, names_a_file
     from rulecast.ruleset import RuleSet, load
     from rulecast_stream.rules.sentences import describe_document
 
     connection = Connection(config)
-    if model.endswith(".json"):
+    if names_a_file(model):
         if version or shadow or operator or merged:
             raise typer.BadParameter("a file has no versions, shadow or operator rules")
         document = load(model).document
@@ -117,8 +117,9 @@ def diff(
     """
     from rulecast.cli.common.connection import Connection
     from rulecast.cli.rules.diff import print_diff
+    from rulecast.cli.rules.versions import names_a_file
 
-    if model.endswith(".json") and (new or not old):
+    if names_a_file(model) and (new or not old):
         raise typer.BadParameter("give two files, or a model and its versions")
     connection = Connection(config)
     print_diff(

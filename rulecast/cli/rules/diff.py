@@ -9,7 +9,7 @@ import orjson
 
 from rulecast.cli.common.connection import Connection
 from rulecast.cli.common.terminal import print_message, progress
-from rulecast.cli.rules.versions import VersionLookup
+from rulecast.cli.rules.versions import VersionLookup, names_a_file
 from rulecast.ruleset import load
 from rulecast_stream.columns.scanner import Scanner
 from rulecast_stream.columns.secrets import Secrets
@@ -42,7 +42,7 @@ def print_diff(
     as_json: bool,
 ) -> None:
     settings = connection.settings
-    if name.endswith(".json") and old_name:
+    if names_a_file(name) and old_name:
         old, new = before, after = load(name).document, load(old_name).document
     else:
         versions = VersionLookup(connection, name)

@@ -12,6 +12,11 @@ from rulecast_trainer.release.store import VersionStore
 from rulecast_trainer.release.store_access import StoreAccess
 
 
+def names_a_file(argument: str) -> bool:
+    """By its ending alone, so that a mistyped path is not looked for in Kafka or the store."""
+    return argument.lower().endswith(".json")
+
+
 class VersionLookup:
     def __init__(self, connection: Connection, name: str) -> None:
         models = PublishedModels()
@@ -47,8 +52,7 @@ class VersionLookup:
         return self.access.require(lambda store: self._stored_pair(store, live))
 
     def _is_stored(self, version: str) -> bool:
-        """A name such as rules.json is taken for a file without asking the store."""
-        if version.endswith(".json"):
+        if names_a_file(version):
             return False
         return version in self.access.require(lambda store: store.versions(self.name))
 

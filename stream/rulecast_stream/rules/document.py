@@ -290,6 +290,8 @@ def parse_document(source: bytes | str | Mapping[str, Any], model: str | None = 
     written = _decode(source)
     if model is not None:
         written = written | {"model": model}
+    if written.get("format") in [str(each) for each in FORMATS]:
+        raise InvalidDocument("'format' is a number; write it with no quotes")
     if written.get("format", 1) not in FORMATS:
         raise InvalidDocument(
             f"unknown format {shorten(written['format'])}; this release reads formats 1 and 2"

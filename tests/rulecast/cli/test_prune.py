@@ -10,11 +10,13 @@ from typer.testing import CliRunner
 
 from rulecast.cli.app import app
 from rulecast.cli.rules import prune
+from rulecast_stream.columns.secrets import Secrets
 from rulecast_stream.core.time import DAY_MS, now_ms
 from rulecast_stream.rules.document import parse_document
 from rulecast_stream.storage.locations import list_tree
 from rulecast_trainer.release.publisher import Publisher
 from rulecast_trainer.release.registry import ModelRegistry
+from rulecast_trainer.release.secret_search import file_holds_secret
 from rulecast_trainer.release.store import VersionStore
 from tests.support.deployment import above
 
@@ -68,3 +70,10 @@ def test_a_report_or_teacher_with_a_secret_goes_without_its_clean_rules(store):
     assert "deleted 2 files" in rules("prune", "--secrets")
 
     assert [len(files) for files in store.version_files("default").values()] == [1, 3]
+
+
+@pytest.mark.parametrize("operator", ["in", "in network"])
+def test_an_address_in_a_secret_field_is_a_secret(operator):
+    condition = {"field": "ip", "operator": operator, "value": ["203.0.113.7"]}
+    stored = json.dumps({"format": 2, "or": [{"and": [condition]}]}).encode()
+    assert [file_holds_secret(stored, Secrets(each)) for each in (["ip"], [])] == [True, False]

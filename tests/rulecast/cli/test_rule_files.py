@@ -43,6 +43,7 @@ def test_two_files_are_compared_on_data(rules):
         (("diff", "old.json"), "two files"),
         (("show", "old.json", "--shadow"), "a file has no"),
         (("show", "absent.json"), "absent.json"),
+        (("show", "ABSENT.JSON"), "ABSENT.JSON"),
     ],
 )
 def test_a_mistake_is_named(rules, arguments, cause):

@@ -279,3 +279,11 @@ def test_a_document_may_reach_each_limit_and_not_pass_it(limit, build, message):
 def test_a_slip_in_a_typed_document_is_pointed_out(typed, cause):
     with pytest.raises(InvalidDocument, match=cause):
         parse_document(typed)
+
+
+def test_a_quoted_format_and_a_list_to_search_for_are_named():
+    with pytest.raises(InvalidDocument, match="with no quotes"):
+        parse_document({"format": "2", "or": []})
+    condition = {"field": "url", "operator": "ends with", "value": [".php", ".asp"]}
+    with pytest.raises(InvalidDocument, match="takes one text, not a list"):
+        parse_document({"format": 2, "or": [{"and": [condition]}]})

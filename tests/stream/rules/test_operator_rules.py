@@ -111,3 +111,6 @@ def test_format_2_is_refused_while_a_scorer_of_release_0_2_runs(site):
         check_scorers_can_read(documents[0], clients)
         with pytest.raises(InvalidDocument, match=r"0\.2 run on '127\.0\.0\.1'.*upgrade every"):
             check_scorers_can_read(documents[1], clients)
+
+        site.send([documents[1].to_json()], site.control_topic, key="rules/default")
+        assert "FAIL  Model default: scorers of release" in site.run("doctor", check=False).stdout

@@ -2,12 +2,14 @@
 
 import pytest
 
+from rulecast_stream.columns.request_columns import Part
 from rulecast_stream.columns.secrets import DEFAULT_SECRETS
 from rulecast_stream.core.time import now_ms
 from rulecast_stream.datasets.source import open_data
 from rulecast_stream.rules.document import parse_document
 from rulecast_trainer.evaluation.file_scoring import FileScorer
 from rulecast_trainer.evaluation.findings import EventFindings, document_findings
+from rulecast_trainer.evaluation.lookalikes import Lookalikes
 
 EVENT = (
     '{"latency_ms": 12, "status": 200, "method": "GET", "path": "/reunion/a.php", "bytes": "-",'
@@ -256,3 +258,10 @@ def test_an_impossible_item_that_is_a_secret_is_not_quoted(findings):
 )
 def test_request_conditions_that_exclude_each_other(findings, first, second, can_hold):
     assert ("cannot all hold" not in findings(("x", *first), ("x", *second))) == can_hold
+
+
+def test_a_nul_in_a_value_neither_starts_a_text_nor_shifts_the_example():
+    condition = {"field": "x", "operator": "starts with", "value": "/admin"}
+    lookalikes = Lookalikes(parse_document({"or": [{"and": [condition]}]}))
+    lookalikes.check(Part("x"), ["/a\0/admin", "/Admin/x", "/b"])
+    assert lookalikes.near[Part("x")] == {"/admin": "/Admin/x"}

@@ -11,7 +11,7 @@ from rulecast_stream.core.text import shorten
 from rulecast_stream.rules.document import Condition, Document
 
 _SEARCHES_TRIED = 100  # In each field.
-_SEPARATOR = "\0"
+_SEPARATOR = "\ud800"  # No event or rule can hold it, as they can a NUL.
 _ANCHORED = "starts with", "ends with"
 
 
