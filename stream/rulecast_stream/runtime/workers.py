@@ -1,6 +1,7 @@
 """Running one service in several processes, which are stopped and measured as one."""
 
 import multiprocessing
+import signal
 import sys
 import threading
 import time
@@ -61,7 +62,9 @@ class WorkerPool(Collector):
         if self._failures.poll():
             raise RulecastError(self._failures.recv())
         for number, process in enumerate(self._processes):
-            if process.exitcode and (process.sentinel in ended_early or stop.seconds_left <= 0):
+            # Such a signal ends only a worker that is still starting, and so holds no work.
+            was_stopped = process.exitcode in (-signal.SIGTERM, -signal.SIGINT)
+            if process.exitcode and (process.sentinel in ended_early or not was_stopped):
                 raise RulecastError(f"worker {number} ended with status {process.exitcode}")
 
     def collect(self) -> Iterator[Metric]:

@@ -3,6 +3,11 @@ import signal
 import time
 from pathlib import Path
 
+import pytest
+
+from rulecast_stream.core.errors import RulecastError
+from rulecast_stream.runtime.stop import StopFlag
+from rulecast_stream.runtime.workers import WorkerPool
 from tests.support.deployment import above, until
 
 
@@ -64,3 +69,16 @@ def test_a_worker_that_dies_ends_the_process_so_that_it_is_restarted(site):
     os.kill(workers_of(archiver)[0], signal.SIGKILL)
     assert archiver.process.wait(120) == 1
     assert "ended with status -9" in archiver.log
+
+
+def crash_in_the_last_flush(number, registry, stop):
+    stop.has_started = True
+    stop.wait(120)
+    raise MemoryError
+
+
+def test_a_worker_that_fails_while_stopping_fails_the_process():
+    stop = StopFlag()
+    stop.request()
+    with pytest.raises(RulecastError, match="worker 0 ended with status 1"):
+        WorkerPool(crash_in_the_last_flush, 1).join(stop)
