@@ -11,9 +11,14 @@ from functools import lru_cache
 from rulecast_stream.archive.format import (
     FORMAT_1_NAMES,
     RESERVED,
+    REST,
     has_current_columns,
     has_format_1_columns,
+    is_excerpt,
 )
+from rulecast_stream.core.text import shorten
+
+LOOKALIKE_ADVICE = f"rename it, or keep the column {REST} with it in a frame or in Parquet"
 
 _MAX_NAME_BYTES = 255  # Athena's limit. BigQuery's is 300.
 _CACHED_NAMES = 1 << 15
@@ -70,12 +75,26 @@ def fields_by_column(columns: Collection[str]) -> dict[str, tuple[str, ...]]:
 
     A frame of both formats may have a column from either, so there both readings are given.
     """
-    is_current, is_old = has_current_columns(columns), has_format_1_columns(columns)
+    is_current = has_current_columns(columns) or is_excerpt(columns)
+    is_old = has_format_1_columns(columns)
     own = {*(FORMAT_1_NAMES if is_current else ()), *(FORMAT_1_NAMES.values() if is_old else ())}
     fields: dict[str, tuple[str, ...]] = {name: (name,) for name in columns if name not in own}
     if is_current:
         return {name: (field_name(name), *(old if is_old else ())) for name, old in fields.items()}
     return fields
+
+
+def lookalikes(columns: Collection[str]) -> dict[str, str]:
+    """The columns that would hold another field if they were the archive's, by that field."""
+    names = {field_name(name): name for name in columns if field_name(name) != name}
+    return {field: name for field, name in names.items() if column_name(field) == name}
+
+
+def lookalike_remark(column: str) -> str:
+    return (
+        f"{shorten(column)} is read as a field of that name; if it is the archive's column for "
+        f"{shorten(field_name(column))}, {LOOKALIKE_ADVICE}"
+    )
 
 
 def _escape(field: str, unsafe: re.Pattern[str]) -> str:

@@ -37,6 +37,11 @@ def has_format_1_columns(column_names: Iterable[str]) -> bool:
     return _FORMAT_1_REQUIRED.issubset(column_names)
 
 
+def is_excerpt(column_names: Collection[str]) -> bool:
+    """Some of the columns of format 2, as when a user has selected them from a data frame."""
+    return any(name in column_names for name in FORMAT_1_NAMES) and not is_archive(column_names)
+
+
 def stored_name(name: str, column_names: Collection[str]) -> str:
     """What an archive file with these columns calls one of the archive's own."""
     return FORMAT_1_NAMES[name] if has_format_1_columns(column_names) else name

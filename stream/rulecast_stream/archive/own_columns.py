@@ -57,9 +57,9 @@ def join_objects(first: bytes, second: bytes) -> bytes:
 
 def read_rest(rows: pa.RecordBatch) -> tuple[Indexes, list[bytes]]:
     """The rows that have a `REST`, and its text in each."""
-    if (rest := rows[REST]).null_count == len(rest):
+    if REST not in rows.schema.names or rows[REST].null_count == len(rows):
         return np.empty(0, np.int64), []
-    rest = _texts(rest)
+    rest = _texts(rows[REST])
     texts = rest.drop_null().cast(pa.large_binary()).to_numpy(zero_copy_only=False)
     return np.flatnonzero(arrays.valid(rest)), texts.tolist()
 

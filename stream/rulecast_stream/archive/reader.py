@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from rulecast_stream.archive import format as archive_format
 from rulecast_stream.archive import own_columns
+from rulecast_stream.archive.column_names import column_name
 from rulecast_stream.archive.format import IDENTITY, REST, TIME
 from rulecast_stream.columns.arrow import arrays
 from rulecast_stream.columns.arrow.rows import RecordRows, TableRows
@@ -21,7 +22,9 @@ from rulecast_stream.core.errors import InvalidData, InvalidEvent
 from rulecast_stream.rules.explain import Origin
 
 
-class ArchiveRows(RecordRows):
+class StoredFields(RecordRows):
+    """The events in some or all of the archive's columns."""
+
     def fields(self) -> list[str]:
         typed = self._typed.table
         used = [index for index, array in enumerate(typed) if array.null_count < len(array)]
@@ -62,6 +65,23 @@ class ArchiveRows(RecordRows):
             messages[row] = own_columns.join_objects(messages[row], text)
         return messages
 
+    @cached_property
+    def _typed(self) -> TableRows:
+        table = own_columns.field_columns(self.table)
+        for index, field in enumerate(table.schema):
+            if arrays.is_list(field.type) and not arrays.is_json(field.type.value_type):
+                texts = table.column(index).cast(pa.large_list(pa.string()))
+                table = table.set_column(index, field.name, texts.cast(pa.large_list(pa.json_())))
+        return TableRows(table)
+
+    @cached_property
+    def _rest(self) -> tuple[Indexes, list[bytes]]:
+        return own_columns.read_rest(self.table)
+
+
+class ArchiveRows(StoredFields):
+    """With the archive's own columns, each row also has a time and a source."""
+
     def times_ms(self) -> Indexes:
         return own_columns.read_times_ms(self.table, TIME)
 
@@ -78,24 +98,15 @@ class ArchiveRows(RecordRows):
         parts = zip(*(identities[name] for name in IDENTITY), times_ms, strict=True)
         return [Origin.from_message(*part) for part in parts]
 
-    @cached_property
-    def _typed(self) -> TableRows:
-        table = own_columns.field_columns(self.table)
-        for index, field in enumerate(table.schema):
-            if arrays.is_list(field.type) and not arrays.is_json(field.type.value_type):
-                texts = table.column(index).cast(pa.large_list(pa.string()))
-                table = table.set_column(index, field.name, texts.cast(pa.large_list(pa.json_())))
-        return TableRows(table)
 
-    @cached_property
-    def _rest(self) -> tuple[Indexes, list[bytes]]:
-        return own_columns.read_rest(self.table)
-
-
-def read_rows(table: pa.RecordBatch) -> TableRows | ArchiveRows:
+def read_rows(table: pa.RecordBatch) -> TableRows | StoredFields:
     if archive_format.is_archive(table.schema.names):
         return ArchiveRows(own_columns.with_current_names(table))
-    return TableRows(table)
+    if not archive_format.is_excerpt(table.schema.names):
+        return TableRows(table)
+    if TIME in table.schema.names:  # As a field too, so that it can be the `time_field`.
+        table = table.append_column(column_name(TIME), table[TIME])
+    return StoredFields(table)
 
 
 def _damaged_rest_error(error: InvalidEvent) -> InvalidData:

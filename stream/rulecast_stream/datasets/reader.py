@@ -12,9 +12,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from rulecast_stream.archive.column_names import lookalike_remark, lookalikes
 from rulecast_stream.archive.deduplication import find_offset_ranges, first_occurrences
 from rulecast_stream.archive.format import IDENTITY, is_archive
 from rulecast_stream.archive.reader import ArchiveRows, read_rows
+from rulecast_stream.columns.arrow.rows import TableRows
 from rulecast_stream.columns.columns import Mask
 from rulecast_stream.core.errors import InvalidData, StorageError
 from rulecast_stream.datasets.batch import EventBatch, Rows
@@ -24,7 +26,7 @@ from rulecast_stream.datasets.projection import ALL_TIME, Projection
 from rulecast_stream.datasets.readers.csv import read_csv
 from rulecast_stream.datasets.readers.csv_layout import find_layout
 from rulecast_stream.datasets.readers.csv_rows import CsvRows
-from rulecast_stream.datasets.readers.frames import record_batches, to_table
+from rulecast_stream.datasets.readers.frames import record_batches, refuse_lookalikes, to_table
 from rulecast_stream.datasets.readers.json_lines import read_json
 from rulecast_stream.datasets.readers.parquet import read_identities, read_parquet
 from rulecast_stream.datasets.scans.planning import FileSlice, list_row_groups, to_slices
@@ -133,6 +135,8 @@ class BatchReader:
 
     def _read_csv(self, file: DataFile, partition: dict[str, str]) -> Iterator[CsvRows]:
         if layout := find_layout(file):
+            refuse_lookalikes(layout.names, self._projection.named_fields, file.name)
+            self._remark_on_lookalikes(layout.names)
             for table in read_csv(file, layout, self._fields_to_read, self._skipped):
                 yield CsvRows(_with_partition(table, partition), layout)
 
@@ -140,6 +144,8 @@ class BatchReader:
         root, wanted = self._root, tuple(dict.fromkeys(self._projection.fields))
         for batch in batches:
             raise_if_cancelled()
+            if isinstance(batch.content, TableRows):
+                self._remark_on_lookalikes(batch.content.table.schema.names)
             batch = replace(
                 batch,
                 projected_fields=wanted,
@@ -153,6 +159,11 @@ class BatchReader:
                 batch = batch.with_times(batch.read_times(root.time_field, self._times))
             if len(batch := batch.within(self._projection.period)):
                 yield from batch.split_to_fit()
+
+    def _remark_on_lookalikes(self, names: Sequence[str]) -> None:
+        """Where no field is asked for by name, as in training, none can be refused."""
+        if self._projection.field_filters and (found := lookalikes(names)):
+            self._skipped.add_remark(lookalike_remark(min(found.values())))
 
 
 def infer_date_order(root: SourceInfo, slices: Sequence[FileSlice]) -> TimeReader:

@@ -19,7 +19,7 @@ class SkipLog:
         self.line_count = 0  # Of lines.
         self.first_lines: list[str] = []  # Messages for the first bad lines.
         self._files: dict[str, str] = {}
-        self.remarks: list[str] = []  # On what a reader took for a title, units or totals.
+        self.remarks: list[str] = []  # On a reader's guesses, such as that a row holds totals.
         self._on_skip = on_skip
 
     @property
@@ -38,6 +38,8 @@ class SkipLog:
 
     def add_remark(self, message: str) -> None:
         """Records a reader's guess, which is not an error."""
+        if message in self.remarks:
+            return
         if len(self.remarks) == _MAX_REMARKS:
             message = "there are more remarks like these on other files"
         if len(self.remarks) <= _MAX_REMARKS:
@@ -52,9 +54,9 @@ class SkipLog:
             self.add_remark(message)
 
     def for_next_pass(self) -> "SkipLog":
-        """Forgets lines, which are read again. Keeps files, which a shorter period may miss."""
+        """Forgets lines, which are read again. Keeps the rest, which a smaller scan may miss."""
         log = SkipLog(self._on_skip)
-        log._files = dict(self._files)
+        log._files, log.remarks = dict(self._files), list(self.remarks)
         return log
 
     def _add_lines(self, first: list[str], count: int) -> None:

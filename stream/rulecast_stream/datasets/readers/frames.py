@@ -9,11 +9,12 @@ from typing import Any
 import orjson
 import pyarrow as pa
 
-from rulecast_stream.archive.column_names import fields_by_column
+from rulecast_stream.archive.column_names import LOOKALIKE_ADVICE, fields_by_column, lookalikes
 from rulecast_stream.columns.arrow.rows import PathFilter
 from rulecast_stream.columns.field_discovery import MAX_BATCH_CELLS
 from rulecast_stream.columns.python_objects import to_json_value
 from rulecast_stream.core.errors import InvalidData
+from rulecast_stream.core.text import shorten
 
 _MAX_BATCH_ROWS = 131_072
 _MAX_BATCH_BYTES = 64 * 2**20
@@ -63,16 +64,29 @@ def unnamed_index(schema: pa.Schema) -> list[str]:
     return [name for name in schema.names if name.startswith("__index_level_")]
 
 
-def needed_columns(names: Sequence[str], wanted: PathFilter) -> set[str]:
-    """The columns that may hold a wanted field, and the archive's own."""
-    held = fields_by_column(names)
+def needed_columns(names: Sequence[str], fields: Sequence[str], source: str) -> set[str]:
+    """The columns that may hold one of the fields, and the archive's own."""
+    held, wanted = fields_by_column(names), PathFilter(fields)
+    if held.keys() == set(names):  # It has none of the archive's own.
+        refuse_lookalikes(names, fields, source)
     return {name for name in names if name not in held or any(f in wanted for f in held[name])}
+
+
+def refuse_lookalikes(names: Sequence[str], fields: Sequence[str], source: str) -> None:
+    """Reading `a__b` as `a.b` would be a guess, and so would taking `a.b` for missing."""
+    present, wanted = PathFilter(names), set(fields)
+    for field, name in lookalikes(names).items():
+        if field in wanted and name not in wanted and field not in present:
+            raise InvalidData(
+                f"{source} has no field {shorten(field)}, but a column {shorten(name)}, which is "
+                f"the archive's name for it; {LOOKALIKE_ADVICE}"
+            )
 
 
 def _project(
     names: list[str], fields: Sequence[str] | None, exclude: Sequence[str] = ()
 ) -> list[int]:
-    wanted = set(names) if fields is None else needed_columns(names, PathFilter(fields))
+    wanted = set(names) if fields is None else needed_columns(names, fields, "the table")
     return [index for index, name in enumerate(names) if name in wanted and name not in exclude]
 
 

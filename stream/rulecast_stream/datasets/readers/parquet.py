@@ -134,7 +134,7 @@ def _read_chunks(
     file: DataFile, rows: range, projection: Projection
 ) -> Iterator[tuple[pa.RecordBatch, tuple[str, ...]]]:
     parquet = open_parquet(file, read_dictionaries=True)
-    paths, skipped_columns = _project(parquet.schema_arrow, projection)
+    paths, skipped_columns = _project(parquet.schema_arrow, projection, file.name)
     groups = {
         index: group
         for index, group in enumerate(row_groups(parquet.metadata))
@@ -158,9 +158,11 @@ def _read_chunks(
                 return
 
 
-def _project(schema: pa.Schema, projection: Projection) -> tuple[Sequence[str], tuple[str, ...]]:
+def _project(
+    schema: pa.Schema, projection: Projection, source: str
+) -> tuple[Sequence[str], tuple[str, ...]]:
     named = PathFilter(projection.named_fields)
-    needed = needed_columns(schema.names, named)
+    needed = needed_columns(schema.names, projection.named_fields, source)
     if not projection.field_filters:
         members = (member for member in schema if member.name in needed)
         return [path for each in members for path in _leaf_paths(each, each.name, named)], ()
