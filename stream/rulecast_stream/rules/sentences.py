@@ -102,7 +102,8 @@ def describe_test(condition: Condition, secrets: Secrets) -> str:
     else:
         verb = "is" + " not" * is_negated + " in" * (operator in NETWORKS)
         is_single = len(condition.value) == 1
-        words = f"{verb}{'' if is_single else ' one of'} {_describe_list(condition, secrets)}"
+        among = " any of" if operator == "not in network" else " one of"
+        words = f"{verb}{'' if is_single else among} {_describe_list(condition, secrets)}"
     return f"{words} (ignoring case)" if condition.ignore_case else words
 
 

@@ -39,7 +39,7 @@ def sentence(*conditions):
         (condition("f", "in network", ["10.0.0.0/8"]), "f is in 10.0.0.0/8"),
         (
             condition("f", "not in network", ["10.0.0.0/8", "::1"]),
-            "f is not in one of 10.0.0.0/8, ::1",
+            "f is not in any of 10.0.0.0/8, ::1",
         ),
     ],
 )

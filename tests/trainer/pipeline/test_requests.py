@@ -229,14 +229,18 @@ def test_a_reason_gives_the_usual_range_of_the_routes_that_its_limit_came_from()
     assert 1 < float(low) < SECONDS["reports"] < float(high)
 
 
-def test_a_slow_route_with_few_events_does_not_lift_the_limit_of_the_others():
-    events = [each for each in traffic() if not each["target"].startswith("/reports")]
-    events[::200] = [
-        request(random.Random(n), "/reports/17/pdf") for n in range(len(events[::200]))
+@pytest.mark.parametrize("sampled", [20_000, 5000])
+def test_a_slow_route_with_few_events_does_not_lift_the_limit_of_the_others(sampled):
+    chance = random.Random(0)
+    targets = ["/signin", "/books/17"]
+    events = [
+        request(chance, chance.choice(targets) if row % 500 else "/reports/17/pdf")
+        for row in range(20_000)
     ]
-    rules = train(events)
+    rules = train(events, max_rows=sampled, alert_rate=0.001)
     assert is_flagged(rules, "/signin", took=3)
-    assert not is_flagged(rules, "/reports/18/pdf", took=3)
+    slow = rules.check(request(chance, "/reports/18/pdf", took=3))
+    assert not slow or "took" not in slow["reason"]
 
 
 def word(chance, letters=string.ascii_lowercase, length=8):
@@ -303,3 +307,16 @@ def test_a_query_in_its_own_field_has_stricter_punctuation_outside_the_search():
     rules = train([apart(each) for each in traffic(extra=search, share=0.1)])
     assert not rules.check(apart(request(random.Random(1), "/find?text=a(b);")))
     assert rules.check(apart(request(random.Random(1), "/books/17?id=a(b);")))
+
+
+def test_a_password_that_the_archive_masked_may_hold_any_mark():
+    rules = train(traffic(extra=lambda _: "/legacy?user=ada&password=********", share=0.1))
+    assert not is_flagged(rules, "/legacy?user=ada&password=a!b$c")
+    assert is_flagged(rules, "/books/17?id=a!b$c")
+
+
+def test_a_common_route_that_cannot_be_named_is_not_flagged():
+    rules = train(
+        traffic(extra=lambda _: "/basket;jsessionid=********", share=0.1), alert_rate=0.05
+    )
+    assert not is_flagged(rules, "/basket;jsessionid=********")

@@ -114,7 +114,7 @@ def token_folders(sample: FieldSample, routes: Collection[str]) -> set[str]:
     """Where these routes mask a token, such as a build's id. The next may have too few digits."""
     codes, rows = np.unique(sample.codes, return_index=True)
     examples = sample.columns.as_texts(sample.field).take(rows[codes >= 0]).to_pylist()
-    folders = set()
+    folders: set[str] = set()
     for route, url in zip(_all_routes(sample), examples, strict=True):
         if route in routes:
             marked = _LONG_WORD.sub(lambda word: "\0" if _is_token(word[0]) else word[0], url)

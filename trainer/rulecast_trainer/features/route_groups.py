@@ -14,6 +14,7 @@ from rulecast_trainer.features.support import MIN_SUPPORT
 _HIGH = 0.9  # The quantile by which routes are compared.
 _DIFFERENT = 3.0  # Routes within this factor of each other can share a limit.
 _MAX_GROUPS = 3
+_MIN_RARE_EVENTS = 5
 
 
 class RouteGroup(NamedTuple):
@@ -32,6 +33,7 @@ class RouteGrouper:
     def __init__(self, route: CategoricalFeature, sample: FieldSample) -> None:
         self._route = route
         self._routes, self._keys = route_keys(route, sample)
+        self._sample = sample
 
     def group(self, feature: NumericFeature, sample: FieldSample) -> RoutedNumber | None:
         """None where the routes are alike."""
@@ -47,12 +49,20 @@ class RouteGrouper:
             return None
         levels = np.log(highs.clip(highs[highs > 0].min(), None))
         parts = _partition(levels, np.sqrt(counts))
+        if len(parts) == 1 and self._has_rare_route_above(values, _DIFFERENT * highs.max()):
+            parts.append(np.empty(0, np.intp))
         shares = [counts[part].sum() / len(sample.numbers) for part in parts[:-1]]
         groups = [
             RouteGroup([self._routes[key] for key in keys[part]], share)
             for part, share in zip(parts, [*shares, 1 - sum(shares)], strict=True)
         ]
         return RoutedNumber(feature, self._route, groups) if shares else None
+
+    def _has_rare_route_above(self, values: Floats, level: float) -> bool:
+        """Such a route is too rare to name, and the highest group needs no names."""
+        codes = self._sample.codes[(self._keys < 0) & (values > level)]
+        above = np.bincount(codes[codes >= 0], minlength=len(self._sample.counts))
+        return bool(((above >= _MIN_RARE_EVENTS) & (2 * above > self._sample.counts)).any())
 
 
 def _partition(levels: Floats, weights: Floats) -> list[Indexes]:

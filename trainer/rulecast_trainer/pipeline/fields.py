@@ -88,7 +88,8 @@ def usual_values(
             highest = number.route.among("in", number.groups[-1].routes)
             values = columns.as_numbers(limit.field)
             values = values[rows_meeting(within or [highest], columns) & ~np.isnan(values)]
-            usual[limit.field].setdefault("rules", {})[rule.id] = describe_numbers(values)
+            if len(values):
+                usual[limit.field].setdefault("rules", {})[rule.id] = describe_numbers(values)
     return usual
 
 

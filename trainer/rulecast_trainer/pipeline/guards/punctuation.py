@@ -22,6 +22,8 @@ from rulecast_trainer.pipeline.guards.rare_values import NO_VALUES, RareValues
 _UNRESERVED = frozenset("-._~")
 # What a base64 token may hold, where the archive has only its mask.
 _IN_TOKENS = sum(1 << MARKS.index(mark) for mark in ("/", "=", "//", "==", "--", "__"))
+# People choose their passwords, so this mask may stand for any mark.
+_MASKED_PASSWORD = rf"(?i:pass[a-z_]*|pwd?)=(?:{MASK_OR_HASH.pattern})"
 _MAX_FREE_TEXT_ROUTES = 3
 _MIN_OWN_MARKS = 3
 
@@ -70,10 +72,16 @@ def punctuation_profiles(sample: FieldSample, url: FieldSample) -> Iterator[Punc
     """
     if sample.count < MIN_ROWS_FOR_SET:
         return
-    yield PunctuationProfile(sample.field, sample.count)
     route = CategoricalFeature.from_sample(url)
-    if free_text := _free_text_routes(*route_keys(route, url), sample):
-        yield PunctuationProfile(sample.field, sample.count, [route.among("not in", free_text)])
+    routes, keys = route_keys(route, url)
+    masked = np.bincount(keys[_matches(sample.columns, sample.field, _MASKED_PASSWORD)] + 1)[1:]
+    unseen = [str(routes[key]) for key in np.flatnonzero(masked >= MIN_SUPPORT)]
+    yield PunctuationProfile(
+        sample.field, sample.count, [route.among("not in", unseen)] if unseen else []
+    )
+    if free_text := set(_free_text_routes(routes, keys, sample)).difference(unseen):
+        within = [route.among("not in", [*unseen, *free_text])]
+        yield PunctuationProfile(sample.field, sample.count, within)
 
 
 def _free_text_routes(routes: Sequence[Value], keys: Indexes, sample: FieldSample) -> list[str]:
@@ -96,9 +104,13 @@ def _free_text_routes(routes: Sequence[Value], keys: Indexes, sample: FieldSampl
 def _read(columns: Columns, field: str) -> Indexes:
     bits = read_punctuation(columns, field).clip(0, None)
     if (bits & (1 << MARKS.index("*") | 1 << MARKS.index("~"))).any():
-        masked = pc.match_substring_regex(columns.as_texts(field), MASK_OR_HASH.pattern)
-        bits |= masked.fill_null(False).to_numpy(zero_copy_only=False) * _IN_TOKENS
+        bits |= _matches(columns, field, MASK_OR_HASH.pattern) * _IN_TOKENS
     return bits
+
+
+def _matches(columns: Columns, field: str, pattern: str) -> Mask:
+    found = pc.match_substring_regex(columns.as_texts(field), pattern)
+    return np.asarray(found.fill_null(False))
 
 
 def _by_mark(bits: Indexes) -> Iterator[tuple[str, Mask]]:

@@ -88,7 +88,9 @@ class RouteProfile:
         unknown = [route for route in self.others.events if not covering(route, known)]
         condition = self._condition(known)
         is_usable = 0 < len(condition["value"]) <= MAX_ROUTES and not self.others.are_too_many
-        if not is_usable or (unknown and support is None):
+        # A common route that cannot be named has more events than were kept to count.
+        is_undercounted = any(len(self.others.events[x]) == self.others.size for x in unknown)
+        if not is_usable or is_undercounted or (unknown and support is None):
             return FieldGuard()
         return FieldGuard([condition], self.others.events_of(unknown))
 
