@@ -1,11 +1,13 @@
 """Taking what `RuleSet.check` is given as an event, at no cost to a plain dict."""
 
 import re
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from rulecast_stream.archive.column_names import column_name, fields_by_column
-from rulecast_stream.archive.format import REST, has_current_columns
+from rulecast_stream.archive.column_names import column_name, field_name, lookalike_remark
+from rulecast_stream.archive.format import FORMAT_1_NAMES, REST
+from rulecast_stream.archive.single_row import is_stored_row, stored_event
 from rulecast_stream.columns import values
 from rulecast_stream.columns.events import parse_event
 from rulecast_stream.columns.python_objects import JSON_TYPES, to_json_value
@@ -24,12 +26,36 @@ class _NotPlain(TypeError):
     """The rules met something that JSON does not have, so the event needs `to_event`."""
 
 
+class _NoRow(dict[str, Any]):
+    """An event that is not to be read as a row of the archive, though it may have its keys."""
+
+
 def compile_plain_check(document: Document) -> Callable[[Event, int | None], list[str]]:
     """The ids of the rules that flag a dict. It raises `TypeError` if the dict needs `to_event`.
 
     Looking at all of an event's values would take as long as the rules do, so only the readers'
     slow paths look at types.
     """
+    check = _compile_strict_check(document)
+    renamed = {column_name(field): field for field in document.fields}
+    renamed = {name: field for name, field in renamed.items() if name not in document.fields}
+    ambiguous = [field for field in document.fields if field_name(field) != field]
+    # Without any of these keys, a row of the archive gets the verdict of its event as it is.
+    signs = (REST, FORMAT_1_NAMES[REST], *renamed, *ambiguous)
+
+    def check_event(event: Event, time_ms: int | None) -> list[str]:
+        for name in signs:
+            if name in event and type(event) is not _NoRow:
+                if is_stored_row(event):
+                    raise _NotPlain
+                if name in renamed and values.lookup(event, renamed[name]) is None:
+                    warnings.warn(lookalike_remark(name), stacklevel=3)
+        return check(event, time_ms)
+
+    return check_event
+
+
+def _compile_strict_check(document: Document) -> Callable[[Event, int | None], list[str]]:
     if any(map(_OTHER_KEY.search, document.fields)):
         check = compile_check(document)
         return lambda event, time_ms: check(to_event(event), time_ms)
@@ -41,8 +67,6 @@ def compile_plain_check(document: Document) -> Callable[[Event, int | None], lis
     parents = {tuple(field.split(".")[:-1]) for field in document.fields if "." in field}
 
     def check_nested(event: Event, time_ms: int | None) -> list[str]:
-        if REST in event and has_current_columns(event):
-            raise _NotPlain
         for keys in parents:  # The readers enter only dicts.
             inner: Any = event
             for key in keys:
@@ -52,14 +76,13 @@ def compile_plain_check(document: Document) -> Callable[[Event, int | None], lis
                     break
         return check(event, time_ms)
 
-    # The archive renames every nested field, and some others.
-    return check if all(column_name(each) == each for each in document.fields) else check_nested
+    return check_nested if parents else check
 
 
 def to_event(given: Any, fields: Sequence[str] = ()) -> Event:
     """Raises `InvalidEvent`. `fields` are those that the rules read."""
     if isinstance(given, str | bytes | bytearray | memoryview):
-        return parse_event(given)
+        return _NoRow(parse_event(given))
     if isinstance(given, Mapping):
         row = given
     elif hasattr(given, "_asdict"):
@@ -79,28 +102,20 @@ def to_event(given: Any, fields: Sequence[str] = ()) -> Event:
         )
     named = {key if isinstance(key, str) else str(key): value for key, value in row.items()}
     event: Event = to_json_value(named, (id(given),))
-    return _archived_fields(event) if has_current_columns(event) else event
-
-
-def _archived_fields(row: Event) -> Event:
-    return {
-        field: row[column]
-        for column, fields in fields_by_column(row).items()
-        for field in fields
-        if row[column] is not None
-    }
+    if type(given) is _NoRow:
+        return _NoRow(event)
+    return _NoRow(stored_event(event)) if is_stored_row(event) else event
 
 
 def _only_row(table: Any) -> Event:
-    from rulecast_stream.columns.arrow.rows import TableRows
+    from rulecast_stream.archive.reader import StoredFields, read_rows
     from rulecast_stream.datasets.readers.frames import record_batches
 
     if (rows := table.shape[0]) != 1:
         raise InvalidEvent("not_an_object", f"got a table of {rows:,} rows; use flags for a table")
-    batch = next(record_batches(table))
-    # An event leaves out a null, but the archive is known by its columns.
-    names = batch.schema.names if has_current_columns(batch.schema.names) else ()
-    return to_event(dict.fromkeys(names) | TableRows(batch).events()[0])
+    found = read_rows(next(record_batches(table)))
+    event = found.events()[0]
+    return to_event(_NoRow(event) if isinstance(found, StoredFields) else event)
 
 
 def _refuse_renamed_fields(names: Sequence[str], fields: Sequence[str]) -> None:

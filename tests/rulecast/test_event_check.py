@@ -95,6 +95,27 @@ def test_a_row_of_the_archive_is_read_by_its_fields_names(field):
         assert [rules.check(row) is not None for row in rows] == [True, False]
 
 
+@pytest.mark.parametrize(("field", "flagged"), [("n", [0, 1]), ("a.b", [2]), ("a__b", [3])])
+def test_rows_of_both_formats_are_read_with_their_rest(field, flagged):
+    own = {"topic": "t", "partition": 0, "offset": 0, "time": NOON}
+    old, new = ({prefix + name: own[name] for name in own} for prefix in ("_", "rulecast_"))
+    rows = [old | {"_rest": '{"n": 901}'}, new | {"rulecast_rest": '{"n": 901}'}]
+    frame = pd.DataFrame([*rows, new | {"a__b": 901}, old | {"a__b": 901, "n": 1}])
+    rules = rules_for(field, ">", 900)
+    assert rules.flags(frame).nonzero()[0].tolist() == flagged
+    for rows in (frame.to_dict("records"), [frame[at : at + 1] for at in range(4)]):
+        assert [at for at, row in enumerate(rows) if rules.check(row)] == flagged
+
+
+def test_a_row_with_only_some_of_the_archives_columns():
+    rules = rules_for("a.b", ">", 900)
+    assert rules.check({"rulecast_offset": 0, "a__b": 901})
+    with pytest.warns(UserWarning, match="'a__b' is read as a field of that name"):
+        assert not rules.check({"a__b": 901})
+    assert rules.check({"rulecast_offset": 0, "a__b": 1, "a": {"b": 901}})
+    assert not rules.check('{"rulecast_offset": 0, "a__b": 901}')
+
+
 def test_keys_need_not_be_text():
     assert rules_for("user", "missing").check({1: 2})
     assert rules_for("user", "missing").check({"user": {1: pd.NA}, None: 2})
