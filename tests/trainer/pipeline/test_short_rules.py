@@ -202,3 +202,12 @@ def test_no_rule_names_one_of_equally_common_values(values):
     table = pa.table({"team": random.choice(names, ROWS), "offset": random.normal(size=ROWS)})
     fields = {each.field for rule in learned(train(table)) for each in rule.conditions}
     assert fields == {"offset"}
+
+
+def test_only_short_rules_get_a_balanced_teacher():
+    random = np.random.default_rng(0)
+    kinds = random.choice(list("abcd"), 2000, p=[0.6, 0.37, 0.015, 0.015])
+    table = pa.table({"change": random.standard_cauchy(2000) ** 3, "kind": kinds})
+    for form in None, "dnf":
+        trained = train_model(open_data(table), TrainingOptions(alert_rate=RATE, form=form))
+        assert len(trained.teacher.model.space.muted) == (form is None)

@@ -20,10 +20,12 @@ from rulecast_trainer.teachers.teacher import TeacherModel
 def fit_teacher(
     features: Sequence[Feature], rows: Floats, options: TrainingOptions, rate: float
 ) -> BuiltInTeacher:
+    if options.form:  # Balancing puts steps in the scores, which makes them harder to copy.
+        return BuiltInTeacher.fit(options.teacher, features, rows, options.seed)
     # Short rules cannot say "none of these many values", so the budget is not spent on that.
     ignored = [
         index
-        for index, feature in enumerate(features if options.form is None else ())
+        for index, feature in enumerate(features)
         if isinstance(feature, CategoricalFeature) and len(feature.values) > MAX_EXCLUDED
     ]
     return BuiltInTeacher.fit(
