@@ -7,18 +7,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from confluent_kafka import Message
 
-from rulecast_stream.archive.column_names import can_have_column, column_name, fields_by_column
+from rulecast_stream.archive.column_names import column_name
 from rulecast_stream.archive.format import FORMAT, FORMAT_KEY, KAFKA_TIME, REST
 from rulecast_stream.archive.own_columns import (
     field_columns,
     join_objects,
     read_rest,
+    stored_fields,
     with_current_names,
 )
-from rulecast_stream.archive.schema import TYPES, ArchiveSchema, with_schema
+from rulecast_stream.archive.schema import TYPES, ArchiveSchema, deserves_column, with_schema
 from rulecast_stream.archive.writer.rows import RESERVED_TYPES, RowBuilder
 from rulecast_stream.columns.arrow.rows import TableRows
-from rulecast_stream.columns.data_keys import looks_like_data
 from rulecast_stream.columns.json_text import load_exactly
 from rulecast_stream.columns.secrets import Secrets
 from rulecast_stream.core.errors import InvalidData
@@ -38,10 +38,9 @@ class RowConverter:
     def __init__(self, stored: pa.Schema, secrets: Secrets) -> None:
         columns = {
             field: name
-            for column, (field, *_) in fields_by_column(stored.names).items()
+            for field, stored_kind in stored_fields(stored).items()
             for name, kind in TYPES.items()
-            if stored.field(column).type == kind and can_have_column(field)
-            if keeps_column(field, secrets) and not looks_like_data(field)
+            if stored_kind == kind and deserves_column(field) and keeps_column(field, secrets)
         }
         types = RESERVED_TYPES | {column_name(f): TYPES[name] for f, name in columns.items()}
         self.schema = pa.schema(types, {FORMAT_KEY: str(FORMAT)})

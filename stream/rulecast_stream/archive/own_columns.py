@@ -50,6 +50,12 @@ def field_columns(rows: pa.RecordBatch) -> pa.RecordBatch:
     return fields.rename_columns(list(map(field_name, fields.schema.names)))
 
 
+def stored_fields(schema: pa.Schema) -> dict[str, pa.DataType]:
+    """The type of each field that has a column in one archive file, of either format."""
+    no_rows = pa.record_batch([pa.nulls(0, each.type) for each in schema], schema=schema)
+    return {each.name: each.type for each in field_columns(with_current_names(no_rows)).schema}
+
+
 def join_objects(first: bytes, second: bytes) -> bytes:
     """Two JSON objects as one. They are joined as text, which keeps every digit of a number."""
     return b"{%b}" % b",".join(filter(None, (first[1:-1], second.strip()[1:-1])))

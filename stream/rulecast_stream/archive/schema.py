@@ -96,7 +96,7 @@ class ArchiveSchema:
     def _can_add(self, field: str) -> bool:
         if field in self._types:
             return field not in self.columns
-        return _deserves_column(field) and _fold_case(field) not in self._folded_names
+        return deserves_column(field) and _fold_case(field) not in self._folded_names
 
     @property
     def _next_file(self) -> str:
@@ -119,7 +119,7 @@ class ArchiveSchema:
                 raise InvalidData(f"{path} is damaged: {error!r}") from None
             if unknown := set(types.values()) - set(TYPES):
                 raise InvalidData(f"{path} is from a newer release: it has type {unknown.pop()}")
-            types = {field: name for field, name in types.items() if _deserves_column(field)}
+            types = {field: name for field, name in types.items() if deserves_column(field)}
             self.columns |= types
             self._types |= types
             self._maps |= maps
@@ -135,7 +135,7 @@ def with_schema(rows: pa.Table | pa.RecordBatch, schema: pa.Schema) -> pa.Table 
     return type(rows).from_arrays(columns, schema=schema)
 
 
-def _deserves_column(field: str) -> bool:
+def deserves_column(field: str) -> bool:
     return can_have_column(field) and not looks_like_data(field)
 
 

@@ -8,7 +8,7 @@ from random import Random
 import pytest
 
 from rulecast_stream.archive.column_names import can_have_column, column_name, field_name
-from rulecast_stream.archive.format import RESERVED
+from rulecast_stream.archive.format import FORMAT_1_NAMES, RESERVED
 from rulecast_stream.archive.reader import read_rows
 from rulecast_stream.archive.rewriting import ArchiveRewriter
 from rulecast_stream.columns.secrets import DEFAULT_SECRETS
@@ -80,8 +80,8 @@ def test_the_archiver_stores_only_valid_names_and_loses_nothing(tmp_path, is_in_
 
 
 def test_released_and_new_files_give_the_same_fields_through_tidy_and_rewrite(archive):
-    not_fields = "_time", "__index_level_0__"  # As columns of format 1.
-    event = {field: float(value) for value, field in enumerate(NAMES) if field not in not_fields}
+    # Format 1 had no column for a field `_time`.
+    event = {field: float(value) for value, field in enumerate(NAMES) if field != "_time"}
     for n in 0, 1:
         archive.write_format_1({"n": [n + 0.0]} | {f: [value] for f, value in event.items()}, n)
         archive.write([{"n": n + 2} | event], n + 2)
@@ -94,6 +94,13 @@ def test_released_and_new_files_give_the_same_fields_through_tidy_and_rewrite(ar
 
     assert events_in(archive.folder) == expected
     assert stored_names(archive.folder).difference(RESERVED) == {"n", *map(column_name, event)}
+
+
+def test_rewriting_keeps_the_columns_of_released_fields_named_like_our_own(local_archive):
+    event = dict.fromkeys([*FORMAT_1_NAMES, "a__b"], 1.0)
+    local_archive.write_format_1({field: [value] for field, value in event.items()})
+    list(ArchiveRewriter(local_archive.folder, DEFAULT_SECRETS, print).run())
+    assert stored_names(local_archive.folder).difference(RESERVED) == {*map(column_name, event)}
 
 
 def test_a_scan_reads_only_the_columns_of_its_fields_in_either_format(local_archive):

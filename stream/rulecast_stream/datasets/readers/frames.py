@@ -10,6 +10,7 @@ import orjson
 import pyarrow as pa
 
 from rulecast_stream.archive.column_names import LOOKALIKE_ADVICE, fields_by_column, lookalikes
+from rulecast_stream.archive.format import FORMAT_KEY
 from rulecast_stream.columns.arrow.rows import PathFilter
 from rulecast_stream.columns.field_discovery import MAX_BATCH_CELLS
 from rulecast_stream.columns.python_objects import to_json_value
@@ -61,6 +62,8 @@ def to_table(data: Any, fields: Sequence[str] | None = None) -> pa.Table:
 
 def unnamed_index(schema: pa.Schema) -> list[str]:
     """The columns in which pandas stored an index that had no name."""
+    if FORMAT_KEY in (schema.metadata or {}):  # In format 1 an event's field may have such a name.
+        return []
     return [name for name in schema.names if name.startswith("__index_level_")]
 
 
