@@ -67,7 +67,7 @@ def _shrink_rarities(space: FeatureSpace, rows: Floats, score: Score, alerts: in
     """Move rare values closer, in their order, until far numbers have their share of the alerts."""
     if not len(space.category_axes):
         return space
-    is_far = (np.abs(space.transform(rows)[:, space.number_axes]) > _FAR).any(axis=1)
+    is_far = np.abs(space.transform(rows)[:, space.number_axes]).max(axis=1) > _FAR
     wanted = min(round(_FAIR_SHARE * alerts), is_far.sum())
     excess = (space.rarities - rarity(_RARE_SHARE)).clip(0)
     best, most = space, -1
