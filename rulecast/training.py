@@ -6,18 +6,21 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from rulecast.ruleset import AnomalySettings, RuleSet, load
+from rulecast_stream.archive.column_names import fields_by_column
 from rulecast_stream.columns.secrets import Secrets
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.config.training import TrainingOptions
 from rulecast_stream.core.errors import InvalidSettings
 from rulecast_stream.core.text import one_line
 from rulecast_stream.datasets.engines.engine import open_engine
+from rulecast_stream.datasets.readers.frames import to_table
 from rulecast_stream.datasets.source import Source, open_data
 from rulecast_stream.rules.document import DEFAULT_MODEL, Document
 from rulecast_trainer.pipeline.budget import TooLittleData
 from rulecast_trainer.pipeline.training import TrainedModel, train_model
 from rulecast_trainer.teachers.detector import FittedDetector, takes_only_numbers
 from rulecast_trainer.teachers.frame_detector import ROW_FIELD, FrameDetector
+from rulecast_trainer.teachers.frames import column_names, frame_library
 
 __all__ = ["TooLittleData", "TrainedRuleSet", "reading_problems", "train"]
 
@@ -102,11 +105,18 @@ def train(
 
 
 def _as_teacher(fitted: object, data: Any, secrets: Secrets) -> FittedDetector:
+    frame = None if isinstance(data, str | os.PathLike) else data
     if takes_only_numbers(fitted):
         detector = FittedDetector(fitted)
-        if not any(field in secrets for field in detector.fields):  # Only a frame has those.
+        held = fields_by_column([] if frame is None else _column_names(frame))
+        # Only a frame has secrets, and the archive's names for fields.
+        if not any(f in secrets or held.get(f, [f])[0] != f for f in detector.fields):
             return detector
-    return FrameDetector(fitted, None if isinstance(data, str | os.PathLike) else data)
+    return FrameDetector(fitted, frame)
+
+
+def _column_names(frame: Any) -> list[str]:
+    return column_names(frame if frame_library(frame) else to_table(frame))
 
 
 def _as_document(previous: object) -> Document | None:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from rulecast_stream.archive.column_names import fields_by_column
 from rulecast_stream.columns.columns import Columns, Floats, Indexes
 from rulecast_stream.columns.kernels.cells import STRING
 from rulecast_stream.core.errors import InvalidSettings
@@ -59,6 +60,9 @@ class FrameDetector(FittedDetector):
         self.table = None  # What to train from in place of `data`.
         if data is not None:
             self.table = to_table(data).append_column(ROW_FIELD, pa.array(np.arange(len(data))))
+        # The columns that are not named as their fields are, in a frame that came from the archive.
+        held = fields_by_column([] if data is None else frames.column_names(self._frame))
+        self._renamed = {name: field for name, (field, *_) in held.items() if field != name}
         self.carried: list[Feature] = []
         # The fields that it uses, and that rules see less of than it does.
         self.unreadable: list[str] = []
@@ -80,7 +84,7 @@ class FrameDetector(FittedDetector):
         self._as_input = self._find_input_form(samples)
         self.sample_scores = self._score_events(columns)
         self._scored = columns
-        selection = self._choose_features(names, samples, columns)
+        selection = self._choose_features(self._as_fields(names), samples, columns)
         # A scan reads only the features' fields.
         unread = [name for name in self._types if name in selection.left_out]
         self.carried = [Carried.of(name, _zeros) for name in unread]
@@ -122,10 +126,14 @@ class FrameDetector(FittedDetector):
         present = fields if self._frame is None else frames.column_names(self._frame)
         if not self.fields:
             is_nested = {field.partition(".")[0] for field in fields}.__contains__
-            kept = [name for name in present if name in fields or is_nested(name)]
+            held = zip(present, self._as_fields(present), strict=True)
+            kept = [name for name, field in held if field in fields or is_nested(field)]
             return fields_in_order(self.name, self.width, kept)
         # A column that the pipeline drops, such as the label, need not be there.
         return [name for name in self.fields if name in present] or self.choose_fields(present)
+
+    def _as_fields(self, names: list[str]) -> list[str]:
+        return [self._renamed.get(name, name) for name in names]
 
     def _originals(self, columns: Columns) -> Frame:
         if self._frame is not None:
@@ -135,7 +143,8 @@ class FrameDetector(FittedDetector):
     def _find_input_form(self, samples: Mapping[str, FieldSample]) -> Callable[[Frame], Any]:
         """Only trying tells whether a teacher that knows no names takes a matrix, or one text."""
         names = frames.column_names(self._sample)
-        has_text = any(name not in samples or samples[name].kind_share(STRING) for name in names)
+        fields = self._as_fields(names)
+        has_text = any(each not in samples or samples[each].kind_share(STRING) for each in fields)
         forms: list[Callable[[Frame], Any]] = [_unchanged]
         if not self.fields:
             forms.insert(0, np.asarray if has_text else frames.to_floats)
