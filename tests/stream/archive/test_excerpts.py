@@ -9,6 +9,7 @@ import pytest
 
 import rulecast
 from rulecast_stream.datasets.source import open_data
+from rulecast_stream.export.sql.schema_inference import infer_schema
 from tests.support.compaction import files_in
 
 EVENTS = [
@@ -55,6 +56,13 @@ def test_with_none_of_them_a_rule_refuses_the_archives_name_for_its_field(frame,
             above_5("a.b").anomalies(data)
     with pytest.raises(rulecast.InvalidData, match="rulecast_rest"):
         above_5("a.b").flags(frame[["a__b"]])
+
+
+@pytest.mark.parametrize("own", [[], ["rulecast_time"]])
+def test_sql_does_not_take_an_excerpts_field_for_missing(frame, tmp_path, own):
+    frame[[*own, "a__b"]].to_parquet(path := tmp_path / "excerpt.parquet")
+    with pytest.raises(rulecast.InvalidData, match="the archive's"):
+        infer_schema(str(path), above_5("a.b").document)
 
 
 def test_reading_all_fields_remarks_once_on_such_a_name(frame):

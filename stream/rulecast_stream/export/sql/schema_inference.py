@@ -6,8 +6,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from rulecast_stream.archive.column_names import fields_by_column
-from rulecast_stream.archive.format import RESERVED, REST, TIME, TOPIC, is_archive, stored_name
+from rulecast_stream.archive.column_names import column_name, fields_by_column
+from rulecast_stream.archive.format import (
+    RESERVED,
+    REST,
+    TIME,
+    TOPIC,
+    is_archive,
+    is_excerpt,
+    stored_name,
+)
 from rulecast_stream.archive.reader import ArchiveRows
 from rulecast_stream.columns.arrow import arrays
 from rulecast_stream.columns.arrow.rows import PathFilter
@@ -20,6 +28,7 @@ from rulecast_stream.datasets.files import DataFile
 from rulecast_stream.datasets.listing import list_files, locate
 from rulecast_stream.datasets.projection import Projection
 from rulecast_stream.datasets.readers.csv_layout import find_layout
+from rulecast_stream.datasets.readers.frames import refuse_lookalikes
 from rulecast_stream.datasets.readers.parquet import open_parquet, read_parquet
 from rulecast_stream.datasets.source import open_data
 from rulecast_stream.export.sql.readers import field_error
@@ -68,6 +77,8 @@ def infer_schema(
                 table.archive_names.setdefault(name, set()).add(stored_name(name, columns))
             columns = _archived_fields(columns, table.root, wanted)
         else:
+            if file.format() != "json":
+                _refuse_archived_names(file, list(columns), fields)
             columns = {key: Column("label") for key in file.partition()} | columns
         _merge(table.root, Column("struct", columns))
     if not archive_flags:
@@ -75,6 +86,13 @@ def infer_schema(
     if len(archive_flags) > 1:
         raise InvalidData(f"{source.name} mixes Rulecast's archive with other files")
     return table
+
+
+def _refuse_archived_names(file: DataFile, names: list[str], fields: Sequence[str]) -> None:
+    """SQL would take such a field for missing."""
+    if is_excerpt(names) and (REST in names or any(column_name(f) != f for f in fields)):
+        raise InvalidData(f"{file.name} has only some of the archive's own columns; keep them all")
+    refuse_lookalikes(names, fields, file.name)
 
 
 def _archived_fields(
