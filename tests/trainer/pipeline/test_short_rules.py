@@ -211,3 +211,15 @@ def test_only_short_rules_get_a_balanced_teacher():
     for form in None, "dnf":
         trained = train_model(open_data(table), TrainingOptions(alert_rate=RATE, form=form))
         assert len(trained.teacher.model.space.muted) == (form is None)
+
+
+def test_no_rule_splits_a_value_by_a_common_one_only_to_spend_the_budget():
+    random, rows = np.random.default_rng(0), 20_000
+    table = pa.table(
+        {
+            "status": random.choice([200, 500, 502], rows, p=[0.986, 0.007, 0.007]),
+            "browser": random.choice(["Chrome", "Firefox"], rows, p=[0.7, 0.3]),
+        }
+    )
+    rules = learned(train(table, alert_rate=0.01))
+    assert [[each.value for each in rule.conditions] for rule in rules] == [[[500]]]

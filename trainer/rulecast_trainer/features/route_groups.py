@@ -26,7 +26,6 @@ class RoutedNumber(NamedTuple):
     feature: NumericFeature
     route: CategoricalFeature
     groups: Sequence[RouteGroup]  # Ascending. The last also has the share of all other routes.
-    budget_share: float = 0
 
 
 class RouteGrouper:

@@ -144,7 +144,6 @@ def judge_within_routes(selection: FeatureSelection, samples: Mapping[str, Field
     if not routes:
         return
     grouper = RouteGrouper(routes[0], samples[routes[0].field])
-    budget_share = 1 / len(selection.features)
     for feature in list(selection.features):
         sample = samples[feature.field]
         if not isinstance(feature, NumericFeature) or feature.reading != "number":
@@ -152,7 +151,7 @@ def judge_within_routes(selection: FeatureSelection, samples: Mapping[str, Field
         is_measure = feature.only_high or recognition.has_long_upper_tail(sample.numbers)
         if is_measure and (number := grouper.group(feature, sample)):
             selection.features.remove(feature)
-            selection.routed.append(number._replace(budget_share=budget_share))
+            selection.routed.append(number)
     if routes[0].of and len(selection.features) > 1:
         selection.features.remove(routes[0])
         selection.route = routes[0]

@@ -12,7 +12,8 @@ from rulecast_trainer.students import kernels
 from rulecast_trainer.students.bitmap_index import BitmapIndex, pack
 from rulecast_trainer.students.dnf import DnfSearch
 from rulecast_trainer.students.examples import importance_sample
-from rulecast_trainer.students.grid import Rule
+from rulecast_trainer.students.grid import Rule, without
+from rulecast_trainer.students.kernels import Bits
 from rulecast_trainer.students.short_grid import FeatureLimits, ShortGrid, is_short
 from rulecast_trainer.students.short_optimizer import RealRows, ShortRuleOptimizer
 from rulecast_trainer.students.training_set import Box, Student, TrainingSet
@@ -23,6 +24,8 @@ _STEEPNESS = 4
 _PRECISION_SCHEDULE = (0.8, 0.65, 0.55, 0.47, 0.4, 0.33, 0.26, 0.2, 0.14, 0.08, 0.04, 0.02)
 _STEPS = 80  # At each precision.
 _SPENT_SHARE = 0.9
+_LEAST_SPENT_SHARE = 0.5  # Above it, no rule stays only to spend the budget.
+_COMMON_SHARE = 0.2
 _KEPT_PRECISION = 0.2
 # Previous rules stay while they cost at most this much F1 against a fresh start.
 _F1_FOR_KEEPING = 0.15
@@ -66,11 +69,33 @@ def _search(
         search.run(optimizer, 0)  # Drops the rules that later ones made needless.
         if rows.count(search.covered) >= _SPENT_SHARE * rows.budget:
             break
-    return list(search.rules)
+    rules = list(search.rules)
+    for rule in sorted(rules, key=lambda rule: rows.count(search.rules[rule])):
+        others = [each for each in rules if each != rule]
+        is_spent = rows.count(_covered(rows, others)) >= _LEAST_SPENT_SHARE * rows.budget
+        has_only_lists = all(condition.listed for condition in rule)
+        if is_spent and has_only_lists and rule not in kept and _is_incidental(rows, rule):
+            rules = others
+    return rules
+
+
+def _is_incidental(rows: RealRows, rule: Rule) -> bool:
+    """Whether it names a common value only to fit the budget: "502, but not from Chrome"."""
+    total, matched = rows.count(rows.index.all_rows), rows.count(rows.index.matches(rule))
+    for condition in rule:
+        share = rows.count(rows.index.matches((condition,))) / total
+        by_chance = share * rows.count(rows.index.matches(without(rule, condition)))
+        if share >= _COMMON_SHARE and by_chance / 2 < matched < 2 * by_chance:
+            return True
+    return False
+
+
+def _covered(rows: RealRows, rules: Sequence[Rule]) -> Bits:
+    return pack(rows.index.totals((rule, 1) for rule in rules) > 0)
 
 
 def _f1(rows: RealRows, rules: Sequence[Rule]) -> float:
-    covered = pack(rows.index.totals((rule, 1) for rule in rules) > 0)
+    covered = _covered(rows, rules)
     return 2 * rows.worth(covered) / (rows.count(covered) + rows.worth(rows.index.all_rows))
 
 

@@ -16,7 +16,7 @@ from rulecast_trainer.features.support import FEW_EVENTS, MIN_SUPPORT, burst_sup
 from rulecast_trainer.pipeline.guards.profile import FieldGuard, Profile
 from rulecast_trainer.pipeline.guards.punctuation import punctuation_profiles
 from rulecast_trainer.pipeline.guards.ranges import RangeProfile
-from rulecast_trainer.pipeline.guards.route_limits import RouteLimit, route_limits
+from rulecast_trainer.pipeline.guards.route_limits import NUMBER_SHARE, RouteLimit, route_limits
 from rulecast_trainer.pipeline.guards.routes import RouteProfile
 from rulecast_trainer.pipeline.guards.sets import SetProfile
 from rulecast_trainer.pipeline.window import HELD_OUT_SHARE
@@ -51,7 +51,7 @@ def profile_fields(
         support = burst_support(sample.columns.rows, rate)
         events = np.arange(sample.columns.rows, dtype=np.float64)
         if number := routed.get(feature.field):
-            support = max(support, round(number.budget_share * rate * sample.columns.rows))
+            support = max(support, round(NUMBER_SHARE * rate * sample.columns.rows))
             found: list[Profile | None] = [*route_limits(number, sample, support)]
         else:
             found = [*_profiles(feature, sample, support)]

@@ -9,7 +9,9 @@ from rulecast_trainer.pipeline.guards.profile import FieldGuard
 from rulecast_trainer.pipeline.guards.ranges import RangeProfile
 from rulecast_trainer.students.thresholds import shortest_between
 
-_ROUNDING = 1.15
+NUMBER_SHARE = 0.25  # Of the budget, for all the limits on one number.
+
+_ROUNDING = 1.07
 # Where the budget allows a group no alert at all, its limit is this multiple of its largest value.
 _PAST_LARGEST = 1.5
 
@@ -36,4 +38,4 @@ def route_limits(number: RoutedNumber, sample: FieldSample, support: int) -> Ite
     for group in number.groups:
         within = [] if group is number.groups[-1] else [number.route.among("in", group.routes)]
         if profile := RouteLimit.from_sample(number.feature, sample, support, within):
-            yield replace(profile, budget_share=number.budget_share * group.share)
+            yield replace(profile, budget_share=NUMBER_SHARE * group.share)
