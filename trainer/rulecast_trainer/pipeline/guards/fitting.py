@@ -117,15 +117,22 @@ def fit_guards(
 
 
 def _rules(guards: Sequence[FieldGuard]) -> list[ConditionJson]:
-    """Less the length of a field whose whole values are listed."""
+    """Less the length of a field whose values are listed, and a limit that another one implies."""
     conditions = [(each, guard.within) for guard in guards for each in guard.conditions]
     closed = {
         each["field"] for each, _ in conditions if each["operator"] == "not in" and not each["of"]
+    }
+    limits = {
+        each["field"]: each["value"]
+        for each, within in conditions
+        if each["operator"] == ">" and not within
     }
     return [
         {"and": [*within, each]}
         for each, within in conditions
         if each["of"] != "length" or each["field"] not in closed
+        if not (within and each["operator"] == ">")
+        or each["value"] < limits.get(each["field"], np.inf)
     ]
 
 
