@@ -120,6 +120,21 @@ def test_the_rules_keep_to_their_budget_on_later_requests():
     assert sum(bool(default_rules().check(event)) for event in later) < 0.01 * len(later)
 
 
+def test_values_that_meet_by_chance_make_no_rule_but_those_that_go_together_do():
+    def learned(attackers):
+        chance, events = random.Random(3), traffic(20_000)
+        for row, event in enumerate(events):
+            event["code"] = chance.choices([200, 302, 401], [90, 7, 3])[0]
+            event["country"] = chance.choices(["DE", "FR", "MT", "IS"], [70, 26, 2.5, 1.5])[0]
+            if attackers and row % 300 == 0:
+                event |= {"code": 401, "country": "IS"}
+        rules = train(events, alert_rate=0.01).document.rules
+        return [[each.value for each in r.conditions] for r in rules if GUARD_PREFIX not in r.id]
+
+    assert learned(attackers=False) == []
+    assert [[401], ["IS"]] in learned(attackers=True)
+
+
 def test_the_roles_are_recorded():
     roles = default_rules().document.about["roles"]
     assert roles == {"client": "peer_ip", "url": "target", "agent": "ua"}

@@ -39,6 +39,8 @@ def learn_rules(
     teacher: TeacherModel,
     options: TrainingOptions,
     previous: Document | None,
+    *,
+    are_requests: bool,
 ) -> Student:
     """Short rules, or a close copy of the teacher if it is given or the options name a form."""
     if options.form is None and isinstance(teacher, BuiltInTeacher):
@@ -48,6 +50,8 @@ def learn_rules(
             options.max_rules or DEFAULT_MAX_RULES,
             read_boxes(previous, features) if previous else [],
             options.seed,
+            # Or customers from a small country would be flagged for logging in.
+            drops_coincidences=are_requests,
         )
     previous_form: Form | None = None
     if previous:

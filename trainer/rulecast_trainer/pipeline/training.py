@@ -189,7 +189,15 @@ class _Training:
         is_guarded = np.isin(events, np.append(guards.steady, guards.bursts))
         weights = events_per_row(len(rows), is_guarded, total)
         examples = TrainingSet(rows, scorer, scores, cut.score, weights)
-        student = learn_rules(examples, fields.features, teacher, self.options, self.previous)
+        are_requests = fields.selection.route is not None
+        student = learn_rules(
+            examples,
+            fields.features,
+            teacher,
+            self.options,
+            self.previous,
+            are_requests=are_requests,
+        )
         if self.given and not student.boxes:
             raise no_rules_error(teacher.name, scores, cut.score)
         return student

@@ -16,6 +16,7 @@ from rulecast_stream.datasets.scans.jobs import JobSource
 from rulecast_stream.datasets.scope import Scope
 from rulecast_stream.kafka.control.models import RULES, ModelRecords
 from rulecast_stream.rules.document import Document
+from rulecast_stream.rules.usual import rule_shares
 from rulecast_trainer.evaluation.fidelity import measure_agreement
 from rulecast_trainer.evaluation.file_scoring import BatchScorer
 from rulecast_trainer.pipeline.training import TrainedModel
@@ -49,7 +50,10 @@ def gather_evidence(
     # Short rules are not meant to copy their teacher, and on wide data they cannot.
     if options.learns_short_rules and "min_fidelity" not in options.gate.model_fields_set:
         f1 = None
-    evidence = Evidence(budget, f1, newest_ms, candidate, None, report["lost_to_ties"])
+    unspent = report["lost_to_ties"]
+    if options.learns_short_rules:  # They also leave what no short rule describes.
+        unspent = max(unspent, 1 - sum(rule_shares(trained.document).values()) / budget)
+    evidence = Evidence(budget, f1, newest_ms, candidate, None, unspent)
     if live is None:
         return evidence
     live_f1 = None

@@ -4,6 +4,7 @@ It learns from real rows alone, so every rule flags real events and their count 
 """
 
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 
@@ -26,6 +27,8 @@ _STEPS = 80  # At each precision.
 _SPENT_SHARE = 0.9
 _LEAST_SPENT_SHARE = 0.5  # Above it, no rule stays only to spend the budget.
 _COMMON_SHARE = 0.2
+_CHANCE_FACTOR = 3  # The search picks the values that chance favoured, so this is generous.
+_MIN_EVENTS = 20  # Fewer can pass that factor by chance.
 _KEPT_PRECISION = 0.2
 # Previous rules stay while they cost at most this much F1 against a fresh start.
 _F1_FOR_KEEPING = 0.15
@@ -37,10 +40,13 @@ def fit_short_dnf(
     max_rules: int,
     previous: Sequence[Box],
     seed: int,
+    *,
+    drops_coincidences: bool = False,
 ) -> Student:
     """Rules that flag about as many events as the teacher, those that flag the most first.
 
     Each of the `previous` rules stays as it is, while it earns its place and fits the budget.
+    With `drops_coincidences`, the budget is not spent on values that meet only by chance.
     """
     random = np.random.default_rng(seed)
     previous = list(filter(is_short, previous))
@@ -55,8 +61,11 @@ def fit_short_dnf(
             rules = continued
             break
         kept = kept[: len(kept) * 3 // 4]
+    if drops_coincidences:
+        parts = (part for rule in rules for part in _beyond_chance(rows, rule))
+        rules = list(dict.fromkeys(parts))
     rules.sort(key=lambda rule: -rows.count(rows.index.matches(rule)))
-    return Student(tuple(map(rows.grid.box, rules)), None)
+    return Student(tuple(map(rows.grid.box, rules[:max_rules])), None)
 
 
 def _search(
@@ -73,19 +82,37 @@ def _search(
     for rule in sorted(rules, key=lambda rule: rows.count(search.rules[rule])):
         others = [each for each in rules if each != rule]
         is_spent = rows.count(_covered(rows, others)) >= _LEAST_SPENT_SHARE * rows.budget
-        has_only_lists = all(condition.listed for condition in rule)
-        if is_spent and has_only_lists and rule not in kept and _is_incidental(rows, rule):
+        # Such as "502, but not from Chrome", which names a common value only to fit the budget.
+        if is_spent and rule not in kept and _is_coincidence(rows, rule, _COMMON_SHARE):
             rules = others
     return rules
 
 
-def _is_incidental(rows: RealRows, rule: Rule) -> bool:
-    """Whether it names a common value only to fit the budget: "502, but not from Chrome"."""
+def _beyond_chance(rows: RealRows, rule: Rule) -> list[Rule]:
+    """The rule or, if it is a coincidence, those of its combinations of values that are none."""
+    if not _is_coincidence(rows, rule, 0):
+        return [rule]
+    choices = (
+        [each._replace(listed=(value,)) for value in each.listed] if each.above else [each]
+        for each in rule
+    )
+    return [
+        part
+        for part in product(*choices)
+        if rows.count(rows.index.matches(part)) >= _MIN_EVENTS
+        and not _is_coincidence(rows, part, 0)
+    ]
+
+
+def _is_coincidence(rows: RealRows, rule: Rule, min_share: float) -> bool:
+    """Whether a rule of lists has one, at least this common, that is independent of the rest."""
+    if len(rule) < 2 or not all(condition.listed for condition in rule):
+        return False
     total, matched = rows.count(rows.index.all_rows), rows.count(rows.index.matches(rule))
     for condition in rule:
         share = rows.count(rows.index.matches((condition,))) / total
         by_chance = share * rows.count(rows.index.matches(without(rule, condition)))
-        if share >= _COMMON_SHARE and by_chance / 2 < matched < 2 * by_chance:
+        if share >= min_share and 1 / _CHANCE_FACTOR < matched / by_chance < _CHANCE_FACTOR:
             return True
     return False
 
