@@ -12,8 +12,12 @@ from pydantic import (
     model_validator,
 )
 
+from rulecast_stream.columns.addresses import block_of
 from rulecast_stream.columns.secrets import Secrets
 from rulecast_stream.config.credentials import resolve
+from rulecast_stream.config.entities import EntitySettings
+from rulecast_stream.config.incidents import IncidentSettings
+from rulecast_stream.config.roles import Roles
 from rulecast_stream.config.series import SeriesSettings
 from rulecast_stream.config.training import ModelSettings, TrainerSettings
 from rulecast_stream.config.types import (
@@ -56,6 +60,11 @@ def _check_storage(raw: object) -> object:
     if isinstance(raw, str | os.PathLike):
         s3_address(raw := os.fspath(raw))
     return raw
+
+
+def _check_block(block: str) -> str:
+    block_of(block)
+    return block
 
 
 def _kafka_properties(raw: object) -> dict[str, str]:
@@ -116,6 +125,10 @@ class Settings(Section):
     anomalies_topic: Topic = "anomalies"
     storage: Annotated[str, BeforeValidator(_check_storage)] = "."
     time_field: FieldName | None = None
+    fields: Roles = Roles()
+    trusted_proxies: Annotated[
+        tuple[Annotated[str, AfterValidator(_check_block)], ...], CommaSeparated
+    ] = ()
     secret_fields: FieldNames = ()
     hashed_fields: FieldNames = ()
     not_secret_fields: FieldNames = ()
@@ -133,6 +146,8 @@ class Settings(Section):
     metrics: MetricsSettings = MetricsSettings()
     new_topics: NewTopicSettings = NewTopicSettings()
     series: dict[Topic, SeriesSettings] = Field({}, max_length=MAX_SERIES)
+    entities: dict[Topic, EntitySettings] = Field({})
+    incidents: IncidentSettings = IncidentSettings()
     engine: Literal["local", "spark"] = "local"
     spark: SparkProperties = Field({}, repr=False)
     trainer: TrainerSettings = TrainerSettings()
@@ -239,6 +254,10 @@ class Settings(Section):
     @property
     def state_topic(self) -> str:
         return f"{self.name}-watcher-state"
+
+    @property
+    def incidents_topic(self) -> str:
+        return f"{self.name}-incidents"
 
     @property
     def windows_topic(self) -> str:

@@ -1,0 +1,31 @@
+"""The `[incidents]` table: how often traffic is judged, and when an incident ends."""
+
+from datetime import timedelta
+from typing import Self
+
+from pydantic import model_validator
+
+from rulecast_stream.config.types import Duration, DurationOrZero, Section
+from rulecast_stream.core.time import MILLISECOND
+
+_MINUTE = timedelta(minutes=1)
+
+
+class IncidentSettings(Section):
+    step: Duration = _MINUTE
+    grace: DurationOrZero = timedelta(seconds=10)
+    resolve_after: Duration = timedelta(minutes=20)
+
+    @model_validator(mode="after")
+    def _check_step(self) -> Self:
+        if _MINUTE % self.step or self.step < timedelta(seconds=1):
+            raise ValueError("'step' should be at least 1s and divide a minute, such as '15s'")
+        return self
+
+    @property
+    def step_ms(self) -> int:
+        return self.step // MILLISECOND
+
+    @property
+    def grace_ms(self) -> int:
+        return self.grace // MILLISECOND

@@ -1,0 +1,1 @@
+"""Grouping evidence into incidents, one for each cause."""

@@ -1,0 +1,37 @@
+"""A slice of traffic: the events whose dimensions pass a few tests."""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from rulecast_stream.columns.columns import Mask
+from rulecast_stream.windows.activity import Activity
+
+
+class SliceTest(NamedTuple):
+    """`in` takes any number of codes, `between` the first and the last, and `has` one bit mask."""
+
+    dimension: str
+    operator: Literal["in", "between", "has"]
+    codes: tuple[int, ...]
+
+    def select(self, activity: Activity) -> Mask:
+        found, codes = activity[self.dimension], self.codes
+        if self.operator == "between":
+            return (found >= codes[0]) & (found <= codes[1])
+        if self.operator == "has":
+            return (found > 0) & (found & codes[0] != 0)
+        return found == codes[0] if len(codes) == 1 else np.isin(found, codes)
+
+
+def equal_to(dimension: str, code: int) -> SliceTest:
+    return SliceTest(dimension, "in", (int(code),))
+
+
+def select_slice(tests: Iterable[SliceTest], activity: Activity) -> Mask:
+    """The rows that pass every test."""
+    rows = np.ones(len(activity), np.bool_)
+    for test in tests:
+        rows &= test.select(activity)
+    return rows
