@@ -1,0 +1,1 @@
+"""Learning what is usual for entities and for slices of traffic."""

@@ -1,0 +1,1 @@
+"""The live system walked forward over stored events, for `rulecast detect`."""
