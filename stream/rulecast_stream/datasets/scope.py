@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,8 +11,22 @@ from rulecast_stream.columns.columns import Indexes, Mask
 from rulecast_stream.columns.times import NO_TIME
 from rulecast_stream.datasets.batch import EventBatch
 from rulecast_stream.datasets.projection import ALL_TIME, Period, Projection
+from rulecast_stream.datasets.times import TimeReader
+from rulecast_stream.incidents.exclusions import NO_EXCLUSIONS, Exclusions
 from rulecast_stream.rules.document import Condition, Document
 from rulecast_stream.rules.evaluator import Evaluator
+
+
+class IncidentRows(NamedTuple):
+    """The rows of one batch that incidents' signatures select."""
+
+    ids: list[str]
+    selected: Mask  # By incident, then by row of the batch.
+
+    @property
+    def rows(self) -> Mask:
+        """The rows of any incident."""
+        return np.asarray(self.selected.any(axis=0))
 
 
 @dataclass(frozen=True)
@@ -20,19 +35,45 @@ class Scope:
     topics: Collection[str] | None = None
     period: Period = ALL_TIME
     incidents: Sequence[tuple[int, int]] = ()  # Excluded periods. A row with no time is kept.
+    exclusions: Exclusions = NO_EXCLUSIONS
+    # For exclusions, where the source has no time field: one that was found, and its reader.
+    found_times: tuple[str, TimeReader] | None = None
 
     @property
     def projection(self) -> Projection:
-        return Projection([each.field for each in self.where], period=self.period)
+        lazy_fields = self.exclusions.within(*self.period).fields
+        time_fields = self.found_times[:1] if self.found_times else ()
+        fields = [each.field for each in self.where]
+        return Projection(fields, time_fields, lazy_fields, period=self.period)
 
     def rows(self, batch: EventBatch) -> Mask:
         """The rows in scope. The batch must have been read with this scope's projection."""
+        inside = self.rows_before_exclusions(batch)
+        return inside & ~self.incident_rows(batch, inside).rows if self.exclusions else inside
+
+    def rows_before_exclusions(self, batch: EventBatch) -> Mask:
         inside = batch.in_topics(self.topics)
         if self.where:
             inside = inside & self._evaluator.evaluate(batch.columns).in_scope
         if self.incidents and batch.times_ms is not None:
             inside = inside & self.outside_incidents(batch.times_ms)
         return inside
+
+    def incident_rows(self, batch: EventBatch, among: Mask) -> IncidentRows:
+        """Only the rows in an incident's period are decoded, and only for such incidents."""
+        times_ms = batch.times_ms
+        if times_ms is None and self.found_times:
+            times_ms = batch.read_times(self.found_times[0], self.found_times[1].for_next_part())
+        if times_ms is None or not len(known := times_ms[among & (times_ms != NO_TIME)]):
+            return IncidentRows([], np.zeros((0, len(batch)), np.bool_))
+        meeting = self.exclusions.signed.within(int(known.min()), int(known.max()) + 1)
+        selected, covered = np.zeros((len(meeting), len(batch)), np.bool_), np.zeros_like(among)
+        for each in meeting:
+            covered |= each.covers(times_ms)
+        if len(rows := np.flatnonzero(covered & among)):
+            columns = batch.take(rows).read(meeting.fields)
+            selected[:, rows] = meeting.select(columns, times_ms[rows])
+        return IncidentRows([each.id for each in meeting], selected)
 
     def outside_incidents(self, times_ms: Indexes) -> Mask:
         outside = np.ones(len(times_ms), np.bool_)
