@@ -5,7 +5,8 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
 MILLISECOND = timedelta(milliseconds=1)
-HOUR_MS = 3_600_000
+MINUTE_MS = 60_000
+HOUR_MS = 60 * MINUTE_MS
 DAY_MS = 24 * HOUR_MS
 # The last moment that has a four-digit year.
 LATEST_MS = 253_402_300_799_999

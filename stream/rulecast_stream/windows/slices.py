@@ -21,7 +21,7 @@ class SliceTest(NamedTuple):
         if self.operator == "between":
             return (found >= codes[0]) & (found <= codes[1])
         if self.operator == "has":
-            return (found > 0) & (found & codes[0] != 0)
+            return np.logical_and(found > 0, found & codes[0])
         return found == codes[0] if len(codes) == 1 else np.isin(found, codes)
 
 
