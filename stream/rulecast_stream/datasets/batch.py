@@ -54,6 +54,7 @@ class EventBatch:
     root: str = ""  # The file or folder that the user named.
     address: str = ""  # The file's absolute path or URL.
     skipped_columns: tuple[str, ...] = ()  # The file's columns that the projection left out.
+    hidden_field: str | None = None  # A label: it is read only by name.
 
     def __len__(self) -> int:
         return len(self.content)
@@ -64,9 +65,12 @@ class EventBatch:
 
     @cached_property
     def fields(self) -> tuple[str, ...]:
-        return (
-            tuple(self.content.fields()) if self.projected_fields is None else self.projected_fields
-        )
+        if self.projected_fields is not None:
+            return self.projected_fields
+        fields, hidden = self.content.fields(), self.hidden_field
+        if hidden is not None:
+            fields = [each for each in fields if not f"{each}.".startswith(f"{hidden}.")]
+        return tuple(fields)
 
     @cached_property
     def columns(self) -> Columns:

@@ -27,7 +27,7 @@ from rulecast_stream.datasets.readers.csv import read_csv
 from rulecast_stream.datasets.readers.csv_layout import find_layout
 from rulecast_stream.datasets.readers.csv_rows import CsvRows
 from rulecast_stream.datasets.readers.frames import record_batches, refuse_lookalikes, to_table
-from rulecast_stream.datasets.readers.json_lines import read_json
+from rulecast_stream.datasets.readers.json_lines import read_dicts, read_json
 from rulecast_stream.datasets.readers.parquet import read_identities, read_parquet
 from rulecast_stream.datasets.scans.planning import FileSlice, list_row_groups, to_slices
 from rulecast_stream.datasets.skipped import SkipLog
@@ -85,6 +85,10 @@ class BatchReader:
             yield from self._finish(_number_rows(STANDARD_INPUT, rows))
 
     def read_table(self, table: Any) -> Iterator[EventBatch]:
+        if isinstance(table, list | tuple):
+            fields = self._projection.parsed_fields
+            rows = read_dicts(table, self._root.name, fields, self._skipped)
+            return self._finish(_number_rows("", rows))
         identities, keep = to_table(table, IDENTITY), None
         if is_archive(identities.column_names) and not all(
             r.is_increasing for r in find_offset_ranges(identities)

@@ -49,7 +49,7 @@ def open_data(
     s3: S3Settings | None = None,
     engine: Engine | None = None,
 ) -> "Source":
-    """Open a path, an s3:// address, "-" for standard input, an Arrow table or a data frame.
+    """Open a path, an s3:// address, "-" for standard input, a table, a frame or a list of dicts.
 
     Rows that have a time are kept from `since_ms` up to, but not including, `until_ms`.
     `on_skip` is called with a message for each bad line or file.
@@ -83,6 +83,7 @@ class Source:
         else:
             is_stream = isinstance(data, str)
             name = "standard input" if is_stream else "the table"
+            name = "the list" if isinstance(data, list | tuple) else name
             self._info = SourceInfo(name, False, is_stream, time_field)
         self.name, self.is_stream, self.time_field = self._info.name, is_stream, time_field
         self.skipped, self.times = SkipLog(on_skip), TimeReader()  # From the latest pass.
@@ -104,6 +105,12 @@ class Source:
         self._begin_pass()
         for batch in self._read(projection, self._lazy_slices(), self.skipped, self.times):
             yield from batch.with_all_fields() if fields is None else [batch]
+
+    def whole_batches(self) -> Iterator[EventBatch]:
+        """As `batches`, with every field to be had from `read`, and none looked for or decoded."""
+        self._begin_pass()
+        projection = Projection(field_filters=[any_field], period=self._period)
+        return self._read(projection, self._lazy_slices(), self.skipped, self.times)
 
     def head(self) -> EventBatch | None:
         """The first events, with all their fields. For a pipe, None until it is being read."""

@@ -19,18 +19,18 @@ class CsvRows:
     """`written` may also have columns that are not the file's, from the names of its folders."""
 
     def __init__(self, written: pa.RecordBatch, layout: CsvLayout) -> None:
-        self._written = written
-        self._layout = layout
+        self.written = written
+        self.layout = layout
         self._found: dict[tuple[str, bool], Spellings | None] = {}
 
     def __len__(self) -> int:
-        return int(self._written.num_rows)
+        return int(self.written.num_rows)
 
     def take(self, rows: Indexes) -> Self:
-        return type(self)(TableRows(self._written).take(rows).table, self._layout)
+        return type(self)(TableRows(self.written).take(rows).table, self.layout)
 
     def fields(self) -> list[str]:
-        return TableRows(self._written).fields()
+        return TableRows(self.written).fields()
 
     def columns(self, fields: Sequence[str]) -> Columns:
         names = list(map(self._column_name, fields))
@@ -51,20 +51,20 @@ class CsvRows:
         return self._rows(None).messages()
 
     def _column_name(self, field: str) -> str:
-        is_exact = self._written.schema.get_field_index(field) >= 0
-        return field if is_exact else self._layout.column_name(field)
+        is_exact = self.written.schema.get_field_index(field) >= 0
+        return field if is_exact else self.layout.column_name(field)
 
     def _rows(self, names: Sequence[str] | None) -> TableRows:
         wanted = None if names is None else PathFilter(names)
-        chosen = [name for name in self._written.schema.names if not wanted or name in wanted]
+        chosen = [name for name in self.written.schema.names if not wanted or name in wanted]
         if not chosen:
-            return TableRows(self._written.select([]))
+            return TableRows(self.written.select([]))
         return TableRows(pa.record_batch(list(map(self._cells, chosen)), chosen))
 
     def _cells(self, name: str) -> pa.Array:
         """The spelling for reasons and training. 1.0 stays so beside 1.10, which may be a text."""
-        cells = self._written[name]
-        if not (found := self._find(name, with_numbers=name in self._layout.whole_columns)):
+        cells = self.written[name]
+        if not (found := self._find(name, with_numbers=name in self.layout.whole_columns)):
             return cells
         if len(found.rows) == len(cells):
             return found.as_json
@@ -76,6 +76,6 @@ class CsvRows:
         return self._find(self._column_name(field), with_numbers=True)
 
     def _find(self, name: str, *, with_numbers: bool) -> Spellings | None:
-        if (key := (name, with_numbers)) not in self._found and name in self._layout.name_set:
-            self._found[key] = find_spellings(self._written[name], with_numbers=with_numbers)
+        if (key := (name, with_numbers)) not in self._found and name in self.layout.name_set:
+            self._found[key] = find_spellings(self.written[name], with_numbers=with_numbers)
         return self._found.get(key)

@@ -116,11 +116,11 @@ def _from_pandas(series: Any) -> pa.Array:
 
 def _from_objects(values: list[Any]) -> pa.Array:
     """Arrow would force one type on mixed values, so each keeps its own, as JSON."""
-    texts = [None if value is None else _json_text(value) for value in values]
+    texts = [None if value is None else json_text(value) for value in values]
     return pa.array(texts, pa.large_string()).cast(pa.json_(pa.large_string()))
 
 
-def _json_text(value: Any) -> str:
+def json_text(value: Any) -> str:
     with suppress(orjson.JSONEncodeError):
         text = orjson.dumps(value, option=_ONLY_PLAIN_TYPES)
         if b"null" not in text or orjson.loads(text) == value:  # It writes infinity as null.

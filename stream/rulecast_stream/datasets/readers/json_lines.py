@@ -4,10 +4,11 @@ import codecs
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import IO, Self
+from typing import IO, Any, Self
 
 import numpy as np
 import orjson
+import pyarrow as pa
 
 from rulecast_stream.columns.columns import Columns, Indexes
 from rulecast_stream.columns.events import parse_event
@@ -16,6 +17,7 @@ from rulecast_stream.columns.limits import MAX_EVENT_BYTES
 from rulecast_stream.columns.scanner import ScanResult
 from rulecast_stream.columns.values import Event
 from rulecast_stream.datasets.cancellation import raise_if_cancelled
+from rulecast_stream.datasets.readers.frames import json_text
 from rulecast_stream.datasets.readers.json_split import TOO_LONG, JsonTexts, split_events
 from rulecast_stream.datasets.skipped import SkipLog
 from rulecast_stream.jit.simd import PADDING
@@ -29,6 +31,20 @@ class JsonRows:
     def __init__(self, texts: JsonTexts, scanned: Columns | None = None) -> None:
         self._texts = texts
         self._scanned = scanned
+
+    @classmethod
+    def from_table(cls, table: pa.RecordBatch) -> Self:
+        """The inverse of `to_table`."""
+        array = table.column(0)
+        _, offsets, text = array.buffers()
+        bounds = np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset)
+        joined = text[bounds[0] : bounds[-1]].to_pybytes()
+        return cls(JsonTexts(joined, bounds - bounds[0], np.arange(len(array))))
+
+    def to_table(self) -> pa.RecordBatch:
+        """One column of the messages, each with the byte that follows it."""
+        buffers = [None, pa.py_buffer(self._texts.bounds), pa.py_buffer(self._texts.joined)]
+        return pa.record_batch([pa.Array.from_buffers(pa.large_binary(), len(self), buffers)], [""])
 
     def __len__(self) -> int:
         return len(self._texts)
@@ -66,8 +82,30 @@ def read_json(
     stream: IO[bytes], name: str, fields: Sequence[str], partition: dict[str, str], skipped: SkipLog
 ) -> Iterator[JsonRows]:
     """Yields rows as soon as the stream has any, so that a pipe is followed promptly."""
+    yield from _read_texts(*split_events(stream, name), name, fields, partition, skipped)
+
+
+def read_dicts(
+    events: Sequence[Any], name: str, fields: Sequence[str], skipped: SkipLog
+) -> Iterator[JsonRows]:
+    """Python's own events, which mean what their JSON would."""
+    blocks = (
+        JsonTexts.from_list(texts, np.arange(len(texts)) + first + 1)
+        for first in range(0, len(events), _MAX_BATCH_LINES)
+        if (texts := [json_text(e).encode() for e in events[first : first + _MAX_BATCH_LINES]])
+    )
+    return _read_texts("item", blocks, name, fields, {}, skipped)
+
+
+def _read_texts(
+    unit: str,
+    blocks: Iterator[JsonTexts],
+    name: str,
+    fields: Sequence[str],
+    partition: dict[str, str],
+    skipped: SkipLog,
+) -> Iterator[JsonRows]:
     step = min(MAX_BATCH_CELLS // max(len(fields), 1), _MAX_BATCH_LINES)
-    unit, blocks = split_events(stream, name)
     for block in blocks:
         for start in range(0, len(block), step):
             raise_if_cancelled()
