@@ -1,13 +1,22 @@
 """`Activity`: how many events there were for each time step and combination of values."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
 from rulecast_stream.columns.columns import Floats, Indexes, Mask
-from rulecast_stream.windows.dimensions import ABSENT
+from rulecast_stream.core.errors import InvalidData
+from rulecast_stream.windows.dimensions import ABSENT, NUMBER_DIMENSIONS
+from rulecast_stream.windows.group_by import GroupBy, dictionary_encode
+from rulecast_stream.windows.packed_arrays import pack, unpack
+
+# Sums are rounded to this many places, so that the order of adding leaves no trace in them.
+SUM_DECIMALS = 6
+EXAMPLE_ITEMS = 3
+
+_FEWEST_ENCODED = 512  # Fewer codes are looked up as they are.
 
 
 @dataclass(frozen=True)
@@ -28,6 +37,19 @@ class TextTable:
     def get(self, code: int) -> str | None:
         at = int(self.codes.searchsorted(code))
         return self.texts[at].as_py() if at < len(self.codes) and self.codes[at] == code else None
+
+    def only(self, codes: Indexes) -> "TextTable":
+        """The texts of those of `codes` that have one."""
+        if not len(self.codes):
+            return self
+        codes = np.sort(codes)
+        at = self.codes[:-1].searchsorted(codes)
+        is_first = self.codes[at] == codes
+        is_first[1:] &= codes[1:] != codes[:-1]
+        at = at[is_first]
+        return (
+            self if len(at) == len(self.codes) else TextTable(self.codes[at], self.texts.take(at))
+        )
 
 
 NO_TEXTS = TextTable(np.empty(0, np.int64), pa.array([], pa.large_string()))
@@ -68,6 +90,59 @@ class Activity:
             TextTable.merge([part.texts for part in parts]),
         )
 
+    @classmethod
+    def from_groups(
+        cls, groups: GroupBy, dimensions: Iterable[str], summed: Iterable[str], texts: TextTable
+    ) -> "Activity":
+        """The keys of `groups` are the step's start and then the dimensions."""
+        starts_ms, *codes = groups.keys
+        sums = (pairs[:, 0].round(SUM_DECIMALS) for pairs in groups.sums)
+        return cls(
+            starts_ms,
+            dict(zip(dimensions, codes, strict=True)),
+            groups.counts[0],
+            groups.examples,
+            dict(zip(summed, sums, strict=True)),
+            texts,
+        )
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Activity":
+        """Raises `InvalidData` for bytes that are damaged or of another format."""
+        try:
+            (dimensions, summed), arrays, text = unpack(data)
+            text_codes, text_sizes, starts_ms, events, source, partition, offset, *rest = arrays
+            if len(set(map(len, arrays[2:]))) > 1 or len(text_codes) != len(text_sizes):
+                raise ValueError("their columns differ in length")
+            offsets = pa.py_buffer(np.concatenate([[0], text_sizes.cumsum()]))
+            texts = pa.LargeStringArray.from_buffers(len(text_sizes), offsets, pa.py_buffer(text))
+            texts.validate(full=True)
+            sums = (bits.view(np.float64) for bits in rest[len(dimensions) :])
+            return cls(
+                starts_ms,
+                dict(zip(dimensions, rest[: len(dimensions)], strict=True)),
+                events,
+                np.column_stack([source, partition, offset]),
+                dict(zip(summed, sums, strict=True)),
+                TextTable(text_codes, texts),
+            )
+        except (ValueError, TypeError) as error:
+            raise InvalidData(f"stored totals cannot be read: {error}") from error
+
+    def to_bytes(self) -> bytes:
+        """The rows in their order, and only the texts that they use."""
+        table = self.trimmed().texts
+        _, ends, text = table.texts.buffers()
+        offsets = np.frombuffer(ends, np.int64, len(table.texts) + 1, 8 * table.texts.offset)
+        arrays = [table.codes, np.diff(offsets), self.starts_ms, self.events, *self.examples.T]
+        arrays += self.codes.values()
+        return pack(
+            [list(self.codes), list(self.sums)],
+            [np.asarray(array, np.int64) for array in arrays]
+            + [np.asarray(sums, np.float64).view(np.int64) for sums in self.sums.values()],
+            bytes(memoryview(text)[offsets[0] : offsets[-1]]),
+        )
+
     def __len__(self) -> int:
         return len(self.events)
 
@@ -86,6 +161,22 @@ class Activity:
             self.texts,
         )
 
+    def merged(self, dimensions: Iterable[str] | None = None) -> "Activity":
+        """One row for each step and combination of `dimensions`, with its least example."""
+        names = list(self.codes if dimensions is None else dict.fromkeys(dimensions))
+        groups = GroupBy(1 + len(names), 1, len(self.sums), EXAMPLE_ITEMS)
+        keys = [self.starts_ms, *map(self.__getitem__, names)]
+        groups.add(keys, [self.events], list(self.sums.values()), self.examples)
+        return self.from_groups(groups, names, self.sums, self.texts)
+
+    def trimmed(self) -> "Activity":
+        """The same rows, with only the texts that they use."""
+        used = [codes for name, codes in self.codes.items() if name not in NUMBER_DIMENSIONS]
+        used.append(self.examples[:, 0])
+        if len(self) >= _FEWEST_ENCODED:
+            used = [dictionary_encode(codes)[0] for codes in used]
+        return replace(self, texts=self.texts.only(np.concatenate(used)))
+
     def by_step(self) -> Iterator[tuple[int, "Activity"]]:
         """The start and the rows of each step that has any, in time order."""
         ordered = self.take(np.argsort(self.starts_ms, kind="stable"))
@@ -96,4 +187,4 @@ class Activity:
 
 
 _NO_ROWS = np.empty(0, np.int64)
-NO_ACTIVITY = Activity(_NO_ROWS, {}, _NO_ROWS, np.empty((0, 3), np.int64))
+NO_ACTIVITY = Activity(_NO_ROWS, {}, _NO_ROWS, np.empty((0, EXAMPLE_ITEMS), np.int64))

@@ -1,6 +1,5 @@
 """Adding batches of events up into `Activity`."""
 
-import hashlib
 from collections.abc import Sequence
 from ipaddress import ip_network
 
@@ -15,11 +14,7 @@ from rulecast_stream.rules.evaluator import Evaluator
 from rulecast_stream.windows import dimensions as dim
 from rulecast_stream.windows.activity import Activity, TextTable
 from rulecast_stream.windows.dimensions import ABSENT, Layout, bucket_of
-
-
-def code_of(text: str) -> int:
-    """A text's code: a hash that is never negative."""
-    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest()) >> 1
+from rulecast_stream.windows.text_codes import code_of
 
 
 class ActivityCounter:

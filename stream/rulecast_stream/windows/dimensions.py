@@ -29,6 +29,7 @@ FAILED = "failed"  # 1 for a status of 4xx or an outcome that names a failure, e
 MARKS = "marks"  # The punctuation of the URL and its query, with bit i for `MARKS[i]`.
 LATENCY = "latency"  # A bucket: see `bucket_of`.
 SIZE = "size"
+NUMBER_DIMENSIONS = frozenset((STATUS, FAILED, MARKS, LATENCY, SIZE))
 
 # Bucket i holds the numbers from edge i up to edge i + 1. Round edges make readable rules.
 BUCKET_EDGES = np.array([0, *(float(f"{m}e{e}") for e in range(-6, 13) for m in (1, 2, 5))])

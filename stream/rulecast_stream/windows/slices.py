@@ -22,7 +22,7 @@ class SliceTest(NamedTuple):
             return (found >= codes[0]) & (found <= codes[1])
         if self.operator == "has":
             return np.logical_and(found > 0, found & codes[0])
-        return found == codes[0] if len(codes) == 1 else np.isin(found, codes)
+        return np.equal(found, codes[0]) if len(codes) == 1 else np.isin(found, codes)
 
 
 def equal_to(dimension: str, code: int) -> SliceTest:
