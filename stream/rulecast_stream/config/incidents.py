@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from rulecast_stream.config.types import Duration, DurationOrZero, Section
 from rulecast_stream.core.time import MILLISECOND
@@ -15,6 +15,7 @@ class IncidentSettings(Section):
     step: Duration = _MINUTE
     grace: DurationOrZero = timedelta(seconds=10)
     resolve_after: Duration = timedelta(minutes=20)
+    shards: int = Field(6, ge=1, le=64)  # The most watchers that can share the judging of entities.
 
     @model_validator(mode="after")
     def _check_step(self) -> Self:

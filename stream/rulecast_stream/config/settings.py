@@ -218,18 +218,18 @@ class Settings(Section):
 
     @property
     def event_topics(self) -> tuple[str, ...]:
-        """Every input topic. All of them are archived."""
-        return tuple(dict.fromkeys(self._named_topics + self.scored_topics + self.watched_topics))
+        """Every input topic. All of them are archived and watched."""
+        return tuple(dict.fromkeys(self._named_topics + self.scored_topics + self.series_topics))
 
     @property
     def scored_topics(self) -> tuple[str, ...]:
         """A topic that a series reads and no model does is left out: no rules would ever come."""
-        named = (topic for topic in self._named_topics if topic not in self.watched_topics)
+        named = (topic for topic in self._named_topics if topic not in self.series_topics)
         of_models = [topic for model in self.models for topic in self.topics_of(model)]
         return tuple(dict.fromkeys([*named, *of_models]))
 
     @property
-    def watched_topics(self) -> tuple[str, ...]:
+    def series_topics(self) -> tuple[str, ...]:
         named = (topic for name in self.series for topic in self.topics_of_series(name))
         return tuple(dict.fromkeys(named))
 
@@ -241,7 +241,8 @@ class Settings(Section):
     @property
     def watcher_topics(self) -> tuple[str, ...]:
         """The topics that only the watcher writes."""
-        return (self.state_topic, self.windows_topic) if self.series else ()
+        always = self.incidents_topic, self.state_topic, self.totals_topic, self.snapshots_topic
+        return (*always, self.windows_topic) if self.series else always
 
     @property
     def control_topic(self) -> str:
@@ -258,6 +259,14 @@ class Settings(Section):
     @property
     def incidents_topic(self) -> str:
         return f"{self.name}-incidents"
+
+    @property
+    def totals_topic(self) -> str:
+        return f"{self.name}-totals"
+
+    @property
+    def snapshots_topic(self) -> str:
+        return f"{self.name}-snapshots"
 
     @property
     def windows_topic(self) -> str:

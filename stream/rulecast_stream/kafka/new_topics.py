@@ -41,8 +41,11 @@ class TopicSpec(NamedTuple):
         if topic == settings.state_topic:  # A starting watcher reads all of it.
             return cls(1, _COMPACTED, {"segment.ms": "300000", "delete.retention.ms": str(HOUR_MS)})
         if topic == settings.windows_topic:
-            week = {"cleanup.policy": "delete", "retention.ms": str(7 * DAY_MS)}
-            return cls(settings.new_topics.partitions, {}, week)
+            return cls(settings.new_topics.partitions, {}, _expiring(days=7))
+        if topic == settings.incidents_topic:
+            return cls(settings.new_topics.partitions, {}, _expiring(days=30))
+        if topic in (settings.totals_topic, settings.snapshots_topic):  # Enough for a weekend.
+            return cls(1, {}, _expiring(days=3))
         return cls(settings.new_topics.partitions, {}, {})
 
     def configs(self) -> list[dict[str, str]]:
@@ -50,6 +53,12 @@ class TopicSpec(NamedTuple):
         sizes = range(len(self.optional), -1, -1)
         subsets = (each for size in sizes for each in combinations(self.optional.items(), size))
         return [self.required | dict(each) for each in subsets]
+
+
+def _expiring(days: int) -> dict[str, str]:
+    """Only closed segments are deleted."""
+    retention = {"retention.ms": str(days * DAY_MS), "segment.ms": str(DAY_MS)}
+    return {"cleanup.policy": "delete"} | retention
 
 
 def known_brokers(metadata: ClusterMetadata) -> set[int]:

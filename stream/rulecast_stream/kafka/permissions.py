@@ -37,11 +37,12 @@ def needed_by(role: str, settings: Settings) -> list[Permission]:
             exists = Permission(AclOperation.DESCRIBE, TOPIC, control)
             return [*_read(*settings.event_topics), exists, member]
         case "trainer":
-            return [*_read(control), *_write(control)]
-        case "watcher" if settings.series:
+            return [*_read(control, settings.incidents_topic), *_write(control)]
+        case "watcher":
+            own = settings.state_topic, settings.totals_topic, settings.snapshots_topic
             return [
-                *_read(*settings.watched_topics, control, settings.state_topic),
-                *_write(anomalies, *settings.watcher_topics),
+                *_read(*settings.event_topics, control, *own),
+                *_write(*([anomalies] if settings.series else []), *settings.watcher_topics),
                 member,
             ]
     return []

@@ -18,6 +18,7 @@ GAUGE_MERGES: dict[str, Callable[[Iterable[float]], float]] = {
     READY: min,
     "rulecast_assigned_partitions": sum,
     "rulecast_archive_held_events": sum,
+    "rulecast_snapshot_bytes": sum,
     "rulecast_rejected_documents": max,  # Every worker reads the same documents.
     "process_resident_memory_bytes": sum,
     "process_virtual_memory_bytes": sum,
@@ -138,7 +139,7 @@ class ArchiverMetrics(ConsumerMetrics):
 
 
 class WatcherMetrics(ConsumerMetrics):
-    """Only a series' leader exports the metrics of its windows and incidents."""
+    """Only a leader exports the metrics of its steps, windows and incidents."""
 
     def __init__(self, registry: CollectorRegistry) -> None:
         super().__init__(registry)
@@ -148,6 +149,22 @@ class WatcherMetrics(ConsumerMetrics):
         self.rejected_documents = self._counter(
             "rejected_documents", "Invalid documents found on the control topic."
         )
+        self.uncounted_events = self._counter(
+            "uncounted_events", "Events in no step, for being late or far in the future.", "reason"
+        )
+        self.steps = self._counter("steps", "Steps judged: complete, or why not.", "status")
+        self.step_closed_at = self._gauge(
+            "step_closed_timestamp_seconds", "The end of the latest judged step.", "step"
+        )
+        self.step_lag = self._gauge("step_lag_seconds", "How long ago that step ended.", "step")
+        self.opened_incidents = self._counter("opened_incidents", "Incidents opened.", "severity")
+        self.active_incidents = self._gauge("active_incidents", "Incidents now open.", "severity")
+        self.tracked_entities = self._gauge("tracked_entities", "Entities in memory.", "entity")
+        self.evicted_entities = self._counter(
+            "evicted_entities", "Entities forgotten early, because of the cap.", "entity"
+        )
+        self.warming_up = self._gauge("warming_up", "1 for what has too little history.", "part")
+        self.snapshot_bytes = self._gauge("snapshot_bytes", "Size of the latest snapshots.")
         self.late_events = self._counter(
             "late_events", "Events left out because their window had closed.", "series"
         )
@@ -163,8 +180,8 @@ class WatcherMetrics(ConsumerMetrics):
         self.unjudged_windows = self._counter(
             "unjudged_windows", "Closed windows that got no verdict, by cause.", "series", "reason"
         )
-        self.incidents = self._counter("incidents", "Incidents opened.", "series", "side")
-        self.open_incidents = self._keyed_gauge("open_incidents", "1 while an incident is open.")
+        self.incidents = self._counter("incidents", "Alerts opened for a series.", "series", "side")
+        self.open_incidents = self._keyed_gauge("open_incidents", "1 while a key's alert is open.")
         self.actual = self._keyed_gauge("series_actual", "The latest closed window's value.")
         self.expected = self._keyed_gauge("series_expected", "That window's forecast.")
         self.lower = self._keyed_gauge("series_lower", "That window's lower bound.")

@@ -40,7 +40,7 @@ class PartitionAggregator:
         metrics: WatcherMetrics,
     ) -> None:
         self._time_field = settings.time_field
-        topics = settings.watched_topics
+        topics = settings.series_topics
         self._first_slots = {topic: index << _TOPIC_BITS for index, topic in enumerate(topics)}
         self._store = store
         self._aggregators = [

@@ -34,7 +34,7 @@ _MIN_CHECKPOINT_SECONDS, _MAX_CHECKPOINT_SECONDS = 0.1, 5
 
 def run_watcher(process: ProcessContext, *, earliest: bool = False) -> None:
     settings = process.settings
-    if not (topics := settings.watched_topics):
+    if not (topics := settings.series_topics):
         threading.Thread(target=_retire_all_series, args=[process], daemon=True).start()
         process.idle("No series is configured, so there is nothing to watch")
         return
