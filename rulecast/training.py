@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from rulecast.ruleset import AnomalySettings, RuleSet, load
@@ -10,11 +10,14 @@ from rulecast_stream.archive.column_names import fields_by_column
 from rulecast_stream.columns.secrets import Secrets
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.config.training import TrainingOptions
-from rulecast_stream.core.errors import InvalidSettings
+from rulecast_stream.core.errors import InvalidDocument, InvalidSettings
 from rulecast_stream.core.text import one_line
 from rulecast_stream.datasets.engines.engine import open_engine
 from rulecast_stream.datasets.readers.frames import to_table
 from rulecast_stream.datasets.source import Source, open_data
+from rulecast_stream.incidents.exclusions import Exclusions
+from rulecast_stream.incidents.record import IncidentRecord
+from rulecast_stream.incidents.record_file import parse_incident
 from rulecast_stream.rules.document import DEFAULT_MODEL, Document
 from rulecast_trainer.pipeline.budget import TooLittleData
 from rulecast_trainer.pipeline.training import TrainedModel, train_model
@@ -63,7 +66,8 @@ def train(
     PyOD detector or pipeline. The last two are given the columns that they name, or else the data's
     columns in order, less `exclude`. A retrain keeps those of the `previous` rules that still hold.
     `alert_rate` is 0.001 unless it or `alerts_per_day` is given. The other `options` are
-    `fields`, `include`, `where`, `incidents`, `guards` and `max_rows`.
+    `fields`, `include`, `where`, `incidents`, `guards` and `max_rows`. `incidents` holds periods,
+    or incidents as `detect` gives them; the events of either are not learned.
     `secret_fields` adds to the fields that are never read, and `not_secret_fields` exempts some.
     The Spark `engine` uses the running SparkContext, or starts one with the `spark` properties.
 
@@ -76,6 +80,7 @@ def train(
     is_named = isinstance(teacher, str | os.PathLike)
     if is_named:
         options["teacher"] = os.fspath(teacher)
+    records = _take_records(options)
     checked = TrainingOptions.checked(options)
     secrets = Secrets(_as_names(secret_fields), exempt=_as_names(not_secret_fields))
     fitted = None if is_named or teacher is None else _as_teacher(teacher, data, secrets)
@@ -89,6 +94,7 @@ def train(
                 source,
                 checked,
                 model=model,
+                exclusions=Exclusions.of(records, secrets),
                 secrets=secrets,
                 previous=_as_document(previous),
                 teacher=fitted,
@@ -102,6 +108,25 @@ def train(
     for note in trained.report["notes"]:
         warnings.warn(one_line(note), stacklevel=2)
     return TrainedRuleSet(trained, secrets)
+
+
+def _take_records(options: dict[str, Any]) -> list[IncidentRecord]:
+    """Remove the incident records from the option `incidents`, which leaves its periods."""
+    given = options.get("incidents", "")
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        return []
+    records, options["incidents"] = [], []
+    for each in given:
+        if isinstance(each, IncidentRecord):
+            records.append(each)
+        elif isinstance(each, Mapping):
+            try:
+                records.append(parse_incident(each))
+            except InvalidDocument as error:
+                raise InvalidSettings(f"incidents: an item is no incident: {error}") from None
+        else:
+            options["incidents"].append(each)
+    return records
 
 
 def _as_teacher(fitted: object, data: Any, secrets: Secrets) -> FittedDetector:

@@ -40,6 +40,10 @@ def train(
     incidents: Annotated[
         list[str] | None, _option("START/END", "A period to keep out of training.", "--incident")
     ] = None,
+    incidents_file: Annotated[
+        Path | None,
+        _option("FILE", "Leave out the events of what 'detect -o' wrote.", "--incidents"),
+    ] = None,
     max_rules: Annotated[int | None, _option("N", "Rules to learn at most. By default 12.")] = None,
     form: Annotated[
         str | None, _option("FORM", "dnf, scorecard or auto: longer rules that copy the teacher.")
@@ -69,6 +73,8 @@ def train(
     from rulecast_stream.config.loading import load_settings
     from rulecast_stream.datasets.engines.engine import open_engine
     from rulecast_stream.datasets.source import open_data
+    from rulecast_stream.incidents.exclusions import Exclusions
+    from rulecast_stream.incidents.record_file import read_incidents
     from rulecast_trainer.pipeline.training import train_model
 
     settings = load_settings(config)
@@ -87,8 +93,9 @@ def train(
         "seed": seed,
     }
     options = _options_with_flags(settings.models.get(model), flags)
-    check_output(output, data)
-    check_output(report, data)
+    check_output(output, data, incidents_file)
+    check_output(report, data, incidents_file)
+    records = read_incidents(incidents_file) if incidents_file else []
     time_field = time_field or settings.time_field
     with open_engine(settings) as engine, progress("Starting") as show:
         source = open_data(data, time_field=time_field, s3=settings.s3, engine=engine)
@@ -97,6 +104,7 @@ def train(
                 source,
                 options,
                 model=model,
+                exclusions=Exclusions.of(records, settings.secrets),
                 secrets=settings.secrets,
                 on_stage=show,
                 refuse_typos=True,

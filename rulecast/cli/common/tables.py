@@ -1,4 +1,4 @@
-"""What `rules list` and `bands list` share: rows, printed as columns or as JSON."""
+"""What the `list` commands share: rows, printed as columns or as JSON."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -35,7 +35,12 @@ def print_rows(rows: list[Row], columns: Sequence[str], as_json: bool) -> None:
     shown = [column for column in columns if any(row[column] is not None for row in rows)]
     lines = [[column.upper().replace("_", " ") for column in shown]]
     for row in rows:
-        lines.append(["-" if row[key] is None else one_line(str(row[key])) for key in shown])
+        lines.append(["-" if row[key] is None else str(row[key]) for key in shown])
+    print("\n".join(aligned(lines)))
+
+
+def aligned(rows: Iterable[Sequence[str]]) -> list[str]:
+    """A line for each row, with its cells escaped and in columns."""
+    lines = [list(map(one_line, row)) for row in rows]
     widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
-    for line in lines:
-        print("  ".join(map(str.ljust, line, widths)).rstrip())
+    return ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]

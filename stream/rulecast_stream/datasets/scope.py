@@ -1,7 +1,8 @@
 """`Scope`: a row filter by conditions, topics, period and incidents; and a job that counts rows."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from rulecast_stream.columns.columns import Indexes, Mask
 from rulecast_stream.columns.times import NO_TIME
+from rulecast_stream.core.text import pluralize
 from rulecast_stream.datasets.batch import EventBatch
 from rulecast_stream.datasets.projection import ALL_TIME, Period, Projection
 from rulecast_stream.datasets.times import TimeReader
@@ -27,6 +29,25 @@ class IncidentRows(NamedTuple):
     def rows(self) -> Mask:
         """The rows of any incident."""
         return np.asarray(self.selected.any(axis=0))
+
+
+@dataclass(frozen=True)
+class ExcludedCount:
+    events: int = 0
+    by_incident: Counter[str] = field(default_factory=Counter)  # An event may be in several.
+
+    @classmethod
+    def of(cls, found: IncidentRows) -> "ExcludedCount":
+        counts = zip(found.ids, np.count_nonzero(found.selected, axis=1).flat, strict=True)
+        by_incident = Counter({name: int(events) for name, events in counts if events})
+        return cls(int(np.count_nonzero(found.rows)), by_incident)
+
+    def __add__(self, other: "ExcludedCount") -> "ExcludedCount":
+        return ExcludedCount(self.events + other.events, self.by_incident + other.by_incident)
+
+    def __str__(self) -> str:
+        incidents = pluralize(len(self.by_incident), "incident")
+        return f"{pluralize(self.events, 'event')} of {incidents}"
 
 
 @dataclass(frozen=True)
@@ -61,8 +82,8 @@ class Scope:
 
     def incident_rows(self, batch: EventBatch, among: Mask) -> IncidentRows:
         """Only the rows in an incident's period are decoded, and only for such incidents."""
-        times_ms = batch.times_ms
-        if times_ms is None and self.found_times:
+        times_ms = batch.times_ms if self.exclusions else None
+        if batch.times_ms is None and self.found_times:
             times_ms = batch.read_times(self.found_times[0], self.found_times[1].for_next_part())
         if times_ms is None or not len(known := times_ms[among & (times_ms != NO_TIME)]):
             return IncidentRows([], np.zeros((0, len(batch)), np.bool_))

@@ -39,8 +39,7 @@ class Exclusion:
         signature: Sequence[Mapping[str, Any]],
     ) -> Self:
         until_ms = NO_END if ended_ms is None else min(ended_ms + MARGIN_MS, NO_END)
-        rules = orjson.dumps([dict(rule) for rule in signature], option=orjson.OPT_SORT_KEYS)
-        return cls(max(started_ms - MARGIN_MS, 0), until_ms, incident_id, rules)
+        return cls(max(started_ms - MARGIN_MS, 0), until_ms, incident_id, _to_json(signature))
 
     @property
     def is_gap(self) -> bool:
@@ -50,6 +49,11 @@ class Exclusion:
     def document(self) -> Document:
         """Raises `InvalidDocument` for a signature that is not in the rule format."""
         return _parse(self.signature)
+
+    @property
+    def has_hashes(self) -> bool:
+        """If so, it selects events only under the key that it was written with."""
+        return not self.is_gap and bool(_hashed_fields((self.signature,)))
 
     def covers(self, times_ms: Indexes) -> Mask:
         return (times_ms >= self.since_ms) & (times_ms < self.until_ms)
@@ -132,6 +136,15 @@ class Exclusions:
 
 
 NO_EXCLUSIONS = Exclusions()
+
+
+def parse_signature(signature: Sequence[Mapping[str, Any]]) -> Document:
+    """Raises `InvalidDocument`."""
+    return _parse(_to_json(signature)) if signature else Document()
+
+
+def _to_json(signature: Sequence[Mapping[str, Any]]) -> bytes:
+    return orjson.dumps([dict(rule) for rule in signature], option=orjson.OPT_SORT_KEYS)
 
 
 @lru_cache(maxsize=4096)

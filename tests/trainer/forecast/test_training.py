@@ -12,6 +12,7 @@ from rulecast_stream.config.settings import Settings
 from rulecast_stream.core.errors import InvalidData
 from rulecast_stream.datasets.source import open_data
 from rulecast_stream.detectors.bands.document import parse_bands
+from rulecast_stream.incidents.exclusions import Exclusions
 from rulecast_stream.kafka.batch import MessageBatch
 from rulecast_stream.kafka.control.topic import MAX_DOCUMENT_BYTES
 from rulecast_stream.runtime.metrics import ArchiverMetrics
@@ -20,6 +21,7 @@ from rulecast_trainer.forecast.fitting import TooLittleHistory, fit_bands
 from rulecast_trainer.forecast.history import History
 from rulecast_trainer.forecast.history_jobs import read_histories
 from rulecast_trainer.forecast.training import train_bands
+from tests.support.incident_records import MINUTE_MS, incident, one_of
 from tests.support.traffic import FAILED, MONDAY_MS
 
 SECONDS = SeriesSettings(interval="1s")
@@ -111,3 +113,34 @@ def test_days_of_one_second_windows_fit_in_a_record_and_train_the_same_each_time
     assert bands.about["method"] == "forest"
     assert bands.end_ms >= until_ms + SECONDS.horizon_ms - 1000
     assert len(bands.to_json()) < MAX_DOCUMENT_BYTES / 5
+
+
+def minutes_learned(source, *incidents, **options):
+    series = SeriesSettings(interval="1m", **options)
+    ((_, history),) = read_histories(source, series, exclusions=Exclusions.of(incidents))
+    minutes = (history.times_ms - MONDAY_MS) // MINUTE_MS
+    return dict(zip(minutes.tolist(), history.values.tolist(), strict=True))
+
+
+def test_the_windows_of_a_drop_are_not_learned():
+    times_ms = np.arange(0, 100 * MINUTE_MS, 6000)
+    source = events(times_ms[(times_ms < 40 * MINUTE_MS) | (times_ms >= 60 * MINUTE_MS)])
+    drop = incident(MONDAY_MS + 40 * MINUTE_MS, MONDAY_MS + 60 * MINUTE_MS)
+    assert set(minutes_learned(source).values()) == {0, 10}
+    assert minutes_learned(source, drop) == dict.fromkeys([*range(35), *range(65, 99)], 10)
+
+
+def test_a_share_is_not_learned_where_a_signature_takes_all_that_it_measures():
+    times_ms = np.arange(0, 100 * MINUTE_MS, 6000)
+    is_outage = (times_ms >= 40 * MINUTE_MS) & (times_ms < 60 * MINUTE_MS)
+    source = events(times_ms, status=np.where(is_outage | (times_ms % MINUTE_MS == 0), 500, 200))
+    outage = incident(MONDAY_MS + 40 * MINUTE_MS, MONDAY_MS + 60 * MINUTE_MS, one_of("status", 500))
+    learned = minutes_learned(source, outage, measure="share", matching=FAILED)
+    assert set(learned.values()) == {0.1}
+
+
+def test_beside_a_client_that_never_stops_the_others_traffic_is_learned():
+    times_ms = np.arange(0, 100 * MINUTE_MS, 3000)
+    source = events(times_ms, client=["a", "b"] * (len(times_ms) // 2))
+    learned = minutes_learned(source, incident(MONDAY_MS, None, one_of("client", "b")))
+    assert learned == dict.fromkeys(range(99), 10)

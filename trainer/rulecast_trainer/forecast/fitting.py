@@ -35,9 +35,10 @@ _RARE_EVENTS = 3
 class TooLittleHistory(RulecastError):
     """There are too few windows yet; training is tried again later."""
 
-    def __init__(self, name: str, windows: int) -> None:
+    def __init__(self, name: str, windows: int, has_incidents: bool = False) -> None:
+        outside = " outside incidents" * has_incidents
         super().__init__(
-            f"series {name} has {pluralize(windows, 'whole window')} with a value, "
+            f"series {name} has {pluralize(windows, 'whole window')} with a value{outside}, "
             f"and bands need {MIN_WINDOWS}"
         )
         self.windows = windows

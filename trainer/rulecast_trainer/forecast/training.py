@@ -8,6 +8,7 @@ from rulecast_stream.config.series import SeriesSettings
 from rulecast_stream.datasets.projection import Period
 from rulecast_stream.datasets.scans.jobs import JobSource
 from rulecast_stream.detectors.bands.document import BandDocument
+from rulecast_stream.incidents.exclusions import NO_EXCLUSIONS, Exclusions
 from rulecast_trainer.forecast.fitting import TooLittleHistory, fit_bands
 from rulecast_trainer.forecast.history_jobs import read_histories
 
@@ -21,6 +22,7 @@ def train_bands(
     *,
     until_ms: int,
     topics: Collection[str] | None = None,
+    exclusions: Exclusions = NO_EXCLUSIONS,
     secrets: Secrets = DEFAULT_SECRETS,
 ) -> list[BandDocument]:
     """One document for the series, or one for each key that has enough history.
@@ -33,6 +35,7 @@ def train_bands(
         settings,
         Period(max(until_ms - settings.memory_ms, 0), until_ms),
         topics=topics,
+        exclusions=exclusions,
         secrets=secrets,
         keys_since_ms=until_ms - settings.history_ms,
     )
@@ -52,5 +55,5 @@ def train_bands(
         except TooLittleHistory as error:
             most_windows = max(most_windows, error.windows)
     if not documents:
-        raise TooLittleHistory(name, most_windows)
+        raise TooLittleHistory(name, most_windows, histories.is_affected)
     return documents

@@ -10,6 +10,7 @@ from rulecast_stream.config.training import DEFAULT_ALERT_RATE, TrainingOptions
 from rulecast_stream.core.errors import InvalidSettings, RulecastError
 from rulecast_stream.core.text import pluralize
 from rulecast_stream.core.time import DAY_MS
+from rulecast_stream.datasets.scope import ExcludedCount
 
 MIN_ROWS = 200
 # With fewer, the rate on later events is mostly chance.
@@ -34,9 +35,13 @@ class TooLittleData(RulecastError):
         )
 
 
-def target_rate(options: TrainingOptions, rows: int, span_ms: int | None) -> float:
+def target_rate(
+    options: TrainingOptions, rows: int, span_ms: int | None, excluded: ExcludedCount | None = None
+) -> float:
     """The budget as a share of events. Raises `TooLittleData` if `rows` are too few for it."""
     scope = " within `where`" * bool(options.where) + " outside incidents" * bool(options.incidents)
+    if excluded and excluded.events:
+        scope += f" after leaving out {excluded}"
     if options.alerts_per_day is None:
         rate = options.alert_rate or DEFAULT_ALERT_RATE
     elif rows < MIN_ROWS:

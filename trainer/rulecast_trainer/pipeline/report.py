@@ -1,9 +1,10 @@
 """The training report, as stored JSON and as the document's `about`."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from rulecast_stream.core.text import format_names
 from rulecast_stream.core.time import DAY_MS
 from rulecast_stream.rules.document import GUARD_PREFIX, Document
 from rulecast_trainer.evaluation.fidelity import Agreement
@@ -40,6 +41,8 @@ def build_report(
         "version": document.version,
         "rows": window.total_rows,
         "sampled_rows": window.sampled_rows,
+        "excluded_events": window.excluded.events,
+        "excluded_incidents": dict(sorted(window.excluded.by_incident.items())),
         "first_ms": window.first_ms,
         "last_ms": window.last_ms,
         "span_ms": window.span_ms,
@@ -63,7 +66,7 @@ def build_report(
         "alerts_per_day": per_day if window.has_times else None,
         "fidelity": agreement.fidelity,
         "near_cut": agreement.near_cut if teacher.is_forest and agreement.fidelity else None,
-        "notes": list(notes),
+        "notes": [*notes, *_exclusion_notes(window)],
     }
 
 
@@ -79,6 +82,23 @@ def build_about(report: Report, rule_shares: Mapping[str, float]) -> dict[str, A
         "expected_alert_rate": round(report["alert_rate"], 9),
         "rule_shares": rule_shares,
     }
+
+
+def _exclusion_notes(window: TrainingWindow) -> Iterator[str]:
+    signed, excluded = window.scope.exclusions.signed, window.excluded
+    if window.first_ms is None or window.last_ms is None:
+        if signed:
+            yield "no incident's events were left out, since events have no times; name their field"
+        return
+    if excluded.events > window.total_rows:
+        yield f"most events were left out ({excluded}); dismiss any that is ordinary traffic"
+    inside = signed.within(window.first_ms, window.last_ms + 1)
+    missed = [each.id for each in inside if each.id not in excluded.by_incident and each.has_hashes]
+    if missed and not signed.secrets.keyed_hash.is_final:
+        yield (
+            f"no event of incident {format_names(missed)} was left out: its signature holds "
+            "keyed hashes, so detection and training need the same hash_key"
+        )
 
 
 def _bounded(left_out: Mapping[str, str]) -> dict[str, str]:

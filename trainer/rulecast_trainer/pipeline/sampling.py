@@ -10,7 +10,7 @@ from rulecast_stream.datasets.batch import EventBatch
 from rulecast_stream.datasets.projection import Projection
 from rulecast_stream.datasets.reservoir import MAX_FIELDS, Reservoir
 from rulecast_stream.datasets.scans.jobs import JobSource
-from rulecast_stream.datasets.scope import CountJob, RowCount, Scope
+from rulecast_stream.datasets.scope import CountJob, ExcludedCount, RowCount, Scope
 
 # The key limit admits this many standard deviations more rows than the sample needs.
 _MARGIN_SIGMAS = 8
@@ -25,6 +25,7 @@ class SampleResult:
     dropped_fields: dict[str, None] = field(default_factory=dict)  # At most `MAX_FIELDS`.
     maps: dict[str, None] = field(default_factory=dict)  # Objects whose keys were dropped as data.
     has_times: bool = False
+    excluded: ExcludedCount = field(default_factory=ExcludedCount)
 
     def record_dropped(self, fields: Iterable[str], maps: Iterable[str] = ()) -> None:
         new = dict.fromkeys(field for field in fields if field not in self.dropped_fields)
@@ -65,7 +66,10 @@ class _SampleJob:
         return SampleResult(Reservoir(self.max_rows, self.key_limit))
 
     def add(self, sample: SampleResult, batch: EventBatch) -> SampleResult:
-        in_scope, keys = self.scope.rows(batch), batch.random_keys(self.seed, "sample")
+        in_scope = self.scope.rows_before_exclusions(batch)
+        excluded = self.scope.incident_rows(batch, in_scope)
+        in_scope, keys = in_scope & ~excluded.rows, batch.random_keys(self.seed, "sample")
+        sample.excluded += ExcludedCount.of(excluded)
         sample.count += RowCount.from_mask(batch.times_ms, in_scope)
         sample.has_times |= batch.times_ms is not None
         if not len(rows := sample.reservoir.candidate_rows(keys, in_scope)):
@@ -85,5 +89,6 @@ class _SampleJob:
         sample.reservoir.merge(later.reservoir)
         sample.record_dropped(later.dropped_fields, later.maps)
         sample.count += later.count
+        sample.excluded += later.excluded
         sample.has_times |= later.has_times
         return sample

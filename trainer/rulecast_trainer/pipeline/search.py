@@ -74,9 +74,8 @@ class WindowSearch:
 
     @property
     def projection(self) -> Projection:
-        return replace(
-            self.scope.projection, eager_fields=[self.time_field] if self.time_field else []
-        )
+        projection, times = self.scope.projection, filter(None, [self.time_field])
+        return replace(projection, eager_fields=[*projection.eager_fields, *times])
 
     def rows(self, batch: EventBatch) -> Mask:
         selected, held_out, _ = self.split(batch)
@@ -143,7 +142,8 @@ class SearchJob:
 
     @property
     def projection(self) -> Projection:
-        return replace(self.search.projection, lazy_fields=self._fields)
+        projection = self.search.projection
+        return replace(projection, lazy_fields=[*projection.lazy_fields, *self._fields])
 
     def start(self) -> SearchResult:
         rows, none = np.empty((0, len(self.features))), np.empty(0)

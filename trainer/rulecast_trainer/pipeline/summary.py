@@ -1,11 +1,13 @@
 """What `train` prints: how often the rules will alert and on what, the rules, then the fields."""
 
 import textwrap
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from rulecast_stream.columns.secrets import Secrets
 from rulecast_stream.core.text import one_line, pluralize
 from rulecast_stream.core.time import DAY_MS, to_iso
+from rulecast_stream.datasets.scope import ExcludedCount
 from rulecast_stream.rules.document import Document
 from rulecast_stream.rules.formatting import plain_number
 from rulecast_stream.rules.sentences import document_lines
@@ -21,6 +23,7 @@ _READING_LABELS = {
 }
 _ROLE_LABELS = {"client": "the client", "url": "the URL", "agent": "the user agent"}
 _NAMES_SHOWN = 8
+_INCIDENTS_SHOWN = 3
 _LINE_CHARS = 90
 _MIN_TIES_TO_REPORT = 0.02
 
@@ -31,7 +34,7 @@ def summarize(report: Report, document: Document, examples: Sequence[str], secre
         for name, reading in report["features"].items()
     }
     details = {
-        "Events": [_events_line(report)],
+        "Events": [_events_line(report), *_excluded_lines(report)],
         "Roles": _role_lines(document),
         "Learned": group_fields(readings),
         "Left out": group_fields(_left_out_labels(report)),
@@ -99,6 +102,16 @@ def _events_line(report: Report) -> str:
     if report["sampled_rows"] < report["rows"]:
         text += f", of which {report['sampled_rows']:,} were sampled"
     return text
+
+
+def _excluded_lines(report: Report) -> list[str]:
+    excluded = ExcludedCount(report["excluded_events"], Counter(report["excluded_incidents"]))
+    if not excluded.events:
+        return []
+    largest = excluded.by_incident.most_common(_INCIDENTS_SHOWN)
+    parts = ", ".join(f"{events:,} of {one_line(name)}" for name, events in largest)
+    more = ", …" * (len(excluded.by_incident) > len(largest))
+    return [f"after leaving out {excluded}, so as not to learn them:", parts + more]
 
 
 def _form_line(report: Report) -> str:

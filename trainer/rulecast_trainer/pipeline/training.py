@@ -15,6 +15,7 @@ from rulecast_stream.core.errors import InvalidSettings
 from rulecast_stream.datasets.projection import ALL_TIME, Period
 from rulecast_stream.datasets.scans.jobs import JobSource
 from rulecast_stream.datasets.scope import Scope
+from rulecast_stream.incidents.exclusions import NO_EXCLUSIONS, Exclusions
 from rulecast_stream.rules.document import DEFAULT_MODEL, Document
 from rulecast_trainer.evaluation.fidelity import AgreementCounter
 from rulecast_trainer.evaluation.rule_matches import RuleMatcher
@@ -49,6 +50,7 @@ class TrainedModel:
     # Reasons of real events. They are for the summary alone, which is neither stored nor logged.
     examples: Sequence[str] = field(default=(), repr=False)
     secrets: Secrets = DEFAULT_SECRETS
+    scope: Scope = field(default_factory=Scope)  # The events that it was learned from.
 
     @cached_property
     def teacher_file(self) -> tuple[str, bytes] | None:
@@ -66,6 +68,7 @@ def train_model(
     model: str = DEFAULT_MODEL,
     topics: Sequence[str] | None = None,
     period: Period = ALL_TIME,
+    exclusions: Exclusions = NO_EXCLUSIONS,
     secrets: Secrets = DEFAULT_SECRETS,
     previous: Document | None = None,
     teacher: object | None = None,
@@ -80,10 +83,10 @@ def train_model(
     """
     given = _given_teacher(options, teacher)
     on_stage("Reading events")
-    scope = Scope(options.where, topics, period, options.incidents)
+    scope = Scope(options.where, topics, period, options.incidents, exclusions.within(*period))
     window = read_window(source, scope, options, secrets, keep_data_keys=given is not None)
-    rate = target_rate(options, window.total_rows, window.span_ms)
-    search = plan_search(scope, window, rate, options.seed, is_stream=source.is_stream)
+    rate = target_rate(options, window.total_rows, window.span_ms, window.excluded)
+    search = plan_search(window.scope, window, rate, options.seed, is_stream=source.is_stream)
     training = _Training(source, window, search, options, rate, given, previous, secrets)
 
     # The unpacked sample and its encoded rows are large. No step keeps them through a scan, when
@@ -233,7 +236,8 @@ class _Training:
         )
         about = build_about(report, matches.shares(document)) | about
         document = document.model_copy(update={"about": about})
-        return TrainedModel(document, report, teacher, matches.reasons(document, secrets), secrets)
+        examples = matches.reasons(document, secrets)
+        return TrainedModel(document, report, teacher, examples, secrets, window.scope)
 
     @cached_property
     def _held_out(self) -> Mask:

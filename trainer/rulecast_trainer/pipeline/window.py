@@ -1,7 +1,7 @@
 """The events that one model learns from: sampled, sorted by time, and split for validation."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -15,7 +15,7 @@ from rulecast_stream.core.errors import InvalidSettings
 from rulecast_stream.datasets.projection import Period
 from rulecast_stream.datasets.reservoir import Reservoir, ReservoirSample
 from rulecast_stream.datasets.scans.jobs import JobSource
-from rulecast_stream.datasets.scope import RowCount, Scope
+from rulecast_stream.datasets.scope import ExcludedCount, RowCount, Scope
 from rulecast_stream.datasets.times import TimeReader
 from rulecast_trainer.evaluation.time_field import find_time_field, has_event_time_name
 from rulecast_trainer.evaluation.time_span import TimeSpan
@@ -33,6 +33,7 @@ PAST_CAP = "rarer than the fields that fit in memory"
 # An object may have this many optional fields, each in under `_RARE_SHARE` of the events.
 _MAX_RARE_FIELDS, _RARE_SHARE = 40, 0.02
 _MAX_TOP_MAPS = 20
+_NEEDS_TIMES = "incidents need events with times; name their time field"
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class TrainingWindow:
     times: TimeReader  # For a guessed time field, it knows whether day or month comes first.
     held_out_period: Period | None
     left_out: dict[str, str]
+    scope: Scope  # With the time field that was found, if exclusions need it.
+    excluded: ExcludedCount
 
     @property
     def has_times(self) -> bool:
@@ -76,7 +79,15 @@ def read_window(
     data_keys = {field: path for field, path in found.items() if not _is_asked_for(options, field)}
     sample.record_dropped((), data_keys.values())
     packed = sample.reservoir.finish(without=data_keys)
-    return _build_window(sample, packed, source.time_field, scope, options, secrets)
+    window = _build_window(sample, packed, source.time_field, scope, options, secrets)
+    if sample.has_times or scope.found_times or not (scope.exclusions.signed and window.time_field):
+        return window
+    if source.is_stream:
+        raise InvalidSettings(_NEEDS_TIMES)
+    # Only now is it known which events lie in an incident's period.
+    scope = replace(scope, found_times=(window.time_field, window.times))
+    del sample, packed, window
+    return read_window(source, scope, options, secrets, keep_data_keys=keep_data_keys)
 
 
 def _build_window(
@@ -114,7 +125,7 @@ def _build_window(
     elif len(rows) and time_field:
         raise InvalidSettings(f"no event has a time in the time field {time_field!r}")
     elif len(rows) and scope.incidents:
-        raise InvalidSettings("incidents need events with times; name their time field")
+        raise InvalidSettings(_NEEDS_TIMES)
 
     first_ms, last_ms, span_ms = span or (None, None, None)
     wanted = [field for field in packed.fields if _is_learnable(options, field)]
@@ -129,6 +140,8 @@ def _build_window(
         times,
         held_out_period,
         _left_out(sample, packed, options, secrets),
+        scope,
+        sample.excluded,
     )
 
 
