@@ -41,8 +41,22 @@ def incident_details(
     record: IncidentRecord, secrets: Secrets = DEFAULT_SECRETS, more: Sections | None = None
 ) -> list[str]:
     """What happened, who did it and which events are its own; then the caller's sections."""
+    sections = {**incident_sections(record, secrets), **(more or {})}
+    return [one_line(record.title), *labelled_lines(sections)]
+
+
+def labelled_lines(sections: Sections) -> list[str]:
+    """Each section's label stands before its first line."""
+    return [
+        one_line(f"{label * (not index):{_LABEL_WIDTH}}{text}")
+        for label, texts in sections.items()
+        for index, text in enumerate(texts)
+    ]
+
+
+def incident_sections(record: IncidentRecord, secrets: Secrets) -> Sections:
     rules = parse_signature(record.signature).any_of
-    sections: Sections = {
+    return {
         "Incident": [f"{record.id}, {record.severity}, {record.status}"],
         "Why": [record.reason],
         "When": [_period(record)],
@@ -56,12 +70,7 @@ def incident_details(
             ", ".join(f"{key} {value}" for key, value in each.items() if value is not None)
             for each in record.examples
         ],
-        **(more or {}),
     }
-    lines = [record.title]
-    for label, texts in sections.items():
-        lines += (f"{label * (not n):{_LABEL_WIDTH}}{text}" for n, text in enumerate(texts))
-    return list(map(one_line, lines))
 
 
 def _period(record: IncidentRecord) -> str:
