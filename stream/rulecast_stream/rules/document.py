@@ -296,6 +296,8 @@ def parse_document(source: bytes | str | Mapping[str, Any], model: str | None = 
         raise InvalidDocument(
             f"unknown format {shorten(written['format'])}; this release reads formats 1 and 2"
         )
+    if "format" not in written and "unless" not in written:
+        written = written | {"format": 2}  # Only exceptions mean something else in format 1.
     _check_limits(written)
     try:
         document = Document.model_validate(written)

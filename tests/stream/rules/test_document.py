@@ -137,7 +137,12 @@ def test_a_new_condition_needs_format_2_wherever_it_stands(new):
     for place, written in places.items():
         assert parse_document(written | {"format": 2}).format == 2
         with pytest.raises(InvalidDocument, match=f'{place}.* of format 2; write "format": 2'):
-            parse_document(written)
+            parse_document(written | {"format": 1})
+        if "unless" in written:
+            with pytest.raises(InvalidDocument, match='write "format": 2'):
+                parse_document(written)
+        else:
+            assert parse_document(written).format == 2
 
 
 @pytest.mark.parametrize(
