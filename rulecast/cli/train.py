@@ -106,6 +106,7 @@ def train(
                 model=model,
                 exclusions=Exclusions.of(records, settings.secrets),
                 secrets=settings.secrets,
+                roles=settings.fields,
                 on_stage=show,
                 refuse_typos=True,
             )

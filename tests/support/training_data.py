@@ -3,9 +3,9 @@
 import numpy as np
 
 from rulecast_stream.columns.columns import Columns
+from rulecast_stream.config.roles import Roles
 from rulecast_trainer.features.encoding import encode
 from rulecast_trainer.features.field_sample import FieldSample
-from rulecast_trainer.features.roles import Roles
 from rulecast_trainer.features.selection import select_features
 from rulecast_trainer.teachers.built_in import BuiltInTeacher
 from rulecast_trainer.teachers.teacher import Teacher

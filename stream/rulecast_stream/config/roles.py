@@ -41,4 +41,10 @@ class Roles(Section):
         return {role: field for role, field in named.items() if field}
 
     def overruled_by(self, chosen: "Roles") -> Self:
-        return self.model_copy(update=chosen.model_dump(exclude_unset=True))
+        changes = chosen.model_dump(exclude_unset=True)
+        if chosen.behind_proxy == "auto":
+            changes.pop("behind_proxy", None)
+        return self.model_copy(update=changes)
+
+
+NO_ROLES = Roles()

@@ -165,6 +165,19 @@ class Settings(Section):
             return raw | {"models": {}}
         return raw
 
+    @model_validator(mode="before")
+    @classmethod
+    def _take_time_from_fields(cls, raw: object) -> object:
+        """`fields.time` is another name for `time_field`, so that all processes agree on it."""
+        fields = raw.get("fields") if isinstance(raw, dict) else None
+        if not isinstance(raw, dict) or not isinstance(fields, dict):
+            return raw
+        if not isinstance(time := fields.get("time"), str) or time in ("", "false"):
+            return raw
+        if raw.get("time_field") not in (None, time):
+            raise ValueError("'time_field' and 'fields.time' name different fields; keep one")
+        return raw | {"time_field": time}
+
     @model_validator(mode="after")
     def _check_outputs_are_not_inputs(self) -> Self:
         for topic in self.output_topics:

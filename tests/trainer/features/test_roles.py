@@ -1,6 +1,6 @@
 import pytest
 
-from rulecast_trainer.features.roles import find_roles
+from rulecast_trainer.features.roles.choice import EVENT_RULE_ROLES, find_roles
 from tests.support.training_data import columns_of, observe
 
 ROWS = range(400)
@@ -31,4 +31,5 @@ BROWSERS = ["Mozilla/5.0 (X11) Firefox/120.0"] * len(ROWS)
     ],
 )
 def test_roles_are_found_by_values_and_names(fields, roles):
-    assert find_roles(observe(columns_of(**fields)).values()).to_dict() == roles
+    samples = observe(columns_of(**fields)).values()
+    assert find_roles(samples, only=EVENT_RULE_ROLES).to_dict() == roles

@@ -7,6 +7,7 @@ import numpy as np
 
 from rulecast_stream.columns.formatted_numbers import ADVICE, spreadsheet_numbers
 from rulecast_stream.columns.kernels.cells import STRING
+from rulecast_stream.config.roles import Roles
 from rulecast_stream.core.text import pluralize, shorten
 from rulecast_trainer.features import recognition, volatile
 from rulecast_trainer.features.encoding import (
@@ -18,7 +19,6 @@ from rulecast_trainer.features.encoding import (
 from rulecast_trainer.features.field_sample import MIN_ROWS_TO_QUOTE, FieldSample
 from rulecast_trainer.features.known_routes import exact_routes
 from rulecast_trainer.features.names import is_named
-from rulecast_trainer.features.roles import Roles
 from rulecast_trainer.features.route_groups import RoutedNumber, RouteGrouper
 from rulecast_trainer.features.secret_values import holds_hashes, holds_secrets
 from rulecast_trainer.features.volatile_names import has_volatile_name

@@ -6,13 +6,14 @@ import numpy as np
 
 from rulecast_stream.columns.columns import Columns
 from rulecast_stream.columns.secrets import Secrets
+from rulecast_stream.config.roles import Roles
 from rulecast_stream.config.training import TrainingOptions
 from rulecast_stream.core.errors import InvalidData
 from rulecast_stream.rules.document import Document
 from rulecast_trainer.features.encoding import CategoricalFeature
 from rulecast_trainer.features.field_sample import FieldSample, TextReading
 from rulecast_trainer.features.given_features import features_for_fitted_teacher
-from rulecast_trainer.features.roles import Roles, find_roles
+from rulecast_trainer.features.roles.choice import EVENT_RULE_ROLES, find_roles
 from rulecast_trainer.features.selection import (
     FeatureSelection,
     judge_within_routes,
@@ -36,10 +37,11 @@ def select_and_profile(
     secrets: Secrets,
     rate: float,
     previous: Document | None,
+    chosen_roles: Roles,
 ) -> tuple[FeatureSelection, list[Profile]]:
     """The features to learn, and the profiles of the fields to guard."""
     samples = {field: FieldSample(columns, field, secrets) for field in columns.fields}
-    roles = find_roles(samples.values())
+    roles = find_roles(samples.values(), chosen_roles, only=EVENT_RULE_ROLES)
     if isinstance(given, FrameDetector):
         selection = given.select_features(samples)
     elif given:
@@ -49,7 +51,8 @@ def select_and_profile(
         # A scorer that reads only format 1 would be left without new rules.
         reads_requests = (options.format or (previous.format if previous else 2)) == 2
         readings = _readings(roles) if reads_requests else {}
-        samples |= {each: FieldSample(columns, each, secrets, of) for each, of in readings.items()}
+        for field in readings.keys() & samples.keys():
+            samples[field] = FieldSample(columns, field, secrets, readings[field])
         selection = select_features(
             list(samples.values()), include=options.include, has_times=window.has_times, roles=roles
         )

@@ -10,6 +10,7 @@ import numpy as np
 
 from rulecast_stream.columns.columns import Floats, Mask
 from rulecast_stream.columns.secrets import DEFAULT_SECRETS, Secrets
+from rulecast_stream.config.roles import NO_ROLES, Roles
 from rulecast_stream.config.training import TEACHERS, TrainingOptions
 from rulecast_stream.core.errors import InvalidSettings
 from rulecast_stream.datasets.projection import ALL_TIME, Period
@@ -70,6 +71,7 @@ def train_model(
     period: Period = ALL_TIME,
     exclusions: Exclusions = NO_EXCLUSIONS,
     secrets: Secrets = DEFAULT_SECRETS,
+    roles: Roles = NO_ROLES,
     previous: Document | None = None,
     teacher: object | None = None,
     on_stage: Callable[[str], None] = lambda _: None,
@@ -87,7 +89,7 @@ def train_model(
     window = read_window(source, scope, options, secrets, keep_data_keys=given is not None)
     rate = target_rate(options, window.total_rows, window.span_ms, window.excluded)
     search = plan_search(window.scope, window, rate, options.seed, is_stream=source.is_stream)
-    training = _Training(source, window, search, options, rate, given, previous, secrets)
+    training = _Training(source, window, search, options, rate, given, previous, secrets, roles)
 
     # The unpacked sample and its encoded rows are large. No step keeps them through a scan, when
     # other models run too, or while the student is fitted; the window can unpack them again.
@@ -137,12 +139,13 @@ class _Training:
     given: FittedDetector | OnnxModel | None
     previous: Document | None
     secrets: Secrets
+    roles: Roles  # Those that the settings choose.
 
     def choose_fields(self, *, refuse_typos: bool) -> _Fields:
         window, options, columns = self.window, self.options, self.window.unpack()
         notes = unknown_names(options, columns.fields, window.left_out, refuse_typos=refuse_typos)
         selection, profiles = select_and_profile(
-            window, columns, options, self.given, self.secrets, self.rate, self.previous
+            window, columns, options, self.given, self.secrets, self.rate, self.previous, self.roles
         )
         features = selection.features + carried_features(self.given)
         return _Fields(selection, features, profiles, notes + selection.notes)

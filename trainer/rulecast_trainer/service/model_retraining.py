@@ -122,6 +122,7 @@ class ModelRetrainer:
                 topics=self._settings.topics_of(self.name),
                 period=window,
                 secrets=self._settings.secrets,
+                roles=self._settings.fields,
                 previous=model.rules or model.shadow,
                 on_stage=on_stage,
             )

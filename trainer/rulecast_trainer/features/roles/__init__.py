@@ -1,0 +1,1 @@
+"""Recognizing which field holds the client, the account, the URL and so on."""
