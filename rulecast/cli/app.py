@@ -11,6 +11,7 @@ from rulecast.cli.archive import commands as archive
 from rulecast.cli.bands import commands as bands
 from rulecast.cli.common.terminal import guard_standard_streams, print_message
 from rulecast.cli.doctor.command import doctor
+from rulecast.cli.incidents import commands as incidents
 from rulecast.cli.rules import commands as rules
 from rulecast_stream.core.errors import RulecastError
 
@@ -45,6 +46,7 @@ app.command()(doctor)
 app.command()(replay.replay)
 app.command()(simulate.simulate)
 app.add_typer(run.app, name="run", cls=_Group)
+app.add_typer(incidents.app, name="incidents", cls=_Group)
 app.add_typer(rules.app, name="rules", cls=_Group)
 app.add_typer(bands.app, name="bands", cls=_Group)
 app.add_typer(archive.app, name="archive", cls=_Group)

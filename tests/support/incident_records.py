@@ -24,3 +24,10 @@ def incident(started_ms, ended_ms=None, *conditions, id="a1b2c3d4e5f6", **change
         "signature": [{"and": list(conditions)}] if conditions else [],
     }
     return IncidentRecord(**fields | changes)
+
+
+def send_incidents(site, *records, **options):
+    """As the watcher does. `timestamp` is when they were written."""
+    topic = site.settings.incidents_topic
+    for record in records:
+        site.send([record.to_json()], topic, key=record.id, partition=0, **options)

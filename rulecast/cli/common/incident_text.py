@@ -58,7 +58,7 @@ def incident_sections(record: IncidentRecord, secrets: Secrets) -> Sections:
     rules = parse_signature(record.signature).any_of
     return {
         "Incident": [f"{record.id}, {record.severity}, {record.status}"],
-        "Why": [record.reason],
+        "Why": [record.reason] if record.reason else [],
         "When": [_period(record)],
         "Events": [_size(record)] if record.events else [],
         "Offenders": _offender_lines(record),

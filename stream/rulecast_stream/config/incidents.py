@@ -1,11 +1,11 @@
 """The `[incidents]` table: how often traffic is judged, and when an incident ends."""
 
 from datetime import timedelta
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from rulecast_stream.config.types import Duration, DurationOrZero, Section
+from rulecast_stream.config.types import Duration, DurationOrZero, Section, hours_or_days
 from rulecast_stream.core.time import MILLISECOND
 
 _MINUTE = timedelta(minutes=1)
@@ -16,6 +16,8 @@ class IncidentSettings(Section):
     grace: DurationOrZero = timedelta(seconds=10)
     resolve_after: Duration = timedelta(minutes=20)
     shards: int = Field(6, ge=1, le=64)  # The most watchers that can share the judging of entities.
+    # None: 30 days, or the longest history that any training reads.
+    keep: Annotated[Duration, BeforeValidator(hours_or_days)] | None = None
 
     @model_validator(mode="after")
     def _check_step(self) -> Self:

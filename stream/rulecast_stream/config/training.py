@@ -7,7 +7,14 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from rulecast_stream.columns.time_formats import read_time
 from rulecast_stream.columns.values import as_number
-from rulecast_stream.config.types import CommaSeparated, Duration, FieldNames, Section, Topics
+from rulecast_stream.config.types import (
+    CommaSeparated,
+    Duration,
+    DurationOrZero,
+    FieldNames,
+    Section,
+    Topics,
+)
 from rulecast_stream.core.text import shorten, suggestion
 from rulecast_stream.core.time import to_ms
 from rulecast_stream.rules.document import Condition, FieldName
@@ -101,6 +108,8 @@ class GateSettings(Section):
     rate_factor: float = Field(3, gt=1)  # The alert rate may miss its budget by this factor.
     max_data_age: Duration = timedelta(days=1)
     recent: Duration = timedelta(hours=1)  # At least this much of the latest data is replayed.
+    # From its opening, unless it is confirmed. Zero: no incident holds a candidate.
+    incident_hold: DurationOrZero = timedelta(days=3)
 
 
 class TrainerSettings(Section):

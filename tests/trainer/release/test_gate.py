@@ -2,7 +2,7 @@ import pytest
 
 from rulecast_stream.config.training import GateSettings
 from rulecast_stream.core.time import DAY_MS
-from rulecast_trainer.release.gate import Evidence, ReplayCounts, check_candidate
+from rulecast_trainer.release.gate import Evidence, IncidentReplay, ReplayCounts, check_candidate
 
 NOW_MS = 1_798_761_600_000
 
@@ -89,3 +89,34 @@ def test_poor_fidelity_replaces_clearly_poorer():
 def test_only_a_flood_is_held_in_favour_of_rules_that_quote_secrets():
     assert failed_check(0, 100, f1=0.1, age_ms=2 * DAY_MS, live_has_secrets=True) is None
     assert failed_check(5000, 100, live_has_secrets=True) == "flood"
+
+
+def caught(candidate, live, events=1000, id="a1", ends_ms=NOW_MS + DAY_MS):
+    return IncidentReplay(id, ReplayCounts(candidate, events), ReplayCounts(live, events), ends_ms)
+
+
+@pytest.mark.parametrize(
+    ("replay", "check"),
+    [
+        (caught(0, 1000), "incident"),
+        (caught(100, 300), "incident"),
+        (caught(0, 3, events=3), "incident"),
+        (caught(600, 1000), None),
+        (caught(0, 50), None),
+        (caught(0, 0, events=0), None),
+    ],
+)
+def test_a_candidate_that_would_miss_what_the_live_rules_catch_is_held(replay, check):
+    assert failed_check(100, 100, incidents=[replay]) == check
+
+
+def test_an_incident_does_not_lock_in_live_rules_that_flood_or_hold_secrets():
+    assert failed_check(100, 20_000, incidents=[caught(0, 1000)]) is None
+    assert failed_check(100, 100, incidents=[caught(0, 1000)], live_has_secrets=True) is None
+
+
+def test_the_hold_names_the_incident_that_holds_longest():
+    usual = ReplayCounts(100, 100_000)
+    incidents = [caught(0, 900, id="real", ends_ms=None), caught(0, 900), caught(900, 900, id="b")]
+    evidence = Evidence(0.001, None, NOW_MS, usual, usual, incidents=incidents)
+    assert "incident real (and 1 other)" in check_candidate(evidence, GateSettings(), NOW_MS).reason

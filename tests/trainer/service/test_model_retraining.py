@@ -10,16 +10,19 @@ from prometheus_client import CollectorRegistry
 
 from rulecast_stream.datasets.source import open_data
 from rulecast_stream.runtime.metrics import TrainerMetrics
+from rulecast_trainer.release.incident_log import IncidentLog
 from rulecast_trainer.release.publisher import Publisher
 from rulecast_trainer.release.registry import ModelRegistry
 from rulecast_trainer.service.model_retraining import ModelRetrainer
 
 
 class Trainer:
-    def __init__(self, site, registry):
+    def __init__(self, site, registry, incidents):
         self.site, self.registry, self._metrics = site, registry, CollectorRegistry()
         metrics = TrainerMetrics(self._metrics)
-        self._model = ModelRetrainer("default", site.settings, registry, metrics, take_over=False)
+        self._model = ModelRetrainer(
+            "default", site.settings, registry, incidents, metrics, take_over=False
+        )
 
     def retrain(self, events, age_seconds=0):
         source = self._source(events, time.time() - age_seconds - len(events) / 10)
@@ -40,12 +43,16 @@ class Trainer:
 
 @pytest.fixture
 def start(site):
-    with closing(Publisher(*site.create_topics().connect())) as publisher:
+    clients, cluster = site.create_topics().connect()
+    with (
+        closing(Publisher(clients, cluster)) as publisher,
+        closing(IncidentLog(clients, cluster, publisher)) as incidents,
+    ):
 
         def start_trainer(form="dnf", **options):
             options |= {"form": form} if form else {}
             site.configure(models={"default": {"alert_rate": 0.01} | options})
-            return Trainer(site, ModelRegistry(publisher))
+            return Trainer(site, ModelRegistry(publisher), incidents)
 
         yield start_trainer
 

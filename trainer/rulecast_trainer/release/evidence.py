@@ -11,7 +11,6 @@ from rulecast_stream.columns.columns import Indexes
 from rulecast_stream.config.training import ModelSettings
 from rulecast_stream.core.time import now_ms
 from rulecast_stream.datasets.batch import EventBatch
-from rulecast_stream.datasets.projection import Period
 from rulecast_stream.datasets.scans.jobs import JobSource
 from rulecast_stream.datasets.scope import Scope
 from rulecast_stream.kafka.control.models import RULES, ModelRecords
@@ -32,19 +31,19 @@ def gather_evidence(
     trained: TrainedModel,
     model: ModelRecords,
     options: ModelSettings,
-    window: Period,
 ) -> Evidence:
-    report, live = trained.report, model.rules
+    """Of ordinary traffic: what training left out is left out here too."""
+    report, live, scope = trained.report, model.rules, trained.scope
     budget, newest_ms = report["target_alert_rate"], report["last_ms"]
-    period = window
+    period = window = scope.period
     if newest_ms is not None:
-        scope = Scope(options.where, trained.document.topics, window, options.incidents)
         recent_ms = options.gate.recent.total_seconds() * 1000
         by_minute = source.run(MinuteCountJob(scope))
         if recent := find_recent(by_minute, recent_ms, _MIN_EXPECTED_ALERTS / budget, now_ms()):
             period, newest_ms = window.within(recent.period), min(newest_ms, recent.newest_ms)
     documents = [trained.document, *filter(None, [live])]
-    counts = source.run(_ReplayJob(documents, Scope(period=period, incidents=options.incidents)))
+    # Each document has its own conditions and topics.
+    counts = source.run(_ReplayJob(documents, replace(scope, where=(), topics=None, period=period)))
     candidate, *others = (ReplayCounts(*each) for each in counts.tolist())
     f1 = report["fidelity"] and report["fidelity"]["f1"]
     # Short rules are not meant to copy their teacher, and on wide data they cannot.
@@ -74,9 +73,8 @@ class _ReplayJob:
 
     def __init__(self, documents: Sequence[Document], scope: Scope) -> None:
         self._scorers, self._scope = [BatchScorer(document) for document in documents], scope
-        self.projection = reduce(or_, (each.projection for each in self._scorers)).with_period(
-            scope.period
-        )
+        projections = (scope.projection, *(each.projection for each in self._scorers))
+        self.projection = reduce(or_, projections).with_period(scope.period)
 
     def start(self) -> Indexes:
         return np.zeros((len(self._scorers), 2), np.int64)

@@ -1,15 +1,17 @@
 """The release gate: whether a candidate may replace the live rules."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from scipy.stats import binom
 
 from rulecast_stream.config.training import GateSettings
+from rulecast_stream.core.text import pluralize
 from rulecast_stream.core.time import to_iso
 
-Check = Literal["rows", "stale", "fidelity", "flood", "silence", "pinned", "owner"]
+Check = Literal["rows", "stale", "fidelity", "flood", "silence", "incident", "pinned", "owner"]
 
 # The level of the binomial tests of an alert count against the budget.
 _SIGNIFICANCE = 0.01
@@ -17,6 +19,9 @@ _SIGNIFICANCE = 0.01
 _MAX_SILENCE_FACTOR = 30
 # F1 is measured on as few as 30 anomalies, so a smaller gain may be chance.
 _CLEAR_F1_GAIN = 0.1
+# Rules catch an incident if they flag this share of its events. Many are ordinary one by one.
+_CAUGHT_SHARE = 0.1
+_KEPT_SHARE = 0.5  # Of what the live rules flag of it.
 
 
 class Hold(NamedTuple):
@@ -56,6 +61,20 @@ class ReplayCounts:
         return abs(math.log(max(ratio, 1 / _MAX_SILENCE_FACTOR))), abs(ratio - 1)
 
 
+class IncidentReplay(NamedTuple):
+    """What two documents flag of one incident's events."""
+
+    id: str
+    candidate: ReplayCounts
+    live: ReplayCounts
+    hold_ends_ms: int | None  # None: it is confirmed.
+
+    def is_lost(self, chance_rate: float) -> bool:
+        """Whether the live rules catch it, by more than chance, and the candidate does not."""
+        is_caught = self.live.rate >= _CAUGHT_SHARE and self.live.is_above(chance_rate)
+        return is_caught and self.candidate.flagged < _KEPT_SHARE * self.live.flagged
+
+
 @dataclass(frozen=True)
 class Evidence:
     budget: float
@@ -67,6 +86,7 @@ class Evidence:
     live_f1: float | None = None  # Of learned live rules, against the candidate's teacher.
     live_since_ms: int | None = None
     live_has_secrets: bool = False
+    incidents: Sequence[IncidentReplay] = ()  # Those that the gate guards, oldest first.
 
 
 def check_candidate(evidence: Evidence, settings: GateSettings, now_ms: int) -> Hold | None:
@@ -74,7 +94,12 @@ def check_candidate(evidence: Evidence, settings: GateSettings, now_ms: int) -> 
     rate_hold = _check_rate(evidence, settings.rate_factor)
     if evidence.live_has_secrets:  # Only a worse flood does more harm than they do.
         return rate_hold if rate_hold and rate_hold.check == "flood" else None
-    return _check_age(evidence, settings, now_ms) or rate_hold or _check_f1(evidence, settings)
+    return (
+        _check_age(evidence, settings, now_ms)
+        or rate_hold
+        or _check_incidents(evidence, settings.rate_factor)
+        or _check_f1(evidence, settings)
+    )
 
 
 def _check_age(evidence: Evidence, settings: GateSettings, now_ms: int) -> Hold | None:
@@ -113,6 +138,28 @@ def _check_rate(evidence: Evidence, factor: float) -> Hold | None:
 def _spends_enough(evidence: Evidence, factor: float) -> bool:
     """Whether the candidate flags what it should, given how little training found unusual."""
     return not evidence.candidate.is_below(evidence.budget * (1 - evidence.unspent) / factor)
+
+
+def _check_incidents(evidence: Evidence, factor: float) -> Hold | None:
+    budget, live = evidence.budget, evidence.live
+    if not live or live.is_above(budget * factor**2):  # A heavy flood hides what it catches.
+        return None
+    lost = [each for each in evidence.incidents if each.is_lost(factor * max(live.rate, budget))]
+    if not lost:
+        return None
+    # The reason is stored for good, so it does not give a title, which may name an address.
+    longest = max(reversed(lost), key=lambda each: each.hold_ends_ms or math.inf)
+    others = f" (and {pluralize(len(lost) - 1, 'other')})" if len(lost) > 1 else ""
+    ends = "The incident is confirmed, so this hold does not expire"
+    if longest.hold_ends_ms is not None:
+        ends = f"Unless it is confirmed, this hold ends at {to_iso(longest.hold_ends_ms)[:-5]}Z"
+    return Hold(
+        "incident",
+        f"it would stop catching incident {longest.id}{others}: it flags "
+        f"{longest.candidate.flagged:,} of its {pluralize(longest.live.events, 'event')}, and the "
+        f"live rules {longest.live.flagged:,}. {ends}; to lift it, dismiss the incident or "
+        "publish an operator rule that catches it",
+    )
 
 
 def _check_f1(evidence: Evidence, settings: GateSettings) -> Hold | None:

@@ -14,7 +14,7 @@ from rulecast_stream.core.errors import InvalidData, InvalidDocument, OutputFail
 from rulecast_stream.core.time import DAY_MS, now_ms
 from rulecast_stream.kafka.clients import Clients
 from rulecast_stream.kafka.cluster import Cluster
-from rulecast_stream.kafka.control import models, series
+from rulecast_stream.kafka.control import models, series, verdicts
 from rulecast_stream.kafka.control.topic import ControlEntry, ControlReader, write_entries
 from rulecast_trainer.release.store import MODELS, JournalEntry, VersionStore
 from rulecast_trainer.release.store_access import StoreAccess
@@ -39,6 +39,8 @@ class RecordFamily:
 MODEL_RECORDS = RecordFamily(MODELS, models.KINDS, models.parse_entry)
 SERIES_RECORDS = RecordFamily("series", (series.OVERRIDES,), series.parse_overrides)
 FAMILIES = (MODEL_RECORDS, SERIES_RECORDS)
+# Not among those: there are too many to sync at each change, so `IncidentLog` picks them.
+VERDICT_RECORDS = RecordFamily("verdicts", (verdicts.VERDICTS,), verdicts.parse_verdicts)
 
 
 class Publisher:

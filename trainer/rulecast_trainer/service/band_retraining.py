@@ -21,6 +21,7 @@ from rulecast_stream.kafka.control.topic import ControlEntry, write_entries
 from rulecast_stream.runtime.metrics import TrainerMetrics
 from rulecast_trainer.forecast.fitting import TooLittleHistory
 from rulecast_trainer.forecast.training import train_bands
+from rulecast_trainer.release.incident_log import IncidentLog
 from rulecast_trainer.release.publisher import Publisher
 from rulecast_trainer.release.status import TrainingStatus
 from rulecast_trainer.service.rounds import TrainingTask
@@ -36,6 +37,7 @@ class BandRetrainer:
         settings: Settings,
         clients: Clients,
         publisher: Publisher,
+        incidents: IncidentLog,
         metrics: TrainerMetrics,
         *,
         take_over: bool,
@@ -43,6 +45,7 @@ class BandRetrainer:
         self._settings = settings
         self._clients = clients
         self._publisher = publisher
+        self._incidents = incidents
         self._metrics = metrics
         self._take_over = take_over
         self._due_ms = dict.fromkeys(settings.series, 0)
@@ -79,6 +82,7 @@ class BandRetrainer:
                 settings.series[name],
                 until_ms=now_ms(),
                 topics=settings.topics,
+                exclusions=self._incidents.exclusions(),
                 secrets=settings.secrets,
             )
         except TooLittleHistory as error:

@@ -1,5 +1,6 @@
 """One model's training run: from its window of events, through the gate, to the control topic."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,6 +12,8 @@ from rulecast_stream.core.errors import RulecastError
 from rulecast_stream.core.time import now_ms
 from rulecast_stream.datasets.projection import Period
 from rulecast_stream.datasets.scans.jobs import JobSource
+from rulecast_stream.datasets.scope import ExcludedCount
+from rulecast_stream.datasets.source import open_data
 from rulecast_stream.kafka.control.models import RULES, SHADOW, ModelRecords
 from rulecast_stream.rules.document import Document, content_digest
 from rulecast_stream.runtime.metrics import TrainerMetrics
@@ -19,6 +22,9 @@ from rulecast_trainer.pipeline.budget import TooLittleData
 from rulecast_trainer.pipeline.training import TrainedModel, train_model
 from rulecast_trainer.release.evidence import gather_evidence
 from rulecast_trainer.release.gate import Check, Hold, check_candidate
+from rulecast_trainer.release.incident_log import IncidentLog
+from rulecast_trainer.release.incident_replay import replay_incidents
+from rulecast_trainer.release.known_incidents import exclusions_of
 from rulecast_trainer.release.registry import ModelRegistry
 from rulecast_trainer.release.secret_search import secret_parts
 from rulecast_trainer.release.status import TrainingStatus
@@ -47,6 +53,7 @@ class ModelRetrainer:
         name: str,
         settings: Settings,
         registry: ModelRegistry,
+        incidents: IncidentLog,
         metrics: TrainerMetrics,
         *,
         take_over: bool,
@@ -55,6 +62,7 @@ class ModelRetrainer:
         self._settings = settings
         self._options = settings.models[name]
         self._registry = registry
+        self._incidents = incidents
         self._metrics = metrics
         self._take_over = take_over
         self._teachers = TeacherCache(registry.store, name)
@@ -114,6 +122,7 @@ class ModelRetrainer:
         model, window = self._registry.model(self.name), self._window()
         if hold := self._ownership_hold(model):
             return self._held_status(hold, "Nothing was trained")
+        incidents = self._incidents.refresh()
         try:
             trained = train_model(
                 source,
@@ -121,6 +130,7 @@ class ModelRetrainer:
                 model=self.name,
                 topics=self._settings.topics_of(self.name),
                 period=window,
+                exclusions=exclusions_of(incidents, self._settings.secrets),
                 secrets=self._settings.secrets,
                 roles=self._settings.fields,
                 previous=model.rules or model.shadow,
@@ -137,10 +147,25 @@ class ModelRetrainer:
         if fidelity := trained.report["fidelity"]:
             self._metrics.fidelity.labels(self.name).set(fidelity["f1"])
         on_stage("Replaying recent events")
-        evidence = gather_evidence(source, trained, model, self._options, window)
+        evidence = gather_evidence(source, trained, model, self._options)
+        if model.rules:
+            both = list(map(model.with_operator_rules, (trained.document, model.rules)))
+            lasts = self._options.gate.incident_hold
+            replays = replay_incidents(source, self._open, trained.scope, incidents, both, lasts)
+            evidence = replace(evidence, incidents=replays)
         if model.rules and self._is_cleaner(trained.document, model.rules):
             evidence = replace(evidence, live_has_secrets=True)
         return Candidate(trained, check_candidate(evidence, self._options.gate, now_ms()))
+
+    def _open(self, period: Period) -> JobSource:
+        settings = self._settings
+        return open_data(
+            self._options.data or settings.archive_folder,
+            time_field=settings.time_field,
+            since_ms=period.since_ms,
+            until_ms=period.until_ms,
+            s3=settings.s3,
+        )
 
     def _store(self, trained: TrainedModel, hold: Hold | None) -> Document:
         """A candidate that is held again and again, as on stale data, is stored once."""
@@ -202,7 +227,9 @@ class ModelRetrainer:
 def _describe(trained: TrainedModel) -> str:
     report = trained.report
     fidelity = f"{report['fidelity']['f1']:.2f}" if report["fidelity"] else "unmeasured"
+    excluded = ExcludedCount(report["excluded_events"], Counter(report["excluded_incidents"]))
+    without = f" (after leaving out {excluded})" if excluded.events else ""
     return (
-        f"{len(trained.document.rules)} rules from {report['rows']:,} events, "
+        f"{len(trained.document.rules)} rules from {report['rows']:,} events{without}, "
         f"alert rate {report['alert_rate']:.2%}, agreement with the teacher {fidelity}"
     ) + "".join(f"; {note}" for note in report["notes"])

@@ -18,6 +18,7 @@ from rulecast_stream.runtime.health import Cause
 from rulecast_stream.runtime.metrics import TrainerMetrics
 from rulecast_stream.runtime.startup_retry import retry_until_reachable
 from rulecast_stream.services.process import ProcessContext
+from rulecast_trainer.release.incident_log import IncidentLog
 from rulecast_trainer.release.publisher import FAMILIES, Publisher
 from rulecast_trainer.release.registry import ModelRegistry
 from rulecast_trainer.release.status import SERIES_STATUS, Result, TrainingStatus
@@ -40,8 +41,11 @@ def run_trainer(process: ProcessContext, *, once: bool = False, take_over: bool 
     limit_malloc_arenas()  # Before Kafka's client starts its threads.
     metrics = TrainerMetrics(process.registry)
     clients, cluster = process.connect()
-    with closing(Publisher(clients, cluster)) as publisher:
-        trainer = _Scheduler(process, clients, cluster, publisher, metrics, take_over)
+    with (
+        closing(Publisher(clients, cluster)) as publisher,
+        closing(IncidentLog(clients, cluster, publisher)) as incidents,
+    ):
+        trainer = _Scheduler(process, clients, cluster, publisher, incidents, metrics, take_over)
         if once:
             trainer.restore()
         else:
@@ -64,6 +68,7 @@ class _Scheduler:
         clients: Clients,
         cluster: Cluster,
         publisher: Publisher,
+        incidents: IncidentLog,
         metrics: TrainerMetrics,
         take_over: bool,
     ) -> None:
@@ -72,13 +77,18 @@ class _Scheduler:
         self._clients = clients
         self._cluster = cluster
         self._publisher = publisher
+        self.incidents = incidents
         self._metrics = metrics
         self._registry = ModelRegistry(publisher)
         self.models = [
-            ModelRetrainer(name, self._settings, self._registry, metrics, take_over=take_over)
+            ModelRetrainer(
+                name, self._settings, self._registry, incidents, metrics, take_over=take_over
+            )
             for name in self._settings.models
         ]
-        self.bands = BandRetrainer(self._settings, clients, publisher, metrics, take_over=take_over)
+        self.bands = BandRetrainer(
+            self._settings, clients, publisher, incidents, metrics, take_over=take_over
+        )
         self._due_at = dict.fromkeys(self._settings.models, 0.0)
         self._sync_at: float | None = None
         self._failures: Counter[str] = Counter()  # In a row, of each model and series.
@@ -120,6 +130,7 @@ class _Scheduler:
         for family in FAMILIES:
             self._publisher.sync_all(family)
         self.bands.restore()
+        self.incidents.refresh()
 
     @contextmanager
     def _open_round(self) -> Iterator[TrainingRound]:

@@ -1,0 +1,1 @@
+"""`rulecast incidents`."""
