@@ -90,7 +90,8 @@ services:
 
   watcher:
     <<: *process
-    command: [run, watcher]
+    command: [run, watcher, --from, earliest]
+    mem_limit: 2g # For a million active addresses. See docs/sizing.md.
 
   archiver:
     <<: *process

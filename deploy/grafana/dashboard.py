@@ -15,6 +15,7 @@ FILE = Path(__file__).with_name("dashboards") / "rulecast.json"
 
 MODEL, SERIES = 'model=~"$model"', 'series=~"$series"'
 SCORER, ANY_JOB = 'job="rulecast-scorer"', 'job=~"rulecast-.+"'
+PAGE = 'severity="page"'
 FIRING = 'ALERTS{alertname=~"Rulecast.+", alertstate="firing"}'
 
 
@@ -41,7 +42,7 @@ def p99(histogram, by, where=""):
 def health():
     yield figure(
         "Alerts firing",
-        "Alerts about Rulecast itself.",
+        "Alerts about Rulecast itself, and the one for incidents that page.",
         f"count({FIRING}) or vector(0)",
         red_from=1,
     )
@@ -58,9 +59,9 @@ def health():
         f"60 * {rate('anomalies', where=MODEL)}",
     )
     yield figure(
-        "Open incidents",
-        "Series that are outside their bands.",
-        f"sum({highest('open_incidents', 'namespace, series, key', SERIES)})",
+        "Incidents that page",
+        "Open now. `rulecast incidents list` says what they are.",
+        f"sum({highest('active_incidents', 'namespace', PAGE)})",
         red_from=1,
     )
     yield figure(
@@ -89,6 +90,53 @@ def health():
         "age",
         "s",
         span=8,
+    )
+
+
+def incidents():
+    yield graph(
+        "Open incidents",
+        "A page affects many clients or the service, a ticket is one client, and info is a change.",
+        {"{{severity}}": highest("active_incidents", "severity")},
+    )
+    yield graph(
+        "Incidents opened in the last hour",
+        "`rulecast incidents show ID` gives an incident's reason, offenders and signature.",
+        {"{{severity}}": recent("opened_incidents", "severity", "", "1h")},
+    )
+    yield listing(
+        "Still warming up",
+        "These have too little history, so they miss what they will later catch.",
+        f"{highest('warming_up', 'part')} == 1",
+        span=8,
+    )
+    yield graph(
+        "Age of the latest judged step",
+        "It stays under incidents.step and incidents.grace together, and a few seconds.",
+        {"age": "time() - max(rulecast_step_closed_timestamp_seconds{})"},
+        "s",
+        span=6,
+    )
+    yield graph(
+        "Steps in five minutes",
+        "Any but a complete step may lack events, and is not taken for a drop.",
+        {"{{status}}": recent("steps", "status", "", "5m")},
+        span=6,
+    )
+    yield graph(
+        "Entities in memory",
+        "The addresses, networks, accounts and declared entities that are being judged.",
+        {"{{entity}}": "sum by (entity) (rulecast_tracked_entities{})"},
+        span=6,
+    )
+    yield graph(
+        "Left out in the last minute",
+        "Entities that the cap pushed out, and events too late or too early for their step.",
+        {
+            "evicted: {{entity}}": recent("evicted_entities", "entity", "", "1m"),
+            "{{reason}} events": recent("uncounted_events", "reason", "", "1m"),
+        },
+        span=6,
     )
 
 
@@ -143,7 +191,7 @@ def bands():
     yield over_band("$series", description, lines).repeat("series").max_per_row(2)
     yield listing(
         "Series outside their bands",
-        "The open incidents, with the latest window's value.",
+        "Declared series with an open alert, and the latest window's value.",
         f"{highest('series_actual', 'series, key', SERIES)}"
         f" and {highest('open_incidents', 'series, key', SERIES)} == 1",
         "actual",
@@ -266,7 +314,8 @@ def render():
     )
     rows = {
         "Is it healthy?": health,
-        "What is firing, and why?": anomalies,
+        "Incidents": incidents,
+        "Anomalies and their rules": anomalies,
         "Series and their bands": bands,
         "The pipeline": pipeline,
         "Archive and training": learning,

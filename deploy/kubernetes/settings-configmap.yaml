@@ -7,7 +7,3 @@ data:
   rulecast.toml: |
     brokers = ["kafka:9092"]
     topics = ["requests"]
-
-    [models.default]
-
-    [series.traffic]

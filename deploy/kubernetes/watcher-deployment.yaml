@@ -48,8 +48,9 @@ spec:
             httpGet: {path: /readyz, port: watcher-http}
             timeoutSeconds: 5
           resources:
-            requests: {cpu: 250m, memory: 384Mi}
-            limits: {cpu: "2", memory: 1Gi}
+            # For a million active addresses. See docs/sizing.md.
+            requests: {cpu: 500m, memory: 1Gi}
+            limits: {cpu: "2", memory: 2Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -1,9 +1,112 @@
 # promtool test rules deploy/prometheus/alerts.test.yml
 # Each alert must fire for the installation "ill", and stay quiet for "well", which comes close.
 rule_files: [records.yml, alerts.yml]
-group_eval_order: [rulecast-records, rulecast-processes, rulecast-rules, rulecast-training, rulecast-bands]
+group_eval_order:
+  [rulecast-records, rulecast-incidents, rulecast-processes, rulecast-rules, rulecast-training, rulecast-bands]
 
 tests:
+  - name: RulecastIncidentOpen while the lead changes hands
+    interval: 1m
+    input_series:
+      - series: 'rulecast_active_incidents{namespace="ill", severity="page"}'
+        values: 0 0 1 1 1 stale
+      - series: 'rulecast_active_incidents{namespace="well", severity="page"}'
+        values: 1 1 0 0 0 0
+      - series: 'rulecast_active_incidents{namespace="well", severity="ticket"}'
+        values: 3x5
+    promql_expr_test:
+      - expr: count by (namespace) (ALERTS{alertname="RulecastIncidentOpen", alertstate="firing"})
+        eval_time: 5m
+        exp_samples: [{labels: '{namespace="ill"}', value: 1}]
+
+  - name: RulecastNoWatcher
+    interval: 1m
+    input_series:
+      - {series: 'up{job="rulecast-watcher"}', values: 1x5 0x6}
+    alert_rule_test:
+      - {alertname: RulecastNoWatcher, eval_time: 7m, exp_alerts: []}
+      - alertname: RulecastNoWatcher
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: No watcher is running, so no incident can open.
+              runbook: docs/runbook.md#rulecastnowatcher
+
+  - name: RulecastStepsStalled
+    interval: 1m
+    input_series:
+      - series: 'rulecast_step_closed_timestamp_seconds{namespace="ill"}'
+        values: 0+60x3 180x12
+      - series: 'rulecast_step_closed_timestamp_seconds{namespace="well"}'
+        values: -120+60x15
+      - series: 'rulecast_events_total{namespace="well"}'
+        values: 0+100x15
+      - series: 'up{namespace="well", job="rulecast-watcher"}'
+        values: 1x15
+    promql_expr_test:
+      - expr: count by (namespace) (ALERTS{alertname="RulecastStepsStalled", alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{labels: '{namespace="ill"}', value: 1}]
+
+  - name: RulecastStepsStalled before any step
+    interval: 1m
+    input_series:
+      - series: 'rulecast_events_total{namespace="ill", job="rulecast-archiver"}'
+        values: 0+100x10
+      - series: 'up{namespace="ill", job="rulecast-watcher"}'
+        values: 1x10
+      - series: 'rulecast_events_total{namespace="well", job="rulecast-archiver"}'
+        values: 0x10
+      - series: 'up{namespace="well", job="rulecast-watcher"}'
+        values: 1x10
+    promql_expr_test:
+      - expr: count by (namespace) (ALERTS{alertname="RulecastStepsStalled", alertstate="firing"})
+        eval_time: 10m
+        exp_samples: [{labels: '{namespace="ill"}', value: 1}]
+
+  - name: RulecastEventsUncounted
+    interval: 1m
+    input_series:
+      - series: 'rulecast_events_total{namespace="ill", job="rulecast-watcher"}'
+        values: 0+1000x20
+      - series: 'rulecast_uncounted_events_total{namespace="ill", reason="late"}'
+        values: 0+100x20
+      - series: 'rulecast_events_total{namespace="well", job="rulecast-watcher"}'
+        values: 0+1000x20
+      - series: 'rulecast_uncounted_events_total{namespace="well", reason="late"}'
+        values: 0+30x20
+    promql_expr_test:
+      - expr: count by (namespace) (ALERTS{alertname="RulecastEventsUncounted", alertstate="firing"})
+        eval_time: 20m
+        exp_samples: [{labels: '{namespace="ill"}', value: 1}]
+
+  - name: RulecastEntitiesEvicted
+    interval: 1m
+    input_series:
+      - series: 'rulecast_evicted_entities_total{namespace="ill", entity="address"}'
+        values: 0+500x20
+      - series: 'rulecast_evicted_entities_total{namespace="well", entity="address"}'
+        values: 0x14 90000x5
+    promql_expr_test:
+      - expr: count by (namespace) (ALERTS{alertname="RulecastEntitiesEvicted", alertstate="firing"})
+        eval_time: 20m
+        exp_samples: [{labels: '{namespace="ill"}', value: 1}]
+
+  - name: RulecastStepsOverflowing
+    interval: 1m
+    input_series:
+      - series: 'rulecast_steps_total{namespace="ill", status="overflow"}'
+        values: 0+1x15
+      - series: 'rulecast_steps_total{namespace="well", status="overflow"}'
+        values: 0x12 1x2
+      - series: 'rulecast_steps_total{namespace="well", status="complete"}'
+        values: 0+1x15
+    promql_expr_test:
+      - expr: count by (namespace) (ALERTS{alertname="RulecastStepsOverflowing", alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{labels: '{namespace="ill"}', value: 1}]
+
   - name: RulecastNoScorer
     interval: 1m
     input_series:

@@ -1,5 +1,71 @@
-# These page about Rulecast itself. Anomalies go to the anomalies topic. It needs records.yml.
+# The first alert is about your site, and the rest are about Rulecast itself. It needs records.yml.
 groups:
+  - name: rulecast-incidents
+    rules:
+      - alert: RulecastIncidentOpen
+        # The gauge is absent while another watcher takes the lead, which must not page anew.
+        expr: >-
+          max by (namespace) (max_over_time(rulecast_active_incidents{severity="page"}[2m])) > 0
+        for: 0s
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            Incidents that affect many clients or the service: {{ $value }}. Run
+            'rulecast incidents list'.
+          runbook: docs/runbook.md#rulecastincidentopen
+
+      - alert: RulecastNoWatcher
+        expr: absent(up{job="rulecast-watcher"} == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            No watcher is running, so no incident can open.
+          runbook: docs/runbook.md#rulecastnowatcher
+
+      - alert: RulecastStepsStalled
+        # The second part is for watchers that have judged nothing, though events do arrive.
+        expr: >-
+          time() - max by (namespace) (rulecast_step_closed_timestamp_seconds) > 300
+          or (sum by (namespace) (rate(rulecast_events_total[5m])) > 0
+              and on (namespace) up{job="rulecast-watcher"} == 1
+              unless on (namespace) rulecast_step_closed_timestamp_seconds)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            The watchers are not judging present traffic, so no incident opens or resolves.
+          runbook: docs/runbook.md#rulecaststepsstalled
+
+      - alert: RulecastEventsUncounted
+        expr: >-
+          sum by (namespace) (rate(rulecast_uncounted_events_total[5m]))
+          / sum by (namespace) (rate(rulecast_events_total{job="rulecast-watcher"}[5m])) > 0.05
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $value | humanizePercentage }} of events are too late or too early to be judged.
+          runbook: docs/runbook.md#rulecasteventsuncounted
+
+      - alert: RulecastEntitiesEvicted
+        expr: sum by (namespace, entity) (rate(rulecast_evicted_entities_total[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The watchers hold as many of {{ $labels.entity }} as they may, and forget the quietest.
+          runbook: docs/runbook.md#rulecastentitiesevicted
+
+      - alert: RulecastStepsOverflowing
+        expr: sum by (namespace) (rate(rulecast_steps_total{status="overflow"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            Steps hold more totals than a watcher keeps, so some traffic is not judged.
+          runbook: docs/runbook.md#rulecaststepsoverflowing
+
   - name: rulecast-processes
     rules:
       - alert: RulecastNoScorer
