@@ -6,7 +6,6 @@ parallel with the scorer's. Training also does not compete with the other servic
 
 import logging
 import multiprocessing
-import signal
 import threading
 from contextlib import suppress
 from functools import partial
@@ -31,10 +30,7 @@ class TrainerProcess:
         self.may_train = context.Event()
         self._records: Queue[logging.LogRecord] = context.Queue()
         self._listener = QueueListener(self._records, listener)
-        # The child inherits SIG_IGN, so Ctrl-C during its imports prints no traceback.
-        before = signal.signal(signal.SIGINT, signal.SIG_IGN)
         self._worker = WorkerPool(partial(_worker_main, settings, self.may_train, self._records), 1)
-        signal.signal(signal.SIGINT, before)
 
     def serve(self, process: ProcessContext) -> None:
         process.registry.register(self._worker)

@@ -61,7 +61,8 @@ class _RepeatFilter(logging.Filter):
 class _TerminalFormatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         level = "" if record.levelno == logging.INFO else f"{record.levelname} "
-        return f"{self.formatTime(record, '%H:%M:%S')} {level}{one_line(record.message)}"
+        child = "" if record.processName == "MainProcess" else f"{record.processName:9}"
+        return f"{self.formatTime(record, '%H:%M:%S')} {child}{level}{one_line(record.message)}"
 
     def formatException(self, ei: Any) -> str:
         """Indented, so that a line feed in an error's text cannot pass for a log line."""

@@ -1,4 +1,4 @@
-"""Running one service in several processes, which are stopped and measured as one."""
+"""Running services in several processes, which are stopped and measured as one."""
 
 import multiprocessing
 import signal
@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 
@@ -25,7 +25,7 @@ _COLLECT_TIMEOUT_SECONDS = 2
 
 
 class WorkerPool(Collector):
-    def __init__(self, work: WorkerMain, count: int) -> None:
+    def __init__(self, work: WorkerMain, count: int, names: Sequence[str] = ()) -> None:
         # A Kafka client does not survive a fork.
         context = multiprocessing.get_context("spawn")
         pipes = [context.Pipe() for _ in range(count)]
@@ -38,13 +38,19 @@ class WorkerPool(Collector):
         # A queue's semaphores would be reported as leaked when the process has to end at once.
         self._failures, self._failure_writer = context.Pipe(duplex=False)
         report = self._failure_writer.send
+        names = names or [f"worker {number}" for number in range(count)]
         self._processes = [
-            context.Process(target=_run_worker, args=(work, number, child_end, report))
-            for number, (_, child_end) in enumerate(pipes)
+            context.Process(target=_run_worker, args=(work, number, end, report), name=name)
+            for number, (name, (_, end)) in enumerate(zip(names, pipes, strict=True))
         ]
-        for process, (_, child_end) in zip(self._processes, pipes, strict=True):
-            process.start()
-            child_end.close()
+        # A child inherits SIG_IGN, so Ctrl-C during its imports prints no traceback.
+        before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        try:
+            for process, (_, child_end) in zip(self._processes, pipes, strict=True):
+                process.start()
+                child_end.close()
+        finally:
+            signal.signal(signal.SIGINT, before)
 
     def join(self, stop: StopFlag) -> None:
         """Wait for a stop or for any worker's end, then stop them all."""
@@ -61,11 +67,11 @@ class WorkerPool(Collector):
             process.join()
         if self._failures.poll():
             raise RulecastError(self._failures.recv())
-        for number, process in enumerate(self._processes):
+        for process in self._processes:
             # Such a signal ends only a worker that is still starting, and so holds no work.
             was_stopped = process.exitcode in (-signal.SIGTERM, -signal.SIGINT)
             if process.exitcode and (process.sentinel in ended_early or not was_stopped):
-                raise RulecastError(f"worker {number} ended with status {process.exitcode}")
+                raise RulecastError(f"{process.name} ended with status {process.exitcode}")
 
     def collect(self) -> Iterator[Metric]:
         """A worker that does not answer keeps its last samples, so no counter decreases."""

@@ -23,7 +23,7 @@ from rulecast_stream.runtime.workers import WorkerPool
 
 log = logging.getLogger(__name__)
 
-_DEFAULT_PORTS = {"scorer": 9464, "archiver": 9465, "trainer": 9466, "watcher": 9467}
+DEFAULT_PORTS = {"scorer": 9464, "archiver": 9465, "trainer": 9466, "watcher": 9467}
 # The trainer shows progress only between the stages of a run.
 _STALL_SECONDS = {"trainer": 3600}
 _DEFAULT_STALL_SECONDS = 60
@@ -69,7 +69,7 @@ def run_process(
     registry = CollectorRegistry()
     stall_seconds = _STALL_SECONDS.get(role, _DEFAULT_STALL_SECONDS)
     report = HealthReport(registry, stall_seconds, settings.startup_timeout.total_seconds())
-    with serve_http(report, settings.metrics, _DEFAULT_PORTS[role]):
+    with serve_http(report, settings.metrics, DEFAULT_PORTS[role]):
         if workers == 1:
             _serve(service, ProcessContext(role, settings, registry, stop))
         else:
