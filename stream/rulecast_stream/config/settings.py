@@ -15,7 +15,7 @@ from pydantic import (
 from rulecast_stream.columns.addresses import block_of
 from rulecast_stream.columns.secrets import Secrets
 from rulecast_stream.config.credentials import resolve
-from rulecast_stream.config.entities import EntitySettings
+from rulecast_stream.config.entities import Entities
 from rulecast_stream.config.incidents import IncidentSettings
 from rulecast_stream.config.roles import Roles
 from rulecast_stream.config.series import SeriesSettings
@@ -146,7 +146,7 @@ class Settings(Section):
     metrics: MetricsSettings = MetricsSettings()
     new_topics: NewTopicSettings = NewTopicSettings()
     series: dict[Topic, SeriesSettings] = Field({}, max_length=MAX_SERIES)
-    entities: dict[Topic, EntitySettings] = Field({})
+    entities: Entities = Field({})
     incidents: IncidentSettings = IncidentSettings()
     engine: Literal["local", "spark"] = "local"
     spark: SparkProperties = Field({}, repr=False)

@@ -1,0 +1,1 @@
+"""Judging each address, network, account and declared entity by its profile."""

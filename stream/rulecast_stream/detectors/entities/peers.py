@@ -1,0 +1,85 @@
+"""What is usual before there is a baseline: the peaks of the entities seen so far."""
+
+import numpy as np
+
+from rulecast_stream.columns.columns import Floats, Indexes, Mask
+from rulecast_stream.detectors.entities import measures as m
+from rulecast_stream.detectors.entities.kinds import EntityKind
+from rulecast_stream.detectors.entities.measures import WINDOWS
+from rulecast_stream.detectors.entities.peaks import LISTED, Peaks
+from rulecast_stream.detectors.entities.snapshot import Arrays, nested, part_of
+from rulecast_stream.detectors.entities.store import ProfileStore
+
+CAUTION = 3.0
+
+_MAX_TRACKED = 20_000
+_MAX_EVENTS = 20_000  # Of one step. Past it, only a sample of the entities is followed.
+_TOP_SHARE = 0.01  # So many may be giants or attackers, and raise no limit.
+_MIN_RANK = 6
+_REFRESH_S = 600
+_BURST = 4  # Times an entity's earlier pace.
+_MIN_FAILED = 0.4  # The share of its events that makes even a steady entity suspect.
+_HELD_S = 900
+_WINDOWS_S = np.array(list(WINDOWS.values()))
+
+
+class PeerGroup:
+    """Every shard follows the same sample of all entities, so they agree on what is usual."""
+
+    def __init__(self, kind: EntityKind, plan: Indexes) -> None:
+        self.kind = kind
+        self.store = ProfileStore(plan, _MAX_TRACKED)
+        self.usual = np.zeros(len(kind.fields))
+        self._peaks = Peaks.empty(len(kind.fields))
+        self._since_s = self._refreshed_s = -1
+        self._one_in = 1
+        self._suspects: dict[int, int] = {}  # When each was last found, by its code.
+
+    def add(self, now_s: int, codes: Indexes, table: Indexes, events: int) -> bool:
+        """Add a whole step, and return whether `usual` has changed."""
+        if self._since_s < 0:
+            self._since_s = now_s
+        while events > self._one_in * _MAX_EVENTS:
+            self._one_in *= 2
+        sampled = (codes >= 0) & (codes >> 20 & self._one_in - 1 == 0)
+        for found in self.store.add(codes, sampled, table, self._peaks.floors):
+            self._peaks = self._peaks.with_profiles(*found)
+        self.store.tidy(now_s)
+        if now_s - self._refreshed_s < min((now_s - self._since_s) / 4, _REFRESH_S):
+            return False
+        count, self._refreshed_s = len(self.store), now_s
+        self._suspects = {c: at for c, at in self._suspects.items() if now_s - at < _HELD_S}
+        rank = max(min(_MIN_RANK, count // 2 + 1), 2, round(_TOP_SHARE * count))
+        before, self.usual = self.usual, self._peaks.at_rank(min(rank, LISTED))
+        return not np.array_equal(before, self.usual)
+
+    def stands_out(self, now_s: int, codes: Indexes, profiles: Floats) -> Mask:
+        """By entity and field: whether it is more than a busy client that was always there."""
+        kind, watched_s = self.kind, min(now_s - self._since_s, _WINDOWS_S[-1])
+        values = profiles.reshape(len(codes), -1, len(WINDOWS))
+        earlier = (values[:, :, -1:] - values) / np.maximum(watched_s - _WINDOWS_S, 1)
+        has_earlier = watched_s >= np.maximum(2 * _WINDOWS_S, _REFRESH_S)
+        is_burst = has_earlier & (values / _WINDOWS_S > _BURST * earlier)
+        events = values[:, kind.measures.index(m.EVENTS)]
+        fails = values[:, kind.measures.index(m.FAILURES)] >= _MIN_FAILED * events
+        is_sign = np.array([not each.is_volume for each in kind.measures])
+        found: Mask = (is_burst | fails[:, None] & is_sign[:, None]).reshape(profiles.shape)
+        # A burst that goes on soon becomes the entity's own pace.
+        found[[now_s - self._suspects.get(c, -_HELD_S) < _HELD_S for c in codes.tolist()]] = True
+        return found
+
+    def suspect(self, code: int, now_s: int) -> None:
+        self._suspects[code] = now_s
+
+    def to_arrays(self) -> Arrays:
+        return nested({"store": self.store.to_arrays(), "peaks": self._peaks._asdict()}) | {
+            "usual": self.usual,
+            "counts": np.array([self._since_s, self._refreshed_s, self._one_in]),
+            "suspects": np.array(list(self._suspects.items()), np.int64).reshape(-1, 2),
+        }
+
+    def restore(self, arrays: Arrays) -> None:
+        self.store.restore(part_of(arrays, "store"))
+        self._peaks, self.usual = Peaks(**part_of(arrays, "peaks")), arrays["usual"]
+        self._since_s, self._refreshed_s, self._one_in = arrays["counts"].tolist()
+        self._suspects = dict(arrays["suspects"].tolist())
