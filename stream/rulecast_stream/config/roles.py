@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator
 
 from rulecast_stream.config.types import Section
+from rulecast_stream.core.text import shorten
 from rulecast_stream.rules.document import FieldName
 
 
@@ -39,6 +40,11 @@ class Roles(Section):
         """The field of each role that has one."""
         named = self.model_dump(exclude={"behind_proxy"})
         return {role: field for role, field in named.items() if field}
+
+    def describe(self) -> str:
+        """As they would be written in `[fields]`."""
+        pairs = (f"{role} = {shorten(field)}" for role, field in self.to_dict().items())
+        return ", ".join(pairs) or "no field has one"
 
     def overruled_by(self, chosen: "Roles") -> Self:
         changes = chosen.model_dump(exclude_unset=True)

@@ -16,6 +16,7 @@ from rulecast_stream.columns.addresses import block_of
 from rulecast_stream.columns.secrets import Secrets
 from rulecast_stream.config.credentials import resolve
 from rulecast_stream.config.entities import Entities
+from rulecast_stream.config.entity_models import is_entity_model
 from rulecast_stream.config.incidents import IncidentSettings
 from rulecast_stream.config.roles import Roles
 from rulecast_stream.config.series import SeriesSettings
@@ -198,6 +199,12 @@ class Settings(Section):
                 series.refuse_secrets(self.secrets)
             except ValueError as error:
                 raise ValueError(f"series.{name}: {error}") from None
+        return self
+
+    @model_validator(mode="after")
+    def _check_no_model_is_an_entity(self) -> Self:
+        for name in filter(is_entity_model, self.models):
+            raise ValueError(f"models: a name such as {name!r} is kept for an entity's limits")
         return self
 
     @model_validator(mode="after")
