@@ -1,0 +1,90 @@
+"""A finding together with the recent events that it is about."""
+
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from rulecast_stream.columns.columns import Mask
+from rulecast_stream.core.time import MINUTE_MS
+from rulecast_stream.detectors.finding import Finding
+from rulecast_stream.incidents.recent_activity import RecentActivity
+from rulecast_stream.incidents.selection import Tests
+from rulecast_stream.windows import dimensions as dim
+from rulecast_stream.windows.activity import Activity
+from rulecast_stream.windows.slices import select_slice
+
+# What is wrong. With "errors", "slow" and "size" it is the service, and its clients are victims.
+Symptom = Literal["abuse", "errors", "slow", "size", "drop", "rise"]
+SERVICE_SYMPTOMS = frozenset(("errors", "slow", "size"))
+
+_MIN_SHARE = 0.3  # Of an entity's events. From here on, all that it sends is suspect.
+_ESTABLISHED_MS = 10 * MINUTE_MS
+
+
+def key_of(finding: Finding) -> str:
+    """The same for each repeat of a finding, whichever marks or accounts it lists by then."""
+    named = (test for test in finding.tests if test.operator != "has" and len(test.codes) <= 2)
+    return " ".join([finding.check, *(f"{test.dimension}={test.codes}" for test in named)])
+
+
+class LocatedFinding:
+    def __init__(self, finding: Finding, recent: RecentActivity) -> None:
+        self.finding, self.key, self._recent = finding, key_of(finding), recent
+        self.has_events = bool(finding.tests) and not finding.is_drop
+
+    @cached_property
+    def started_ms(self) -> int:
+        if not self.has_events:
+            return self._recent.window_start(self.finding.window_ms)
+        return self._recent.onset(self._ever, self.finding.window_ms)
+
+    @cached_property
+    def rows(self) -> Mask:
+        """Its rows of the recent activity, since it started."""
+        rows: Mask = self._ever & (self._recent.whole.starts_ms >= self.started_ms)
+        return rows
+
+    @cached_property
+    def activity(self) -> Activity:
+        return self._recent.whole.take(self.rows)
+
+    @cached_property
+    def symptom(self) -> Symptom:
+        finding, rows = self.finding, self.activity
+        if not self.has_events:
+            return "drop" if finding.is_drop else "rise"
+        tested = {test.dimension for test in finding.tests}
+        if finding.kind != "entity" and dim.LATENCY in tested:
+            return "slow"
+        if finding.kind != "entity" and dim.SIZE in tested:
+            return "size"
+        errors = rows.events[rows[dim.STATUS] >= 500].sum()
+        return "errors" if finding.kind != "entity" and 2 * errors > rows.events.sum() else "abuse"
+
+    @cached_property
+    def is_established(self) -> bool:
+        """Whether its entity was active well before it started."""
+        earlier = self._recent.whole.starts_ms < self.started_ms - _ESTABLISHED_MS
+        return bool((self._of_entity & earlier).any())
+
+    @cached_property
+    def tests(self) -> Tests:
+        """The finding's own, or only its client where that does little else."""
+        tests, whole = self.finding.tests, self._recent.whole
+        if self.finding.kind != "entity" or tests[0].dimension not in (dim.ADDRESS, dim.NETWORK):
+            return tests
+        sent = whole.events[self._of_entity & (whole.starts_ms >= self.started_ms)].sum()
+        is_new = tests[0].dimension == dim.ADDRESS and not self.is_established
+        return tests[:1] if is_new or self.activity.events.sum() >= _MIN_SHARE * sent else tests
+
+    @cached_property
+    def _ever(self) -> Mask:
+        whole = self._recent.whole
+        if not self.has_events:
+            return np.zeros(len(whole), np.bool_)
+        return select_slice(self.finding.tests, whole)
+
+    @cached_property
+    def _of_entity(self) -> Mask:
+        return self.finding.tests[0].select(self._recent.whole)

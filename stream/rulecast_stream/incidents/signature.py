@@ -1,0 +1,134 @@
+"""Finding at most three short rules that select an incident's events and few others."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+import numpy as np
+
+from rulecast_stream.columns.columns import Floats, Mask
+from rulecast_stream.incidents.conditions import MAX_ITEMS, Conditions, ConditionWriter
+from rulecast_stream.incidents.selection import Tests
+from rulecast_stream.incidents.tally import totals_by_code
+from rulecast_stream.windows import dimensions as dim
+from rulecast_stream.windows.activity import Activity
+from rulecast_stream.windows.dimensions import ABSENT, BUCKET_EDGES
+from rulecast_stream.windows.slices import SliceTest
+
+MAX_RULES = 3
+_MAX_TESTS = 3
+_MAX_COMMON = 5  # Values in a list that no finding named.
+_MIN_GAIN = 0.02  # In F1, for one more test or rule.
+_MIN_EVENTS_EACH = 5  # Below this a list of clients says nothing about the next event.
+_CLIENTS = dim.ADDRESS, dim.NETWORK, dim.ACCOUNT
+_ORDERED = dim.LATENCY, dim.SIZE
+_NOT_LISTED = dim.FORWARDED, dim.FAILED, dim.MARKS, dim.RULE, dim.CARD
+
+
+class SignatureSearch:
+    """Greedy set cover for the best estimated F1.
+
+    `evidence` is all that the findings selected. `background` is the part of it that ordinary
+    traffic would have given, and `others` is the rest of the traffic; each comes with the factor
+    that scales it to the incident's length.
+    """
+
+    def __init__(
+        self,
+        evidence: Activity,
+        background: tuple[Activity, float],
+        others: tuple[Activity, float],
+        writer: ConditionWriter,
+    ) -> None:
+        self._evidence, self._write = evidence, cache(writer.write)
+        tables = evidence, background[0], others[0]
+        self._select = cache(lambda test: np.concatenate([test.select(each) for each in tables]))
+        # A background that explains most of the evidence already held the incident.
+        share = evidence.events.sum() / 2 / max(background[0].events.sum(), 1)
+        usual, rest = background[0].events * min(background[1], share), others[0].events * others[1]
+        self._true: Floats = np.concatenate([evidence.events, -usual, 0 * rest])
+        self._chosen: Floats = np.concatenate([evidence.events, 0 * usual, rest])
+
+    def find(self, slices: Sequence[Tests]) -> list[Conditions]:
+        """`slices` are those of the findings. Each is tried as it is, and with more tests."""
+        covered, score = np.zeros(len(self._true), np.bool_), 0.0
+        starts = [self._writable(tests) for tests in slices]
+        rules: list[Tests] = []
+        while len(rules) < MAX_RULES:
+            options = list(self._options(covered))
+            grown = [self._grow(start, options, covered) for start in dict.fromkeys([*starts, ()])]
+            best_score, best = max(grown, key=lambda each: each[0] - self._cost(each[1], starts))
+            if not best or best_score < score + _MIN_GAIN:
+                break
+            rules.append(best)
+            covered, score = covered | self._rows(best), best_score
+        return [[each for test in tests for each in self._write(test) or ()] for tests in rules]
+
+    def _cost(self, tests: Tests, starts: Sequence[Tests]) -> float:
+        """What was found is preferred to what merely fits, and a short rule to a long one."""
+        conditions = [each for test in tests for each in self._write(test) or ()]
+        items = sum(len(each["value"]) for each in conditions if type(each.get("value")) is list)
+        return _MIN_GAIN * ((tests not in starts) + len(conditions) / 4 + items / MAX_ITEMS)
+
+    def _writable(self, tests: Tests) -> Tests:
+        kept = []
+        for test in tests:
+            if test.operator == "in" and len(test.codes) > 1:
+                rows = self._evidence.take(test.select(self._evidence))
+                codes, _ = totals_by_code(rows[test.dimension], rows.events)
+                test = test._replace(codes=tuple(codes[:MAX_ITEMS].tolist()))
+            if test.codes and self._write(test):
+                kept.append(test)
+        return tuple(kept)
+
+    def _grow(self, tests: Tests, options: list[SliceTest], covered: Mask) -> tuple[float, Tests]:
+        rows = self._rows(tests)
+        score = self._f1(covered | rows) if tests else 0.0
+        while len(tests) < _MAX_TESTS and options:
+            scores = [self._f1(covered | rows & self._select(test)) for test in options]
+            if (best := max(scores)) < score + _MIN_GAIN:
+                break
+            test = options[scores.index(best)]
+            # A narrower test of the same dimension makes the wider one needless.
+            kept = (each for each in tests if not self._implies(test, each))
+            tests, rows, score = (*kept, test), rows & self._select(test), best
+        return score, tests
+
+    def _implies(self, test: SliceTest, other: SliceTest) -> bool:
+        is_within = not (self._select(test) & ~self._select(other)).any()
+        return test.dimension == other.dimension and is_within
+
+    def _rows(self, tests: Tests) -> Mask:
+        rows = np.ones(len(self._true), np.bool_)
+        for test in tests:
+            rows = rows & self._select(test)
+        return rows
+
+    def _f1(self, rows: Mask) -> float:
+        # Rounded, so that the order of the rows cannot decide between equal scores.
+        found, chosen = self._true.dot(rows), self._chosen.dot(rows)
+        return round(float(2 * found / (chosen + self._true.sum())), 6)
+
+    def _options(self, covered: Mask) -> Iterator[SliceTest]:
+        rest = self._evidence.take(~covered[: len(self._evidence)])
+        for dimension in sorted(rest.codes.keys() - set(_NOT_LISTED)):
+            yield from filter(self._write, _common_values(rest, dimension))
+
+
+def _common_values(rows: Activity, dimension: str) -> Iterator[SliceTest]:
+    """Tests that most of the rows pass."""
+    codes, events = totals_by_code(rows[dimension], rows.events)
+    total = rows.events.sum()
+    if 2 * events.sum() < total:
+        yield SliceTest(dimension, "in", (ABSENT,))
+    elif dimension in _ORDERED and len(codes):
+        order = np.argsort(codes)
+        shares = events[order].cumsum() / events.sum()
+        low, high = codes[order][shares.searchsorted([0.03, 0.97])].tolist()
+        yield SliceTest(dimension, "between", (low, len(BUCKET_EDGES) - 1))
+        yield SliceTest(dimension, "between", (0, high))
+    elif len(codes):
+        is_client = dimension in _CLIENTS
+        most = int(events.cumsum().searchsorted(0.97 * total)) + 1
+        for size in sorted({1, min(most, len(codes), MAX_ITEMS if is_client else _MAX_COMMON)}):
+            if not is_client or events[:size].mean() >= _MIN_EVENTS_EACH:
+                yield SliceTest(dimension, "in", tuple(codes[:size].tolist()))

@@ -1,0 +1,112 @@
+"""An incident's record: its severity, its words, its signature and its offenders."""
+
+from typing import Any
+
+import numpy as np
+
+from rulecast_stream.core.text import pluralize
+from rulecast_stream.core.time import DAY_MS, MINUTE_MS
+from rulecast_stream.detectors.finding import SEVERITIES, Severity
+from rulecast_stream.incidents.conditions import Conditions, ConditionWriter
+from rulecast_stream.incidents.offenders import accounts_used, drop_bystanders, list_offenders
+from rulecast_stream.incidents.recent_activity import RecentActivity
+from rulecast_stream.incidents.record import EvidenceItem, IncidentRecord
+from rulecast_stream.incidents.sampling import sample
+from rulecast_stream.incidents.signature import SignatureSearch
+from rulecast_stream.incidents.state import Cause, TrackedIncident
+from rulecast_stream.windows import dimensions as dim
+from rulecast_stream.windows.activity import Activity
+from rulecast_stream.windows.dimensions import Layout
+
+_MANY_CLIENTS = 20  # This many that each pass a limit are a botnet.
+_MANY_ACCOUNTS = 3
+_OTHER_ROWS = 10_000
+_MIN_EXPOSURE_MS = 30 * MINUTE_MS  # A young incident's signature must spare ordinary traffic too.
+_LISTED_EVIDENCE = 8
+_EXAMPLES = 3
+
+
+def describe(
+    incident: TrackedIncident, recent: RecentActivity, layout: Layout, now_ms: int
+) -> IncidentRecord:
+    """The record of an open incident. It also drops bystanders from the incident's tallies."""
+    selected = incident.selection.select(recent.whole)
+    drop_bystanders(incident, recent, selected)
+    causes = sorted(incident.causes.values(), key=_importance, reverse=True)
+    severity, title, reason = _verdict(incident, causes)
+    checks = {cause.finding.check: cause.finding for cause in reversed(causes)}
+    clients = (incident.tallies.get(name) for name in (dim.ADDRESS, dim.ACCOUNT))
+    rules = _signature(incident, recent, layout, recent.whole.take(~selected))
+    return IncidentRecord(
+        id=incident.id,
+        status="open",
+        severity=severity,
+        started=incident.started_ms,
+        opened=incident.opened_ms,
+        updated=now_ms,
+        title=title,
+        reason=reason,
+        signature=tuple({"and": conditions} for conditions in rules),
+        offenders=list_offenders(incident),
+        clients=next((tally.distinct for tally in clients if tally and tally.lowest), 0),
+        events=incident.events,
+        failures=incident.failures,
+        examples=_examples(incident.evidence),
+        evidence=tuple(
+            EvidenceItem(kind=checks[name].kind, check=name, reason=checks[name].reason)
+            for name in list(dict.fromkeys(each.finding.check for each in causes))[:_LISTED_EVIDENCE]
+        ),
+    )
+
+
+def _importance(cause: Cause) -> tuple[int, bool, bool]:
+    """Of equals the first one found leads, so that a title seldom changes."""
+    severity = SEVERITIES.index(cause.finding.severity)
+    return severity, cause.symptom not in ("rise", "drop"), not cause.is_explained
+
+
+def _verdict(incident: TrackedIncident, causes: list[Cause]) -> tuple[Severity, str, str]:
+    lead = causes[0].finding
+    severity, title, reason = lead.severity, lead.title, lead.reason
+    if incident.is_info:
+        return severity, title, reason
+    findings = [cause.finding for cause in causes if not cause.is_explained]
+    entities = {each.tests[0] for each in findings if each.kind == "entity"}
+    if lead.kind == "entity":
+        peers = sum(each.dimension == lead.tests[0].dimension for each in entities)
+        title += f" and {peers - 1:,} more" if peers > 1 else ""
+        severity = "page" if peers >= _MANY_CLIENTS else severity
+    is_about_accounts = any("account" in cause.finding.check for cause in causes)
+    if is_about_accounts and (used := accounts_used(incident.evidence)) >= _MANY_ACCOUNTS:
+        accounts = pluralize(used, "account")
+        title = f"Likely takeover of {accounts}"
+        return "page", title, f"{reason.rstrip('.')}. {accounts} were then used with success"
+    if incident.record and incident.record.severity == "page":
+        severity = "page"
+    return severity, title, reason
+
+
+def _signature(
+    incident: TrackedIncident, recent: RecentActivity, layout: Layout, others: Activity
+) -> list[Conditions]:
+    if not len(incident.evidence):
+        declared = (cause.finding for cause in incident.causes.values())
+        rules = (each.conditions for each in declared if each.conditions and not each.is_drop)
+        return [[each.model_dump(exclude_defaults=True) for each in rule] for rule in rules][:1]
+    length_ms = incident.counted_ms - incident.started_ms
+    exposure = max(length_ms, _MIN_EXPOSURE_MS) / (recent.end_ms - recent.start_ms)
+    return SignatureSearch(
+        incident.evidence,
+        (incident.background, length_ms / DAY_MS),
+        (sample(others, _OTHER_ROWS), exposure),
+        ConditionWriter(layout, incident.evidence, incident.rules),
+    ).find(incident.selection.slices)
+
+
+def _examples(evidence: Activity) -> tuple[dict[str, Any], ...]:
+    places = np.unique(evidence.examples, axis=0)
+    spread = places[np.unique(np.linspace(0, len(places) - 1, _EXAMPLES * bool(len(places)), dtype=int))]
+    return tuple(
+        {"source": evidence.texts.get(source), "partition": partition, "offset": offset}
+        for source, partition, offset in spread.tolist()
+    )

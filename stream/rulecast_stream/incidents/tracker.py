@@ -1,0 +1,168 @@
+"""The life of incidents: findings open one or join one, and a calm period resolves it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+from pydantic import BaseModel
+
+from rulecast_stream.config.incidents import IncidentSettings
+from rulecast_stream.core.time import DAY_MS, HOUR_MS, MILLISECOND, MINUTE_MS
+from rulecast_stream.detectors.bands.document import band_digest
+from rulecast_stream.detectors.finding import SEVERITIES, Finding
+from rulecast_stream.incidents.conditions import Conditions
+from rulecast_stream.incidents.evidence import LocatedFinding, key_of
+from rulecast_stream.incidents.grouping import SAME_CAUSE, IncidentView
+from rulecast_stream.incidents.recent_activity import RecentActivity
+from rulecast_stream.incidents.record import IncidentRecord
+from rulecast_stream.incidents.resolved import ResolvedIncidents
+from rulecast_stream.incidents.state import TrackedIncident
+from rulecast_stream.incidents.summary import describe
+from rulecast_stream.windows import dimensions as dim
+from rulecast_stream.windows.activity import Activity
+from rulecast_stream.windows.dimensions import Layout
+
+MAX_OPEN = 50  # Past this a finding joins the incident that it is most like.
+NORMAL_AFTER_MS = 2 * DAY_MS
+_MAX_CALM_MS = 6 * HOUR_MS
+_CALM_PER_PAUSE = 3  # A cause that paused and came back must stay away this many times as long.
+_REFRESH_MS = 15 * MINUTE_MS
+_MAX_FAILED = 0.1  # Of the events of an incident that may become normal.
+
+
+class TrackerState(BaseModel):
+    recent: RecentActivity
+    incidents: list[TrackedIncident] = []
+    resolved: ResolvedIncidents = ResolvedIncidents()
+
+
+class IncidentTracker:
+    """The same steps and findings always give the same records."""
+
+    def __init__(self, settings: IncidentSettings, name: str) -> None:
+        self.state = TrackerState(recent=RecentActivity(step_ms=settings.step_ms))
+        self.rules: Mapping[int, Conditions] = {}  # By the code of a rule hit.
+        self._settings, self._name = settings, name
+
+    def close_step(
+        self, start_ms: int, activity: Activity, findings: Sequence[Finding], layout: Layout
+    ) -> list[IncidentRecord]:
+        state, recent = self.state, self.state.recent
+        recent.add(start_ms, activity)
+        records: list[IncidentRecord] = []
+        if findings or state.incidents:
+            views: dict[str, IncidentView] = {}
+            for finding in sorted(findings, key=_broadest_first):
+                if incident := self._place(finding, views):
+                    self._mark_active(incident, finding)
+            records = [each for one in list(state.incidents) for each in self._update(one, layout)]
+        recent.sample_latest()
+        return records
+
+    def _place(self, finding: Finding, views: dict[str, IncidentView]) -> TrackedIncident | None:
+        state, key = self.state, key_of(finding)
+        for incident in state.incidents:
+            if key in incident.causes and (finding.severity == "info" or not incident.is_info):
+                incident.repeat(key, finding)
+                return incident
+        found = LocatedFinding(finding, state.recent)
+        if state.resolved.explains(found, state.recent):
+            return None
+        for incident in state.incidents:
+            views.setdefault(incident.id, IncidentView(incident, state.recent))
+        affinities = [views[each.id].affinity(found) for each in state.incidents]
+        if affinities and (max(affinities) >= SAME_CAUSE or len(affinities) >= MAX_OPEN):
+            incident = state.incidents[affinities.index(max(affinities))]
+            share = views.pop(incident.id).share_of(found)
+        else:
+            incident, share = self._open(found), 0.0
+        incident.add_cause(found, state.recent, share)
+        for test in finding.tests:
+            if test.dimension == dim.RULE and test.codes[0] in self.rules:
+                incident.rules[test.codes[0]] = self.rules[test.codes[0]]
+        return incident
+
+    def _open(self, found: LocatedFinding) -> TrackedIncident:
+        end_ms = self.state.recent.end_ms
+        pause_ms = self.state.resolved.pause_before(found.key, end_ms)
+        incident = TrackedIncident(
+            id=band_digest(self._name, end_ms, found.key),
+            started_ms=found.started_ms,
+            opened_ms=end_ms + self._settings.grace_ms,
+            active_ms=end_ms,
+            calm_ms=max(self._settings.resolve_after // MILLISECOND, _calm_after(pause_ms)),
+            counted_ms=found.started_ms,
+            is_established=found.finding.kind == "entity" and found.is_established,
+        )
+        self.state.incidents.append(incident)
+        return incident
+
+    def _mark_active(self, incident: TrackedIncident, finding: Finding) -> None:
+        if finding.severity != "info" or incident.is_info:
+            end_ms = self.state.recent.end_ms
+            incident.calm_ms = max(incident.calm_ms, _calm_after(end_ms - incident.active_ms))
+            incident.active_ms = end_ms
+
+    def _update(self, incident: TrackedIncident, layout: Layout) -> Iterator[IncidentRecord]:
+        state, recent = self.state, self.state.recent
+        now_ms, last = recent.end_ms + self._settings.grace_ms, incident.record
+        is_active = incident.active_ms == recent.end_ms
+        is_over = recent.end_ms - incident.active_ms >= incident.calm_ms
+        if is_over:
+            state.incidents.remove(incident)
+            state.resolved.add(incident)
+        if not incident.is_open:
+            return
+        if is_active:
+            incident.count_events(recent)
+        if last is None or _is_due(incident, last, now_ms, is_active=is_active, is_over=is_over):
+            incident.record, incident.is_changed = describe(incident, recent, layout, now_ms), False
+        if not (record := incident.record):
+            return
+        ending = {"status": "resolved", "ended_ms": incident.active_ms, "updated_ms": now_ms}
+        if is_over:
+            incident.record = record.model_copy(update=ending)
+        elif record is not last and _has_become_normal(incident, recent):
+            reason = f"{record.reason.rstrip('.')}. It has lasted for days, and is now normal"
+            incident.record = record.model_copy(update=ending | {"reason": reason, "is_normal": True})
+        if incident.record is not last:
+            yield incident.record
+
+
+def _broadest_first(finding: Finding) -> tuple[int, bool, bool, float, str]:
+    """Broad findings explain narrow ones, and a client explains the accounts that it attacks."""
+    is_client = bool(finding.tests) and finding.tests[0].dimension == dim.ADDRESS
+    is_vague = finding.kind == "band" or finding.severity == "info"
+    is_other = finding.kind == "entity" and not is_client
+    severity = -SEVERITIES.index(finding.severity)
+    return is_vague, severity, is_other, -finding.actual, key_of(finding)
+
+
+def _calm_after(pause_ms: int) -> int:
+    return min(_CALM_PER_PAUSE * pause_ms, _MAX_CALM_MS)
+
+
+def _is_due(
+    incident: TrackedIncident, last: IncidentRecord, now_ms: int, *, is_active: bool, is_over: bool
+) -> bool:
+    """A record is renewed each time that the incident's age doubles, and then at a steady pace."""
+    if not incident.is_changed and incident.events == last.events and not is_active:
+        return False
+    wait_ms = min(last.updated_ms - last.opened_ms, _REFRESH_MS)
+    is_worse = last.severity != "page" and incident.is_changed
+    return is_over or is_worse or now_ms - last.updated_ms >= wait_ms
+
+
+def _has_become_normal(incident: TrackedIncident, recent: RecentActivity) -> bool:
+    """Only successful traffic of clients that also do ordinary things, or a lasting lower level."""
+    if incident.active_ms - incident.started_ms < NORMAL_AFTER_MS or incident.is_info:
+        return False
+    whole, slices = recent.whole, incident.selection.slices
+    if not slices:
+        return len(whole) > 0
+    is_flagged = any(test.dimension in (dim.MARKS, dim.RULE) for each in slices for test in each)
+    if is_flagged or incident.failures > _MAX_FAILED * incident.events:
+        return False
+    rows = incident.selection.select(whole)
+    clients = whole[dim.ADDRESS if dim.ADDRESS in whole.codes else dim.ACCOUNT]
+    known = whole.events[rows][np.isin(clients[rows], clients[~rows])].sum()
+    return incident.is_established or bool(2 * known > whole.events[rows].sum())
