@@ -8,6 +8,7 @@ import numpy as np
 from rulecast_stream.columns.request_parts import MARKS, WILDCARD
 from rulecast_stream.columns.secrets import MASK_OR_HASH
 from rulecast_stream.incidents.tally import totals_by_code
+from rulecast_stream.rules.document import Condition
 from rulecast_stream.windows import dimensions as dim
 from rulecast_stream.windows.activity import Activity
 from rulecast_stream.windows.dimensions import ABSENT, BUCKET_EDGES, Layout
@@ -92,6 +93,10 @@ class ConditionWriter:
         marks = [mark for bit, mark in enumerate(MARKS) if test.codes[0] >> bit & 1]
         field = self._layout.roles.query or field
         return [{"field": field, "of": "punctuation", "operator": "in", "value": marks}]
+
+
+def written(conditions: Sequence[Condition]) -> Conditions:
+    return [each.model_dump(mode="json", exclude_defaults=True) for each in conditions]
 
 
 def _is_literal(text: str) -> bool:

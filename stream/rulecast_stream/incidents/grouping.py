@@ -72,7 +72,9 @@ class IncidentView:
             # One fault shows on several routes, or in several ways on one.
             if found.symptom in self.incident.symptoms and self._began_with(found):
                 return _ALIKE
-            return max(_agreement(_places(ours), ours, _places(theirs), theirs), self._status(found))
+            return max(
+                _agreement(_places(ours), ours, _places(theirs), theirs), self._status(found)
+            )
         for dimension in (dim.ADDRESS, dim.NETWORK):
             if _agreement(ours[dimension], ours, theirs[dimension], theirs) >= SAME_CAUSE:
                 return 1.0
@@ -91,7 +93,9 @@ class IncidentView:
         tests, evidence = found.finding.tests, self.incident.evidence
         if not tests or not self.incident.symptoms & SERVICE_SYMPTOMS:
             return 0.0
-        return float(evidence.events[tests[0].select(evidence)].sum() / max(evidence.events.sum(), 1))
+        return float(
+            evidence.events[tests[0].select(evidence)].sum() / max(evidence.events.sum(), 1)
+        )
 
     def _began_with(self, found: LocatedFinding) -> bool:
         apart_ms = abs(found.started_ms - self.incident.started_ms)

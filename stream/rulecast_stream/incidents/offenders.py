@@ -12,7 +12,9 @@ from rulecast_stream.windows.activity import Activity
 _LISTED = {dim.ADDRESS: 20, dim.NETWORK: 5}
 _LISTED_OTHERS = 10
 _MIN_NETWORK_SHARE = 0.1
-_MIN_ELSEWHERE = 0.2  # Of a client's events. From here on it is an ordinary client caught in a slice.
+_MIN_ELSEWHERE = (
+    0.2  # Of a client's events. From here on it is an ordinary client caught in a slice.
+)
 _MIN_ROUTES = 2  # With success. One alone may be only the login.
 
 
@@ -38,7 +40,11 @@ def list_offenders(incident: TrackedIncident) -> tuple[Offender, ...]:
     for dimension in sorted(incident.tallies, key=lambda name: (name not in _LISTED, name)):
         heaviest = incident.tallies[dimension].heaviest(_LISTED.get(dimension, _LISTED_OTHERS))
         for code, events in heaviest:
-            text = incident.evidence.texts.get(code) if _is_sampled(incident, dimension, code) else None
+            text = (
+                incident.evidence.texts.get(code)
+                if _is_sampled(incident, dimension, code)
+                else None
+            )
             if text and (dimension != dim.NETWORK or _is_shared(incident, code, events)):
                 kind = dimension.removeprefix("field:")
                 offenders.append(Offender(kind=kind, value=text, events=events))

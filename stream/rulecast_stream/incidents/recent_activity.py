@@ -57,7 +57,7 @@ class RecentActivity(BaseModel):
         """Give rows of `whole` their texts."""
         first_ms = rows.starts_ms.min(initial=self.end_ms)
         tables = {id(each.texts): each.texts for ms, each in self.steps if ms >= first_ms}
-        used = [replace(rows, texts=table).with_used_texts().texts for table in tables.values()]
+        used = [replace(rows, texts=table).trimmed().texts for table in tables.values()]
         return replace(rows, texts=TextTable.merge(used))
 
     def text_of(self, code: int) -> str | None:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
-
 from pydantic import PlainSerializer, PlainValidator
 
 from rulecast_stream.columns.kernels.string_table import HASH_MULTIPLIER
@@ -42,11 +41,13 @@ def sample(activity: Activity, size: int, seed: int = 0) -> Activity:
     threshold = np.partition(priorities, -size - 1)[-size - 1]
     kept = activity.take(priorities > threshold)
     # Rounding by the low bits of the hash keeps the estimate unbiased.
-    weights = (threshold + (hashes[priorities > threshold] >> 8 & 0xFFFF) / 0x10000).astype(np.int64)
-    return replace(kept, events=np.maximum(kept.events, weights)).with_used_texts()
+    weights = (threshold + (hashes[priorities > threshold] >> 8 & 0xFFFF) / 0x10000).astype(
+        np.int64
+    )
+    return replace(kept, events=np.maximum(kept.events, weights)).trimmed()
 
 
 def timeless(activity: Activity) -> Activity:
     """The same totals over all steps together, with only the texts that they use."""
     zeros = np.zeros(len(activity), np.int64)
-    return replace(activity, starts_ms=zeros, sums={}).merged().with_used_texts()
+    return replace(activity, starts_ms=zeros, sums={}).merged().trimmed()

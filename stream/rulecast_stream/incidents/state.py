@@ -114,7 +114,9 @@ class TrackedIncident(BaseModel):
         if not len(rows):
             return
         self.events += int(rows.events.sum())
-        self.failures += int(np.dot(rows.events, (rows[dim.FAILED] == 1) | (rows[dim.STATUS] >= 500)))
+        self.failures += int(
+            np.dot(rows.events, (rows[dim.FAILED] == 1) | (rows[dim.STATUS] >= 500))
+        )
         for dimension in self._entity_dimensions():
             self.tallies.setdefault(dimension, Tally()).add(rows[dimension], rows.events)
         both = Activity.concatenate([self.evidence, sample(timeless(rows), _SAMPLE_ROWS, seed)])
@@ -127,4 +129,8 @@ class TrackedIncident(BaseModel):
 
 
 def _strength(finding: Finding) -> tuple[bool, bool, float]:
-    return finding.severity == "page", finding.severity != "info", abs(finding.actual - finding.usual)
+    return (
+        finding.severity == "page",
+        finding.severity != "info",
+        abs(finding.actual - finding.usual),
+    )

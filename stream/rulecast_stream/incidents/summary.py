@@ -7,7 +7,7 @@ import numpy as np
 from rulecast_stream.core.text import pluralize
 from rulecast_stream.core.time import DAY_MS, MINUTE_MS
 from rulecast_stream.detectors.finding import SEVERITIES, Severity
-from rulecast_stream.incidents.conditions import Conditions, ConditionWriter
+from rulecast_stream.incidents.conditions import Conditions, ConditionWriter, written
 from rulecast_stream.incidents.offenders import accounts_used, drop_bystanders, list_offenders
 from rulecast_stream.incidents.recent_activity import RecentActivity
 from rulecast_stream.incidents.record import EvidenceItem, IncidentRecord
@@ -54,7 +54,9 @@ def describe(
         examples=_examples(incident.evidence),
         evidence=tuple(
             EvidenceItem(kind=checks[name].kind, check=name, reason=checks[name].reason)
-            for name in list(dict.fromkeys(each.finding.check for each in causes))[:_LISTED_EVIDENCE]
+            for name in list(dict.fromkeys(each.finding.check for each in causes))[
+                :_LISTED_EVIDENCE
+            ]
         ),
     )
 
@@ -92,7 +94,7 @@ def _signature(
     if not len(incident.evidence):
         declared = (cause.finding for cause in incident.causes.values())
         rules = (each.conditions for each in declared if each.conditions and not each.is_drop)
-        return [[each.model_dump(exclude_defaults=True) for each in rule] for rule in rules][:1]
+        return list(map(written, rules))[:1]
     length_ms = incident.counted_ms - incident.started_ms
     exposure = max(length_ms, _MIN_EXPOSURE_MS) / (recent.end_ms - recent.start_ms)
     return SignatureSearch(
@@ -105,7 +107,9 @@ def _signature(
 
 def _examples(evidence: Activity) -> tuple[dict[str, Any], ...]:
     places = np.unique(evidence.examples, axis=0)
-    spread = places[np.unique(np.linspace(0, len(places) - 1, _EXAMPLES * bool(len(places)), dtype=int))]
+    spread = places[
+        np.unique(np.linspace(0, len(places) - 1, _EXAMPLES * bool(len(places)), dtype=int))
+    ]
     return tuple(
         {"source": evidence.texts.get(source), "partition": partition, "offset": offset}
         for source, partition, offset in spread.tolist()

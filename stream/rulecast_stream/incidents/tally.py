@@ -34,7 +34,9 @@ class Tally(BaseModel):
         if len(self.lowest) == _KEPT:
             codes = codes[codes < self.lowest[-1]]
         if len(codes):
-            self.lowest = list(islice(sorted({*self.lowest, *np.sort(codes)[:_KEPT].tolist()}), _KEPT))
+            self.lowest = list(
+                islice(sorted({*self.lowest, *np.sort(codes)[:_KEPT].tolist()}), _KEPT)
+            )
 
     def heaviest(self, count: int) -> list[tuple[int, int]]:
         return sorted(self.events.items(), key=lambda item: (-item[1], item[0]))[:count]

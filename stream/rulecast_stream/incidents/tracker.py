@@ -9,7 +9,7 @@ from rulecast_stream.config.incidents import IncidentSettings
 from rulecast_stream.core.time import DAY_MS, HOUR_MS, MILLISECOND, MINUTE_MS
 from rulecast_stream.detectors.bands.document import band_digest
 from rulecast_stream.detectors.finding import SEVERITIES, Finding
-from rulecast_stream.incidents.conditions import Conditions
+from rulecast_stream.incidents.conditions import written
 from rulecast_stream.incidents.evidence import LocatedFinding, key_of
 from rulecast_stream.incidents.grouping import SAME_CAUSE, IncidentView
 from rulecast_stream.incidents.recent_activity import RecentActivity
@@ -17,8 +17,8 @@ from rulecast_stream.incidents.record import IncidentRecord
 from rulecast_stream.incidents.resolved import ResolvedIncidents
 from rulecast_stream.incidents.state import TrackedIncident
 from rulecast_stream.incidents.summary import describe
+from rulecast_stream.rules.document import Condition
 from rulecast_stream.windows import dimensions as dim
-from rulecast_stream.windows.activity import Activity
 from rulecast_stream.windows.dimensions import Layout
 
 MAX_OPEN = 50  # Past this a finding joins the incident that it is most like.
@@ -40,23 +40,16 @@ class IncidentTracker:
 
     def __init__(self, settings: IncidentSettings, name: str) -> None:
         self.state = TrackerState(recent=RecentActivity(step_ms=settings.step_ms))
-        self.rules: Mapping[int, Conditions] = {}  # By the code of a rule hit.
+        self.rules: Mapping[int, tuple[Condition, ...]] = {}  # By the code of a rule hit.
         self._settings, self._name = settings, name
 
-    def close_step(
-        self, start_ms: int, activity: Activity, findings: Sequence[Finding], layout: Layout
-    ) -> list[IncidentRecord]:
-        state, recent = self.state, self.state.recent
-        recent.add(start_ms, activity)
-        records: list[IncidentRecord] = []
-        if findings or state.incidents:
-            views: dict[str, IncidentView] = {}
-            for finding in sorted(findings, key=_broadest_first):
-                if incident := self._place(finding, views):
-                    self._mark_active(incident, finding)
-            records = [each for one in list(state.incidents) for each in self._update(one, layout)]
-        recent.sample_latest()
-        return records
+    def close_step(self, findings: Sequence[Finding], layout: Layout) -> list[IncidentRecord]:
+        """Take the findings of the latest step in `state.recent`."""
+        views: dict[str, IncidentView] = {}
+        for finding in sorted(findings, key=_broadest_first):
+            if incident := self._place(finding, views):
+                self._mark_active(incident, finding)
+        return [each for one in list(self.state.incidents) for each in self._update(one, layout)]
 
     def _place(self, finding: Finding, views: dict[str, IncidentView]) -> TrackedIncident | None:
         state, key = self.state, key_of(finding)
@@ -78,7 +71,7 @@ class IncidentTracker:
         incident.add_cause(found, state.recent, share)
         for test in finding.tests:
             if test.dimension == dim.RULE and test.codes[0] in self.rules:
-                incident.rules[test.codes[0]] = self.rules[test.codes[0]]
+                incident.rules[test.codes[0]] = written(self.rules[test.codes[0]])
         return incident
 
     def _open(self, found: LocatedFinding) -> TrackedIncident:
@@ -123,7 +116,9 @@ class IncidentTracker:
             incident.record = record.model_copy(update=ending)
         elif record is not last and _has_become_normal(incident, recent):
             reason = f"{record.reason.rstrip('.')}. It has lasted for days, and is now normal"
-            incident.record = record.model_copy(update=ending | {"reason": reason, "is_normal": True})
+            incident.record = record.model_copy(
+                update=ending | {"reason": reason, "is_normal": True}
+            )
         if incident.record is not last:
             yield incident.record
 
