@@ -14,7 +14,7 @@ _MINUTE = timedelta(minutes=1)
 class IncidentSettings(Section):
     step: Duration = _MINUTE
     grace: DurationOrZero = timedelta(seconds=10)
-    resolve_after: Duration = timedelta(minutes=20)
+    resolve_after: Duration = timedelta(minutes=30)
     shards: int = Field(6, ge=1, le=64)  # The most watchers that can share the judging of entities.
     # None: 30 days, or the longest history that any training reads.
     keep: Annotated[Duration, BeforeValidator(hours_or_days)] | None = None

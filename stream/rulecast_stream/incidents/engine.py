@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pydantic import BaseModel, ConfigDict
 
 from rulecast_stream.config.settings import Settings
-from rulecast_stream.detectors.entities.detector import EntityResult
 from rulecast_stream.detectors.entities.first_values import FirstValueDetector
+from rulecast_stream.detectors.entities.result import EntityResult
 from rulecast_stream.detectors.finding import Finding
 from rulecast_stream.detectors.learned import Learned
 from rulecast_stream.detectors.surges.detector import SurgeDetector

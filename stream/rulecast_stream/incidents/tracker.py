@@ -123,7 +123,7 @@ class IncidentTracker:
             yield incident.record
 
 
-def _broadest_first(finding: Finding) -> tuple[int, bool, bool, float, str]:
+def _broadest_first(finding: Finding) -> tuple[bool, int, bool, float, str]:
     """Broad findings explain narrow ones, and a client explains the accounts that it attacks."""
     is_client = bool(finding.tests) and finding.tests[0].dimension == dim.ADDRESS
     is_vague = finding.kind == "band" or finding.severity == "info"
