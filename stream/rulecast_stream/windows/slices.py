@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from rulecast_stream.columns.columns import Mask
+from rulecast_stream.columns.columns import Indexes, Mask
 from rulecast_stream.windows.activity import Activity
 
 
@@ -17,7 +17,10 @@ class SliceTest(NamedTuple):
     codes: tuple[int, ...]
 
     def select(self, activity: Activity) -> Mask:
-        found, codes = activity[self.dimension], self.codes
+        return self.passes(activity[self.dimension])
+
+    def passes(self, found: Indexes) -> Mask:
+        codes = self.codes
         if self.operator == "between":
             return (found >= codes[0]) & (found <= codes[1])
         if self.operator == "has":

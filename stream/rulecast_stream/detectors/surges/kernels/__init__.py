@@ -1,0 +1,1 @@
+"""Numba code that counts and judges slices."""

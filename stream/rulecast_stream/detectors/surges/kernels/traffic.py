@@ -1,0 +1,75 @@
+"""Looking for a sharp change at the end of a series of volumes, one for each minute."""
+
+import numpy as np
+
+from rulecast_stream.columns.columns import Floats
+from rulecast_stream.jit.decorators import inline, noalloc_kernel
+
+MIN_MINUTES = 15
+_WINDOWS = (1, 2, 3, 4, 6, 8, 12, 18, 30)
+_LEVEL_MINUTES = 30
+_BLOCK_MINUTES = 3  # Sessions last minutes, so single minutes understate the noise.
+_MIN_DISPERSION = 1.5
+_MAX_RATIO = 0.6
+
+
+@inline
+def _total(values: Floats, start: int, end: int) -> float:
+    total = 0.0
+    for index in range(start, end):
+        total += values[index]
+    return total
+
+
+@inline
+def _median(values: Floats, start: int, end: int) -> float:
+    """The lower one. Numba's own allocates, and takes many seconds to compile."""
+    median = np.inf
+    for value in values[start:end]:
+        if value < median:
+            count = 0
+            for other in values[start:end]:
+                count += other <= value
+            if 2 * count >= end - start:
+                median = value
+    return float(median)
+
+
+@noalloc_kernel
+def dispersion(volumes: Floats, end: int) -> float:
+    """The variance as a multiple of the mean, from the differences of neighbouring blocks."""
+    count = noise = 0.0
+    for middle in range(_BLOCK_MINUTES, end - _BLOCK_MINUTES + 1):
+        earlier = _total(volumes, middle - _BLOCK_MINUTES, middle)
+        later = _total(volumes, middle, middle + _BLOCK_MINUTES)
+        if earlier + later > 0:
+            # The cap keeps the edges of one flood from hiding the next drop.
+            noise += min((later - earlier) ** 2 / (later + earlier), 30 + 10 * noise / (count + 1))
+            count += 1
+    return max(noise / max(count, 1.0) * (1 + 10 / end), _MIN_DISPERSION)
+
+
+@noalloc_kernel
+def find_drop(volumes: Floats, least: float, most: float) -> tuple[float, int, float]:
+    """The best score of any window, that window, and the volume expected in a minute of it.
+
+    That is the level just before the window, kept from `least` to `most`. The score is a
+    quasi-Poisson log-likelihood ratio, which allows for the level's own error.
+    """
+    best, best_window, best_level = 0.0, 0, 0.0
+    for window in _WINDOWS:
+        start = len(volumes) - window
+        if start < MIN_MINUTES:
+            break
+        actual, first = _total(volumes, start, len(volumes)), max(start - _LEVEL_MINUTES, 0)
+        level = min(max(_median(volumes, first, start), least), most)
+        if actual >= _MAX_RATIO * level * window or volumes[-1] >= _MAX_RATIO * level:
+            continue
+        noise = dispersion(volumes, start)
+        known = (start - first) * (1 if most == np.inf else 3)
+        pooled = (actual + level * known) / (window + known)
+        fit = level * known * np.log(level / pooled)
+        fit += actual * np.log(max(actual, 1e-9) / window / pooled)
+        if fit / noise > best:
+            best, best_window, best_level = fit / noise, window, level
+    return best, best_window, best_level

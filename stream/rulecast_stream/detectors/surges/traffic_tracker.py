@@ -1,0 +1,149 @@
+"""`TrafficTracker`: follows the volume of all traffic, minute by minute, for drops and floods.
+
+A client adds the square root of its events to the volume. So no one client moves it much, and it
+still falls when the same clients send less.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import BaseModel
+
+from rulecast_stream.core.time import MINUTE_MS
+from rulecast_stream.detectors.surges.baseline import TrafficBand
+from rulecast_stream.detectors.surges.kernels.traffic import MIN_MINUTES, dispersion, find_drop
+
+DROP_LIMIT = 10.0
+_UNCALIBRATED = 1.5
+_KEPT_MINUTES = 180
+_MAX_UNKNOWN_MINUTES = 15  # After a longer gap, the level before it says too little.
+_LOWEST_SHARE = 0.35  # Of the forecast. A decline is followed down to this, once a week is known.
+_RECOVERED_SHARE = 0.7
+_RECOVERY_VOLUME = 60  # Recovery is judged over enough minutes to expect this much.
+_MAX_RECOVERY_MINUTES = 15
+_RISE_RATIO, _RISE_LIMIT, _RISE_VOLUME = 4.0, 30.0, 50.0
+_MAX_RISE_MINUTES = 120
+
+
+class TrafficMinute(BaseModel):
+    volume: float = 0
+    events: float = 0
+    is_complete: bool = True
+
+
+class TrafficChange(BaseModel):
+    is_drop: bool
+    start_ms: int
+    level: float  # The volume of a minute before it.
+    forecast: float | None  # The band's at that time.
+    usual_events: float  # In all its minutes together.
+    events: float
+    latest: list[float] = []  # The last minutes' volumes, as shares of what was expected.
+
+
+class TrafficState(BaseModel):
+    end_ms: int | None = None  # Of the last whole minute.
+    minute: TrafficMinute = TrafficMinute()
+    volumes: list[float] = []  # What was expected stands in for the minutes of a drop.
+    events: list[float] = []
+    change: TrafficChange | None = None
+
+
+class TrafficTracker:
+    def __init__(self) -> None:
+        self.state, self.band = TrafficState(), TrafficBand()
+        self.score = 0.0  # Of a drop at the last minute.
+
+    def add(self, end_ms: int, volume: float, events: float, *, is_complete: bool) -> None:
+        """Take a step. `state.change` may differ once the step ends a minute."""
+        state, minute = self.state, self.state.minute
+        minute.volume, minute.events = minute.volume + volume, minute.events + events
+        minute.is_complete &= is_complete
+        if end_ms % MINUTE_MS:
+            return
+        state.minute = TrafficMinute()
+        if state.end_ms is None and not minute.events:
+            return
+        if minute.is_complete and state.end_ms is not None:  # The first minute is only a part.
+            if end_ms - state.end_ms > _MAX_UNKNOWN_MINUTES * MINUTE_MS and not state.change:
+                state.volumes, state.events = [], []
+            self._add_minute(end_ms, minute)
+        if minute.is_complete:
+            state.end_ms = end_ms
+
+    def _add_minute(self, end_ms: int, minute: TrafficMinute) -> None:
+        state, forecast = self.state, self.band.expected_at(end_ms - MINUTE_MS)
+        self.score = 0.0
+        if state.change and self._goes_on(state.change, end_ms, minute, forecast):
+            return
+        state.change = None
+        state.volumes = [*state.volumes[1 - _KEPT_MINUTES :], minute.volume]
+        state.events = [*state.events[1 - _KEPT_MINUTES :], minute.events]
+        if len(state.volumes) <= MIN_MINUTES:
+            return
+        volumes = np.array(state.volumes)
+        least, most = 0.0, math.inf if forecast is None else forecast
+        if forecast and self.band.knows_week:
+            least = _LOWEST_SHARE * forecast
+        self.score, window, level = find_drop(volumes, least, most)
+        limit = DROP_LIMIT * (_UNCALIBRATED if forecast is None else 1)
+        if self.score >= max(limit, self.band.limit):
+            self._begin(end_ms, window, level, forecast, is_drop=True)
+        elif minute.volume >= max(_RISE_VOLUME, _RISE_RATIO * (forecast or 0)):
+            # A burst that comes every hour is in the recent peak.
+            level = max(
+                sorted(state.volumes[:-1])[-3] / 2, _mean(state.volumes[-11:-1]), forecast or 0
+            )
+            if minute.volume >= _RISE_RATIO * level > 0:
+                excess = minute.volume * math.log(minute.volume / level) - minute.volume + level
+                if excess / dispersion(volumes, len(volumes) - 1) >= _RISE_LIMIT:
+                    self._begin(end_ms, 1, level, forecast, is_drop=False)
+
+    def _begin(
+        self, end_ms: int, window: int, level: float, forecast: float | None, *, is_drop: bool
+    ) -> None:
+        state, usual_events = self.state, self._events_for(level, window)
+        state.change = TrafficChange(
+            is_drop=is_drop,
+            start_ms=end_ms - window * MINUTE_MS,
+            level=level,
+            forecast=forecast,
+            usual_events=usual_events * window,
+            events=sum(state.events[-window:]),
+            latest=[volume / level for volume in state.volumes[-window:]],
+        )
+        del state.volumes[-window:], state.events[-window:]
+
+    def _events_for(self, volume: float, skipped: int = 0) -> float:
+        volumes, events = self.state.volumes, self.state.events
+        minutes = range(len(volumes) - skipped)[-60:]
+        ratios = sorted(events[at] / volumes[at] for at in minutes if volumes[at])
+        return volume * (ratios[len(ratios) // 2] if ratios else 1)
+
+    def _goes_on(
+        self, change: TrafficChange, end_ms: int, minute: TrafficMinute, forecast: float | None
+    ) -> bool:
+        expected = change.level
+        if forecast is not None and change.is_drop:
+            expected = min(expected * forecast / (change.forecast or forecast or 1), forecast)
+        minutes = min(math.ceil(_RECOVERY_VOLUME / max(expected, 1)), _MAX_RECOVERY_MINUTES)
+        change.latest = [*change.latest, minute.volume / expected if expected else 1][-minutes:]
+        if change.is_drop and _mean(change.latest) >= _RECOVERED_SHARE:
+            # The level from before may be far from the one that follows.
+            if end_ms - change.start_ms > 60 * MINUTE_MS:
+                self.state.volumes, self.state.events = [], []
+            return False
+        if not change.is_drop:
+            if end_ms - change.start_ms > _MAX_RISE_MINUTES * MINUTE_MS:
+                self.state.volumes, self.state.events = [], []
+                return False
+            if change.latest[-1] < _RISE_RATIO / 2:
+                return False
+        change.events += minute.events
+        change.usual_events += self._events_for(expected)
+        return True
+
+
+def _mean(values: Sequence[float]) -> float:
+    return sum(values) / len(values)
