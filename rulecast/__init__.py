@@ -12,10 +12,12 @@ from rulecast_stream.core.errors import (
 )
 
 if TYPE_CHECKING:
+    from rulecast.detection import DetectionReport, detect
     from rulecast.ruleset import RuleSet, load
     from rulecast.training import TooLittleData, train
 
 __all__ = [
+    "DetectionReport",
     "InvalidData",
     "InvalidDocument",
     "InvalidEvent",
@@ -23,12 +25,15 @@ __all__ = [
     "RuleSet",
     "RulecastError",
     "TooLittleData",
+    "detect",
     "load",
     "train",
 ]
 
 # Loaded on first use: `--help` needs no pydantic, and checking events needs no Numba or Arrow.
 _MODULES = {
+    "DetectionReport": "rulecast.detection",
+    "detect": "rulecast.detection",
     "RuleSet": "rulecast.ruleset",
     "load": "rulecast.ruleset",
     "TooLittleData": "rulecast.training",

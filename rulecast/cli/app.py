@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from rulecast.cli import backtest, demo, export, replay, run, score, simulate, topics, train
+from rulecast.cli import backtest, demo, detect, export, replay, run, score, simulate, topics, train
 from rulecast.cli.archive import commands as archive
 from rulecast.cli.bands import commands as bands
 from rulecast.cli.common.terminal import guard_standard_streams, print_message
@@ -38,6 +38,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["--help", "-h"]},
 )
 app.command()(demo.demo)
+app.command()(detect.detect)
 app.command()(train.train)
 app.command()(score.score)
 app.command()(backtest.backtest)

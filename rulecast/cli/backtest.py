@@ -5,7 +5,16 @@ from typing import Annotated
 
 import typer
 
-from rulecast.cli.common.options import Config, Data, Model, RulesFile, TimeField, check_output
+from rulecast.cli.common.options import (
+    Anomalous,
+    Config,
+    Data,
+    Model,
+    Normal,
+    RulesFile,
+    TimeField,
+    check_output,
+)
 from rulecast.cli.common.scoring import open_scoring, report_problems
 from rulecast.cli.common.startup import fast_startup
 from rulecast.cli.common.terminal import print_message, progress
@@ -23,14 +32,8 @@ def backtest(
         str | None,
         typer.Option(metavar="FIELD", help="True labels, to measure precision and recall."),
     ] = None,
-    anomalous: Annotated[
-        list[str] | None,
-        typer.Option(metavar="VALUE", help="A label that marks an anomaly. May be repeated."),
-    ] = None,
-    normal: Annotated[
-        list[str] | None,
-        typer.Option(metavar="VALUE", help="A label that marks a normal event. May be repeated."),
-    ] = None,
+    anomalous: Anomalous = None,
+    normal: Normal = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
     time_field: TimeField = None,
     model: Model = None,

@@ -35,6 +35,14 @@ TimeField = Annotated[
     str | None,
     typer.Option(metavar="FIELD", help="Each event's time, in place of the setting time_field."),
 ]
+Anomalous = Annotated[
+    list[str] | None,
+    typer.Option(metavar="VALUE", help="A label that marks an anomaly. May be repeated."),
+]
+Normal = Annotated[
+    list[str] | None,
+    typer.Option(metavar="VALUE", help="A label that marks a normal event. May be repeated."),
+]
 
 
 def check_output(file: Path | None, *inputs: str | Path | None) -> None:

@@ -1,6 +1,6 @@
 """`SortedEvents`: any source's events in time order, to be read by period as often as needed."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeVar
@@ -87,14 +87,19 @@ class SortedEvents:
         """Chunks in time order. Within one, there is a sorted batch for each format and schema."""
         first = 0
         for chunk in self._sort.read(period):
-            batches = []
-            for group, table, times_ms, positions in chunk:
-                numbers = np.arange(first, first := first + len(times_ms))
+            batches, ranks = [], _ranks(chunk)
+            for (group, table, times_ms, positions), numbers in zip(chunk, ranks, strict=True):
                 rows = self._decoders[group](table)
                 batch = EventBatch(
-                    rows, "", numbers, (), times_ms=times_ms, hidden_field=self._hidden_field
+                    rows,
+                    "",
+                    first + numbers,
+                    (),
+                    times_ms=times_ms,
+                    hidden_field=self._hidden_field,
                 )
                 batches.append(SortedBatch(batch, times_ms, positions))
+            first += sum(map(len, ranks))
             yield batches
 
     def view(self, period: Period) -> "PeriodSource":
@@ -124,6 +129,15 @@ class PeriodSource:
                 for piece in replace(batch, projected_fields=fields).split_to_fit():
                     result = job.add(result, piece)
         return result
+
+
+def _ranks(chunk: Sequence[TimedRows]) -> list[Indexes]:
+    """Each row's place in the whole chunk, so that a sample is the same in any mix of formats."""
+    if len(chunk) == 1:
+        return [np.arange(len(chunk[0].times_ms))]
+    times_ms = np.concatenate([part.times_ms for part in chunk])
+    order = np.lexsort((np.concatenate([part.sequence for part in chunk]), times_ms))
+    return np.split(np.argsort(order), np.cumsum([len(part.times_ms) for part in chunk[:-1]]))
 
 
 def _encode(rows: Rows) -> tuple[Hashable, pa.RecordBatch, Callable[[pa.RecordBatch], Rows]]:

@@ -106,9 +106,13 @@ class Source:
         for batch in self._read(projection, self._lazy_slices(), self.skipped, self.times):
             yield from batch.with_all_fields() if fields is None else [batch]
 
-    def whole_batches(self) -> Iterator[EventBatch]:
-        """As `batches`, with every field to be had from `read`, and none looked for or decoded."""
+    def whole_batches(self, times: TimeReader | None = None) -> Iterator[EventBatch]:
+        """As `batches`, with every field to be had from `read`, and none looked for or decoded.
+
+        `times` may already know whether the day or the month comes first.
+        """
         self._begin_pass()
+        self.times = times or self.times
         projection = Projection(field_filters=[any_field], period=self._period)
         return self._read(projection, self._lazy_slices(), self.skipped, self.times)
 

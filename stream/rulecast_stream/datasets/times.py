@@ -24,6 +24,7 @@ class TimeReader:
         self.unreadable = 0
         self.is_order_unknown = False  # It has seen only ambiguous dates, such as 03/04/2027.
         self._day_first: bool | None = None
+        self._has_missed = False
         self._example = ""
 
     def read(self, columns: Columns, field: str) -> Indexes:
@@ -45,7 +46,13 @@ class TimeReader:
         if len(failed) and not self.unreadable:
             self._example = _describe_value(columns, field, failed[0])
         self.unreadable += len(failed)
+        self._has_missed |= self.is_order_unknown and len(failed) > 0
         return times_ms
+
+    @property
+    def missed_before_order(self) -> bool:
+        """Whether a second pass could read dates that were ambiguous when they came."""
+        return self._has_missed and self._day_first is not None
 
     def for_next_part(self) -> "TimeReader":
         """A reader for a later part of the source, which knows only the order of day and month."""

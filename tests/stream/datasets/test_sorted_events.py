@@ -1,4 +1,3 @@
-import os
 import tempfile
 from contextlib import closing
 
@@ -103,4 +102,4 @@ def test_the_sorted_copy_has_no_name_on_disk(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     with sort(make_events()) as events:
         assert chunks(events)
-        assert os.listdir(tmp_path) == []
+        assert list(tmp_path.iterdir()) == []

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rulecast_stream.columns.columns import Columns
+from rulecast_stream.columns.columns import Columns, Indexes, Mask
 from rulecast_stream.columns.kernels.cells import MISSING, NUMBER
 from rulecast_stream.columns.secrets import Secrets
 from rulecast_stream.columns.values import as_number, as_text
@@ -33,6 +33,11 @@ class Accuracy:
     missed: int
     unlabelled: int
     unlabelled_are_normal: bool  # True if no event is labelled normal.
+    normal: int  # All the events that count as normal.
+
+    @property
+    def false_alert_rate(self) -> float | None:
+        return share(self.false_alerts, self.normal)
 
     @property
     def precision(self) -> float | None:
@@ -68,6 +73,11 @@ class Labels:
     def add(self, scored: ScoredBatch, secrets: Secrets) -> NDArray[np.uint8]:
         """Count the events in scope, and return the class of each flagged one."""
         columns, in_scope = scored.batch.columns, scored.verdicts.in_scope
+        return self.count(columns, in_scope, scored.flagged_rows, secrets)
+
+    def count(
+        self, columns: Columns, in_scope: Mask, flagged_rows: Indexes, secrets: Secrets
+    ) -> NDArray[np.uint8]:
         classes = self._classify(columns) * in_scope
         if classes.max() == _UNKNOWN:
             text = columns.as_texts(self.field)[int(classes.argmax())].as_py()
@@ -77,7 +87,7 @@ class Labels:
                 "name the values with --anomalous VALUE or --normal VALUE"
             )
         self._events += [np.count_nonzero((classes == each) & in_scope) for each in range(3)]
-        flagged: NDArray[np.uint8] = classes[scored.flagged_rows]
+        flagged: NDArray[np.uint8] = classes[flagged_rows]
         self._alerts += np.bincount(flagged, minlength=3)
         return flagged
 
@@ -100,6 +110,7 @@ class Labels:
             missed=events[ANOMALOUS] - alerts[ANOMALOUS],
             unlabelled=events[UNLABELLED],
             unlabelled_are_normal=are_normal,
+            normal=events[UNLABELLED if are_normal else NORMAL],
         )
 
     def _classify(self, columns: Columns) -> NDArray[np.uint8]:

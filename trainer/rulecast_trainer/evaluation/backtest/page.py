@@ -1,4 +1,4 @@
-"""Rendering a backtest as one HTML page, from the Jinja templates in `templates/`."""
+"""Rendering a report as one HTML page, from the Jinja templates in `templates/`."""
 
 from typing import TYPE_CHECKING
 
@@ -7,7 +7,12 @@ import orjson
 from rulecast_stream.core.text import one_line, pluralize
 from rulecast_trainer.evaluation.backtest import plots, summary
 from rulecast_trainer.evaluation.backtest.distributions import SAMPLED_ROWS
-from rulecast_trainer.evaluation.backtest.formatting import format_percent, format_rounded, truncate
+from rulecast_trainer.evaluation.backtest.formatting import (
+    format_percent,
+    format_rounded,
+    format_time,
+    truncate,
+)
 from rulecast_trainer.evaluation.backtest.run import Backtest
 
 if TYPE_CHECKING:
@@ -15,14 +20,18 @@ if TYPE_CHECKING:
 
 
 def to_html(backtest: Backtest) -> str:
-    template = _environment().get_template("report.html")
-    return template.render(
+    return render(
+        "report.html",
         backtest=backtest,
         warnings=backtest.warnings,
         distributions=backtest.distributions,
         sampled_rows=SAMPLED_ROWS,
         summary=summary,
     )
+
+
+def render(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(values)
 
 
 def _environment() -> "Environment":
@@ -45,6 +54,7 @@ def _environment() -> "Environment":
         "pluralize": pluralize,
         "px": "{:.5g}".format,
         "rounded": format_rounded,
+        "time": format_time,
     }
     environment.globals["layout"] = plots
     return environment
