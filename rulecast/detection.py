@@ -6,8 +6,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from rulecast_stream.detectors.learned import Learned
-
 from rulecast.backtest_report import to_labels, with_keywords
 from rulecast.detection_report import DetectionReport, has_subjects
 from rulecast.ruleset import RuleSet, load
@@ -17,6 +15,7 @@ from rulecast_stream.config.settings import Settings
 from rulecast_stream.core.errors import InvalidData, InvalidDocument, InvalidSettings
 from rulecast_stream.core.text import one_line
 from rulecast_stream.datasets.source import Source, open_data
+from rulecast_stream.detectors.learned import Learned
 from rulecast_stream.rules.document import Document
 from rulecast_trainer.detection.run import run_detection, with_entities
 from rulecast_trainer.evaluation.backtest.labels import Labels

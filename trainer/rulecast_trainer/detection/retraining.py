@@ -3,12 +3,12 @@
 from typing import Protocol
 
 import numpy as np
-from rulecast_stream.detectors.learned import Learned
 
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.core.time import HOUR_MS, MILLISECOND
 from rulecast_stream.datasets.projection import ALL_TIME, Period
 from rulecast_stream.datasets.sorted_events import EventSpan, SortedEvents
+from rulecast_stream.detectors.learned import Learned
 from rulecast_stream.incidents.exclusions import Exclusions
 from rulecast_trainer.baselines.training import BaselineTrainer
 from rulecast_trainer.detection.event_rules import EventRuleTrainer

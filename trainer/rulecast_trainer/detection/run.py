@@ -6,8 +6,6 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 
-from rulecast_stream.detectors.learned import Learned, with_own_rules
-
 from rulecast_stream.config.entities import EntitySettings
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.core.errors import InvalidSettings
@@ -15,6 +13,7 @@ from rulecast_stream.core.text import pluralize, shorten
 from rulecast_stream.core.time import MINUTE_MS
 from rulecast_stream.datasets.sorted_events import EventSpan, SortedEvents
 from rulecast_stream.datasets.source import Source
+from rulecast_stream.detectors.learned import Learned, with_own_rules
 from rulecast_stream.incidents.record import IncidentRecord
 from rulecast_stream.rules.document import Document
 from rulecast_stream.windows.dimensions import Layout

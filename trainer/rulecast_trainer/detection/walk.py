@@ -2,17 +2,16 @@
 
 from collections.abc import Callable, Sequence
 
-from rulecast_stream.detectors.entities.detector import EntityDetector
-from rulecast_stream.detectors.learned import Learned, with_own_rules
-from rulecast_stream.incidents.engine import IncidentEngine
-from rulecast_stream.incidents.series_findings import finding_of_alert
-
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.core.time import DAY_MS, HOUR_MS, MILLISECOND, MINUTE_MS
 from rulecast_stream.datasets.projection import Period
 from rulecast_stream.datasets.sorted_events import EventSpan, SortedBatch, SortedEvents
+from rulecast_stream.detectors.entities.detector import EntityDetector
+from rulecast_stream.detectors.learned import Learned, with_own_rules
+from rulecast_stream.incidents.engine import IncidentEngine
 from rulecast_stream.incidents.exclusions import Exclusions
 from rulecast_stream.incidents.record import IncidentRecord
+from rulecast_stream.incidents.series_findings import finding_of_alert
 from rulecast_stream.rules.document import Document
 from rulecast_stream.windows.activity import NO_ACTIVITY, Activity
 from rulecast_stream.windows.activity_counter import ActivityCounter
