@@ -25,6 +25,7 @@ def run_every_kernel() -> None:
     shop = Shop(seed=0)
     events = [orjson.dumps(shop.request()) for _ in range(_EVENTS)]
     _score_and_aggregate(events)
+    _count_activity(events)
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "events.jsonl"
         file.write_bytes(b"\n".join(events))
@@ -45,6 +46,18 @@ def _score_and_aggregate(events: list[bytes]) -> None:
     aggregator.add(columns, np.arange(len(events)))
     aggregator.merge(aggregator.drain())
     columns.as_lengths("status")
+
+
+def _count_activity(events: list[bytes]) -> None:
+    from rulecast_stream.columns.scanner import Scanner
+    from rulecast_stream.config.roles import Roles
+    from rulecast_stream.windows.activity_counter import ActivityCounter
+    from rulecast_stream.windows.dimensions import Layout
+
+    roles = Roles(client="client.address", url="path", status="status", agent="client.agent")
+    counter = ActivityCounter(Layout(roles, sum_fields=("latency_ms",)))
+    counter.add(Scanner(counter.fields).scan(events).columns, np.arange(len(events)))
+    counter.drain().merged().to_bytes()
 
 
 def _train(file: Path) -> None:

@@ -25,7 +25,7 @@ from rulecast_stream.columns.kernels.cells import (
     read_lengths,
 )
 from rulecast_stream.columns.lookups import lookup_all
-from rulecast_stream.columns.values import Event, as_number
+from rulecast_stream.columns.values import MAX_WHOLE_NUMBER, Event, as_number
 from rulecast_stream.core.errors import InvalidData
 from rulecast_stream.jit.simd import PADDING, Bytes
 
@@ -34,6 +34,7 @@ Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
 _MAX_TEXT_BYTES = 2**32 - 1
+_MAX_DIGITS = 20  # Of a 64-bit integer, with its sign.
 
 
 class Columns:
@@ -176,6 +177,23 @@ class Columns:
             text, offsets = gather_spans(np.concatenate([text, buffer]), spans)
         return _string_array(text, offsets, readable)
 
+    def exact_integers(self, field: str) -> "Columns":
+        """One field, in which an id past 2^53 is a string. It shares this text, and is for reading.
+
+        Such a number is rounded, but its span holds its digits wherever they were known.
+        """
+        slot, view = self.slots[field], Columns([field], 0, self.text)
+        view.rows, view.kinds = self.rows, self.kinds[slot : slot + 1].copy()
+        view.numbers, view.spans = self.numbers[slot : slot + 1], self.spans[slot : slot + 1]
+        rows = np.flatnonzero(view.kinds[0] == NUMBER)
+        if len(rows := rows[np.abs(view.numbers[0, rows]) > MAX_WHOLE_NUMBER]):
+            starts, ends = view.spans[0, rows].T
+            rows = rows[(starts < ends) & (ends - starts <= _MAX_DIGITS) & (ends <= len(self.text))]
+            texts = view.span_texts(rows).cast(pa.large_binary()).to_pylist()
+            numbers = [float(text) if text.removeprefix(b"-").isdigit() else 0 for text in texts]
+            view.kinds[0, rows[view.numbers[0, rows] == numbers]] = STRING
+        return view
+
     def present(self, field: str) -> Mask:
         present: Mask = self.kinds[self.slots[field]] != MISSING
         return present
@@ -193,7 +211,8 @@ def _to_cell(value: Any) -> tuple[int, float, bytes]:
     if isinstance(value, list | tuple):
         return ARRAY, len(value), b""
     if (number := as_number(value)) is not None:
-        return NUMBER, number, b""
+        is_rounded = isinstance(value, int) and abs(number) > MAX_WHOLE_NUMBER
+        return NUMBER, number, b"%d" % value if is_rounded else b""
     is_missing = value is None or (isinstance(value, float) and math.isnan(value))
     return (MISSING if is_missing else OTHER), 0.0, b""
 

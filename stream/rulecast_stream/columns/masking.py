@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 import pyarrow.compute as pc
 
-from rulecast_stream.columns.columns import Columns, Indexes
+from rulecast_stream.columns.columns import Columns, Indexes, Mask
 from rulecast_stream.columns.json_text import load_exactly, to_json
 from rulecast_stream.columns.kernels.cells import ARRAY, NUMBER, STRING
 from rulecast_stream.columns.kernels.clues import ClueTable, build_clue_table, find_suspects
@@ -18,6 +18,7 @@ from rulecast_stream.columns.values import MAX_WHOLE_NUMBER
 
 # What may be a hash already, grouped digits, or a placeholder such as "null".
 _NOT_PLAIN = r"^(~|[0-9]+[ -][0-9 -]*$|[A-Za-z-]{0,9}$)"
+_UTF8 = "utf-8", "surrogatepass"  # A Python string in a cell may hold half a pair.
 
 
 def mask_columns(columns: Columns, secrets: Secrets) -> None:
@@ -47,6 +48,19 @@ def mask_columns(columns: Columns, secrets: Secrets) -> None:
     suspects |= {slot: np.arange(columns.rows) for slot in hashed.tolist()}
     for slot, rows in suspects.items():
         _mask_cells(columns, slot, rows, secrets)
+
+
+def hash_strings(columns: Columns, slot: int, secrets: Secrets) -> None:
+    """Hashes a slot's strings in place, whatever its field is called."""
+    rows = np.flatnonzero(columns.kinds[slot] == STRING)
+    _mask_cells(columns, slot, rows, secrets, Treatment.HASH)
+
+
+def suspect_rows(columns: Columns, field: str, wanted: Mask, secrets: Secrets) -> Indexes:
+    """The wanted rows whose string `mask_columns` may change."""
+    slot = columns.slots[field]
+    rows, first = np.flatnonzero(wanted & (columns.kinds[slot] == STRING)), slot * columns.rows
+    return rows if field in secrets else _keep_suspects(columns, first + rows, secrets) - first
 
 
 def mask_json_objects(texts: Sequence[bytes], secrets: Secrets) -> list[bytes]:
@@ -103,7 +117,7 @@ def _mask_cells(
         columns,
         slot,
         strings,
-        lambda text: secrets.mask_value(text.decode(), field, named).encode(),
+        lambda text: secrets.mask_value(text.decode(*_UTF8), field, named).encode(*_UTF8),
     )
     arrays = rows[kinds == ARRAY]
     _replace_texts(columns, slot, arrays, lambda text: _mask_json(text, field, secrets, named))

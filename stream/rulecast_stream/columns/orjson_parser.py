@@ -11,7 +11,7 @@ from rulecast_stream.columns.columns import Columns, Indexes
 from rulecast_stream.columns.events import parse_event
 from rulecast_stream.columns.kernels.cells import ARRAY, FALSE, MISSING, NUMBER, OTHER, STRING, TRUE
 from rulecast_stream.columns.lookups import lookup_all
-from rulecast_stream.columns.values import Event, ancestors
+from rulecast_stream.columns.values import MAX_WHOLE_NUMBER, Event, ancestors
 from rulecast_stream.core.errors import InvalidEvent
 
 # Decoded events can take forty times their size, so only a chunk of them is held at once.
@@ -33,7 +33,7 @@ def parse_rows(
 ) -> dict[int, InvalidEvent]:
     """Fill these rows, whose cells must be missing. Return the errors of the invalid ones.
 
-    Only strings get text; the spans of other cells are empty.
+    Only strings, and integers past 2^53, get text; the spans of other cells are empty.
     """
     rejected: dict[int, InvalidEvent] = {}
     if not rows:
@@ -94,6 +94,9 @@ def _store(columns: Columns, rows: Indexes, values_by_slot: dict[int, list[Any]]
     numbers, sizes = np.zeros(len(flat)), np.zeros(len(flat), np.int64)
     numbers[is_number] = values[is_number]
     numbers[is_array] = list(map(len, values[is_array]))
+    for cell in np.flatnonzero(np.abs(numbers) > MAX_WHOLE_NUMBER).tolist():
+        if type(flat[cell]) is int:
+            values[cell], is_string[cell] = str(flat[cell]), True
     texts = list(map(str.encode, values[is_string].tolist()))
     sizes[is_string] = np.fromiter(map(len, texts), np.int64, len(texts))
     ends = sizes.cumsum() + columns.add_text(b"".join(texts))

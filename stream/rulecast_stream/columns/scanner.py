@@ -28,7 +28,7 @@ class ScanResult:
     rejected: dict[int, InvalidEvent]  # By row. Every field of such a row is missing.
     readable: Mask  # Rows that were not rejected.
     complete: Mask  # Rows that the kernel decoded, and that have only wanted fields.
-    left_to_orjson: int  # How many rows. Their arrays and numbers have empty spans.
+    left_to_orjson: int  # How many rows. Their arrays and most numbers have empty spans.
 
 
 class Scanner:

@@ -11,48 +11,16 @@ from rulecast_stream.core.errors import InvalidData
 from rulecast_stream.windows.dimensions import ABSENT, NUMBER_DIMENSIONS
 from rulecast_stream.windows.group_by import GroupBy, dictionary_encode
 from rulecast_stream.windows.packed_arrays import pack, unpack
+from rulecast_stream.windows.text_table import NO_TEXTS, TextTable
+
+__all__ = ["NO_ACTIVITY", "NO_TEXTS", "Activity", "TextTable"]
 
 # Sums are rounded to this many places, so that the order of adding leaves no trace in them.
 SUM_DECIMALS = 6
 EXAMPLE_ITEMS = 3
 
 _FEWEST_ENCODED = 512  # Fewer codes are looked up as they are.
-
-
-@dataclass(frozen=True)
-class TextTable:
-    """The text of each code. A text has the same code in every dimension and every process."""
-
-    codes: Indexes  # Sorted and distinct.
-    texts: pa.LargeStringArray  # With secrets masked or hashed.
-
-    @classmethod
-    def merge(cls, tables: Sequence["TextTable"]) -> "TextTable":
-        tables = list({id(table): table for table in tables}.values())
-        if len(tables) <= 1:
-            return tables[0] if tables else NO_TEXTS
-        codes, firsts = np.unique(np.concatenate([t.codes for t in tables]), return_index=True)
-        return cls(codes, pa.concat_arrays([table.texts for table in tables]).take(firsts))
-
-    def get(self, code: int) -> str | None:
-        at = int(self.codes.searchsorted(code))
-        return self.texts[at].as_py() if at < len(self.codes) and self.codes[at] == code else None
-
-    def only(self, codes: Indexes) -> "TextTable":
-        """The texts of those of `codes` that have one."""
-        if not len(self.codes):
-            return self
-        codes = np.sort(codes)
-        at = self.codes[:-1].searchsorted(codes)
-        is_first = self.codes[at] == codes
-        is_first[1:] &= codes[1:] != codes[:-1]
-        at = at[is_first]
-        return (
-            self if len(at) == len(self.codes) else TextTable(self.codes[at], self.texts.take(at))
-        )
-
-
-NO_TEXTS = TextTable(np.empty(0, np.int64), pa.array([], pa.large_string()))
+_ROWS_AT_ONCE = 10_000  # Their keys stay in the CPU cache.
 
 
 @dataclass(frozen=True)
@@ -165,9 +133,16 @@ class Activity:
         """One row for each step and combination of `dimensions`, with its least example."""
         names = list(self.codes if dimensions is None else dict.fromkeys(dimensions))
         groups = GroupBy(1 + len(names), 1, len(self.sums), EXAMPLE_ITEMS)
-        keys = [self.starts_ms, *map(self.__getitem__, names)]
-        groups.add(keys, [self.events], list(self.sums.values()), self.examples)
+        self.add_to(groups, names)
         return self.from_groups(groups, names, self.sums, self.texts)
+
+    def add_to(self, groups: GroupBy, dimensions: Sequence[str]) -> None:
+        """The reverse of `from_groups`."""
+        for first in range(0, len(self), _ROWS_AT_ONCE):
+            is_whole = len(self) <= _ROWS_AT_ONCE
+            part = self if is_whole else self.take(slice(first, first + _ROWS_AT_ONCE))
+            keys = [part.starts_ms, *map(part.__getitem__, dimensions)]
+            groups.add(keys, [part.events], list(part.sums.values()), part.examples)
 
     def trimmed(self) -> "Activity":
         """The same rows, with only the texts that they use."""

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from rulecast_stream.columns.arrow import arrays
 from rulecast_stream.columns.columns import Columns, Indexes, Mask
 from rulecast_stream.columns.kernels.cells import ARRAY, FALSE, NUMBER, OTHER, STRING
+from rulecast_stream.columns.values import MAX_WHOLE_NUMBER
 
 # What NumPy widens to a double as it copies.
 _DTYPES = {
@@ -50,12 +51,12 @@ class ArrayCells(NamedTuple):
 def to_cells(array: pa.Array, columns: Columns) -> ArrayCells:
     """Read an array of anything but objects. Its text is added to `columns`."""
     if array.type.id in _DTYPES:
-        return _number_cells(array)
+        return _number_cells(array, columns)
     if isinstance(array, pa.DictionaryArray) and 0 < len(array.dictionary) <= len(array):
         return _dictionary_cells(array.indices, to_cells(arrays.unwrap(array.dictionary), columns))
     array = arrays.simplify(arrays.unwrap(array))
     if array.type.id in _DTYPES:
-        return _number_cells(array)
+        return _number_cells(array, columns)
     if pa.types.is_boolean(array.type):
         return ArrayCells(_where_valid(array, np.uint8(FALSE) - arrays.to_mask(array)))
     if pa.types.is_large_binary(array.type):
@@ -65,10 +66,19 @@ def to_cells(array: pa.Array, columns: Columns) -> ArrayCells:
     return ArrayCells(_all_of_kind(array, OTHER))
 
 
-def _number_cells(array: pa.Array) -> ArrayCells:
+def _number_cells(array: pa.Array, columns: Columns) -> ArrayCells:
     numbers = _numbers(array)
     if numbers.dtype.kind != "f":
-        return ArrayCells(_all_of_kind(array, NUMBER), numbers)
+        spans = None
+        # A double cannot hold every id, so `Columns.exact_integers` reads their digits.
+        if (
+            numbers.itemsize == 8
+            and max(numbers.max(initial=0), -int(numbers.min(initial=0))) > MAX_WHOLE_NUMBER
+        ):
+            spans = _text_cells(
+                array.cast(pa.large_string()).cast(pa.large_binary()), columns
+            ).spans
+        return ArrayCells(_all_of_kind(array, NUMBER), numbers, spans)
     finite = np.isfinite(numbers)
     if finite.all():
         return ArrayCells(_all_of_kind(array, NUMBER), numbers)

@@ -17,7 +17,7 @@ def _is_at_most(
 
 
 @inline
-def _is_in_ranges(
+def is_in_ranges(
     high: np.uint64, low: np.uint64, ranges: NDArray[np.uint64], at: int, end: int
 ) -> bool:
     """A binary search for the last range that starts at or before the address."""
@@ -48,5 +48,5 @@ def check_networks(cells: Cells, part: BlockReading, program: Program, bitsets: 
             set_bit(bitsets[reading], row, True)
             for test in range(program.readings[reading, 2], program.readings[reading, 3]):
                 at, end = program.operands[test, 0], program.operands[test, 1]
-                holds = _is_in_ranges(np.uint64(high), np.uint64(low), program.ranges, at, end)
+                holds = is_in_ranges(np.uint64(high), np.uint64(low), program.ranges, at, end)
                 set_bit(tests[test], row, holds)

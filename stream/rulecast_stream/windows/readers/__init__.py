@@ -1,0 +1,1 @@
+"""Reading the dimensions that take more than one field or one step."""
