@@ -59,17 +59,21 @@ class Scope:
     exclusions: Exclusions = NO_EXCLUSIONS
     # For exclusions, where the source has no time field: one that was found, and its reader.
     found_times: tuple[str, TimeReader] | None = None
+    without: Document | None = None  # What it flags is out of scope.
 
     @property
     def projection(self) -> Projection:
         lazy_fields = self.exclusions.within(*self.period).fields
         time_fields = self.found_times[:1] if self.found_times else ()
         fields = [each.field for each in self.where]
+        fields += self.without.fields if self.without else ()
         return Projection(fields, time_fields, lazy_fields, period=self.period)
 
     def rows(self, batch: EventBatch) -> Mask:
         """The rows in scope. The batch must have been read with this scope's projection."""
         inside = self.rows_before_exclusions(batch)
+        if self._without:
+            inside = inside & ~self._without.evaluate(batch.columns).flagged
         return inside & ~self.incident_rows(batch, inside).rows if self.exclusions else inside
 
     def rows_before_exclusions(self, batch: EventBatch) -> Mask:
@@ -105,6 +109,10 @@ class Scope:
     @cached_property
     def _evaluator(self) -> Evaluator:
         return Evaluator(Document(where=tuple(self.where)))
+
+    @cached_property
+    def _without(self) -> Evaluator | None:
+        return Evaluator(self.without) if self.without else None
 
 
 @dataclass(frozen=True)

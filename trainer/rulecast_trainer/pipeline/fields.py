@@ -1,4 +1,4 @@
-"""What training makes of the sample's fields: features, guards' profiles and usual values."""
+"""What training makes of the sample's fields: features and usual values."""
 
 from typing import Any
 
@@ -20,8 +20,7 @@ from rulecast_trainer.features.selection import (
     select_features,
 )
 from rulecast_trainer.features.usual import describe_numbers, describe_punctuation, describe_usual
-from rulecast_trainer.pipeline.guards.fitting import profile_fields
-from rulecast_trainer.pipeline.guards.profile import Profile, rows_meeting
+from rulecast_trainer.pipeline.guards.profile import rows_meeting
 from rulecast_trainer.pipeline.summary import group_fields
 from rulecast_trainer.pipeline.window import TrainingWindow
 from rulecast_trainer.teachers.detector import FittedDetector
@@ -29,17 +28,16 @@ from rulecast_trainer.teachers.frame_detector import FrameDetector
 from rulecast_trainer.teachers.onnx_model import OnnxModel
 
 
-def select_and_profile(
+def select_fields(
     window: TrainingWindow,
     columns: Columns,
     options: TrainingOptions,
     given: FittedDetector | OnnxModel | None,
     secrets: Secrets,
-    rate: float,
     previous: Document | None,
     chosen_roles: Roles,
-) -> tuple[FeatureSelection, list[Profile]]:
-    """The features to learn, and the profiles of the fields to guard."""
+) -> tuple[FeatureSelection, dict[str, FieldSample]]:
+    """The features to learn and to guard, and each field's sample as they read it."""
     samples = {field: FieldSample(columns, field, secrets) for field in columns.fields}
     roles = find_roles(samples.values(), chosen_roles, only=EVENT_RULE_ROLES)
     if isinstance(given, FrameDetector):
@@ -67,7 +65,7 @@ def select_and_profile(
                 f"of {unread}; once every scorer and follower reads format 2, set format = 2"
             )
     selection.roles = roles
-    return selection, profile_fields(selection, samples, rate) if options.guards else []
+    return selection, samples
 
 
 def usual_values(

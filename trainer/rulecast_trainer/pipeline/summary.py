@@ -10,7 +10,7 @@ from rulecast_stream.core.time import DAY_MS, to_iso
 from rulecast_stream.datasets.scope import ExcludedCount
 from rulecast_stream.rules.document import Document
 from rulecast_stream.rules.formatting import plain_number
-from rulecast_stream.rules.sentences import document_lines
+from rulecast_stream.rules.sentences import document_lines, plain_text
 from rulecast_stream.rules.usual import field_in_role
 from rulecast_trainer.evaluation.fidelity import MIN_ANOMALIES_TO_MEASURE
 from rulecast_trainer.pipeline.budget import percent
@@ -28,13 +28,23 @@ _LINE_CHARS = 90
 _MIN_TIES_TO_REPORT = 0.02
 
 
-def summarize(report: Report, document: Document, examples: Sequence[str], secrets: Secrets) -> str:
+def summarize(
+    report: Report,
+    document: Document,
+    examples: Sequence[str],
+    lone_clients: Sequence[str],
+    secrets: Secrets,
+) -> str:
     readings = {
         name: _READING_LABELS.get(reading, f"by {reading}")
         for name, reading in report["features"].items()
     }
     details = {
-        "Events": [_events_line(report), *_excluded_lines(report)],
+        "Events": [
+            _events_line(report),
+            *_excluded_lines(report),
+            *_lone_lines(report, lone_clients, secrets),
+        ],
         "Roles": _role_lines(document),
         "Learned": group_fields(readings),
         "Left out": group_fields(_left_out_labels(report)),
@@ -112,6 +122,17 @@ def _excluded_lines(report: Report) -> list[str]:
     parts = ", ".join(f"{events:,} of {one_line(name)}" for name, events in largest)
     more = ", …" * (len(excluded.by_incident) > len(largest))
     return [f"after leaving out {excluded}, so as not to learn them:", parts + more]
+
+
+def _lone_lines(report: Report, clients: Sequence[str], secrets: Secrets) -> list[str]:
+    if not report["lone_events"]:
+        return []
+    names = _list_names([plain_text(client, secrets) for client in clients])
+    return [
+        f"after leaving out {pluralize(report['lone_events'], 'event')} of {names}, with values "
+        "that hardly any other client sends:",
+        _list_names(report["lone_fields"]),
+    ]
 
 
 def _form_line(report: Report) -> str:

@@ -1,7 +1,7 @@
 """Training one model: sample events, choose features, fit a teacher, and distil it into rules."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,13 +23,19 @@ from rulecast_trainer.evaluation.rule_matches import RuleMatcher
 from rulecast_trainer.features.encoding import Feature, encode
 from rulecast_trainer.features.names import unknown_names
 from rulecast_trainer.features.selection import FeatureSelection
-from rulecast_trainer.pipeline.budget import ScoreThreshold, rate_beside_guards, target_rate
+from rulecast_trainer.pipeline.budget import (
+    ScoreThreshold,
+    rate_beside_guards,
+    rows_needed,
+    target_rate,
+)
 from rulecast_trainer.pipeline.document import write_document
-from rulecast_trainer.pipeline.fields import select_and_profile, usual_values
-from rulecast_trainer.pipeline.guards.fitting import Guards, fit_guards
+from rulecast_trainer.pipeline.fields import select_fields, usual_values
+from rulecast_trainer.pipeline.guards.fitting import Guards, fit_guards, profile_fields
 from rulecast_trainer.pipeline.guards.profile import Profile
 from rulecast_trainer.pipeline.guards.retraining import keep_limits
 from rulecast_trainer.pipeline.learning import events_per_row, fit_teacher, learn_rules
+from rulecast_trainer.pipeline.lone_values import LoneValues, find_lone_values
 from rulecast_trainer.pipeline.report import build_about, build_report
 from rulecast_trainer.pipeline.search import SearchResult, WindowSearch, plan_search, run_search
 from rulecast_trainer.pipeline.summary import summarize
@@ -52,6 +58,7 @@ class TrainedModel:
     examples: Sequence[str] = field(default=(), repr=False)
     secrets: Secrets = DEFAULT_SECRETS
     scope: Scope = field(default_factory=Scope)  # The events that it was learned from.
+    lone_clients: Sequence[str] = field(default=(), repr=False)  # For the summary alone, too.
 
     @cached_property
     def teacher_file(self) -> tuple[str, bytes] | None:
@@ -59,7 +66,7 @@ class TrainedModel:
         return self.teacher.to_file()
 
     def summary(self) -> str:
-        return summarize(self.report, self.document, self.examples, self.secrets)
+        return summarize(self.report, self.document, self.examples, self.lone_clients, self.secrets)
 
 
 def train_model(
@@ -70,6 +77,7 @@ def train_model(
     topics: Sequence[str] | None = None,
     period: Period = ALL_TIME,
     exclusions: Exclusions = NO_EXCLUSIONS,
+    ordinary_clients: Collection[str] = (),
     secrets: Secrets = DEFAULT_SECRETS,
     roles: Roles = NO_ROLES,
     previous: Document | None = None,
@@ -78,6 +86,8 @@ def train_model(
     refuse_typos: bool = False,
 ) -> TrainedModel:
     """Learn rules from the source. `teacher` is a fitted detector.
+
+    Values that one client alone sends are not learned, unless it is among `ordinary_clients`.
 
     Raises `TooLittleData`, `InvalidData` when no field can be learned, and `InvalidSettings`.
     A field that the options name and no event has gets a note in the report, since it may appear
@@ -88,13 +98,16 @@ def train_model(
     scope = Scope(options.where, topics, period, options.incidents, exclusions.within(*period))
     window = read_window(source, scope, options, secrets, keep_data_keys=given is not None)
     rate = target_rate(options, window.total_rows, window.span_ms, window.excluded)
-    search = plan_search(window.scope, window, rate, options.seed, is_stream=source.is_stream)
-    training = _Training(source, window, search, options, rate, given, previous, secrets, roles)
+    training = _Training(source, window, options, rate, given, previous, secrets, roles)
 
     # The unpacked sample and its encoded rows are large. No step keeps them through a scan, when
     # other models run too, or while the student is fitted; the window can unpack them again.
     on_stage("Choosing fields")
-    fields = training.choose_fields(refuse_typos=refuse_typos)
+    fields = training.choose_fields(refuse_typos=refuse_typos, ordinary_clients=ordinary_clients)
+    if fields.lone:
+        training = replace(training, window=window.without(fields.lone))
+        fields = training.choose_fields(refuse_typos=refuse_typos)
+    search = training.search
     on_stage("Asking the teacher")
     scored = training.score_sample(fields)
     if search:
@@ -115,6 +128,7 @@ class _Fields(NamedTuple):
     features: list[Feature]  # The selected ones, then any that are only carried to the teacher.
     profiles: list[Profile]
     notes: list[str]
+    lone: LoneValues | None  # If so, the fields must be chosen again without those events.
 
 
 class _Scored(NamedTuple):
@@ -133,7 +147,6 @@ class _Training:
 
     source: JobSource
     window: TrainingWindow
-    search: WindowSearch | None
     options: TrainingOptions
     rate: float
     given: FittedDetector | OnnxModel | None
@@ -141,14 +154,30 @@ class _Training:
     secrets: Secrets
     roles: Roles  # Those that the settings choose.
 
-    def choose_fields(self, *, refuse_typos: bool) -> _Fields:
+    @cached_property
+    def search(self) -> WindowSearch | None:
+        window, is_stream = self.window, self.source.is_stream
+        return plan_search(window.scope, window, self.rate, self.options.seed, is_stream=is_stream)
+
+    def choose_fields(
+        self, *, refuse_typos: bool, ordinary_clients: Collection[str] = ()
+    ) -> _Fields:
         window, options, columns = self.window, self.options, self.window.unpack()
         notes = unknown_names(options, columns.fields, window.left_out, refuse_typos=refuse_typos)
-        selection, profiles = select_and_profile(
-            window, columns, options, self.given, self.secrets, self.rate, self.previous, self.roles
+        selection, samples = select_fields(
+            window, columns, options, self.given, self.secrets, self.previous, self.roles
         )
+        lone = None
+        if options.guards and not (self.given or window.lone):
+            lone = find_lone_values(
+                selection, samples, self.roles, window.span_ms, ordinary_clients
+            )
+        if lone and window.total_rows * (1 - lone.events / columns.rows) < rows_needed(self.rate):
+            lone = None
+        is_profiled = options.guards and not lone
+        profiles = profile_fields(selection, samples, self.rate) if is_profiled else []
         features = selection.features + carried_features(self.given)
-        return _Fields(selection, features, profiles, notes + selection.notes)
+        return _Fields(selection, features, profiles, notes + selection.notes, lone)
 
     def score_sample(self, fields: _Fields) -> _Scored:
         rows, is_training = encode(fields.features, self.window.unpack()), ~self._held_out
@@ -240,7 +269,8 @@ class _Training:
         about = build_about(report, matches.shares(document)) | about
         document = document.model_copy(update={"about": about})
         examples = matches.reasons(document, secrets)
-        return TrainedModel(document, report, teacher, examples, secrets, window.scope)
+        clients = window.lone.clients if window.lone else ()
+        return TrainedModel(document, report, teacher, examples, secrets, window.scope, clients)
 
     @cached_property
     def _held_out(self) -> Mask:

@@ -17,11 +17,13 @@ from rulecast_stream.datasets.reservoir import Reservoir, ReservoirSample
 from rulecast_stream.datasets.scans.jobs import JobSource
 from rulecast_stream.datasets.scope import ExcludedCount, RowCount, Scope
 from rulecast_stream.datasets.times import TimeReader
+from rulecast_stream.rules.evaluator import Evaluator
 from rulecast_trainer.evaluation.time_field import find_time_field, has_event_time_name
 from rulecast_trainer.evaluation.time_span import TimeSpan
 from rulecast_trainer.features.field_sample import MIN_ROWS_TO_QUOTE
 from rulecast_trainer.features.names import is_named
 from rulecast_trainer.features.selection import SECRET
+from rulecast_trainer.pipeline.lone_values import LoneValues
 from rulecast_trainer.pipeline.sampling import SampleResult, draw_sample
 
 HELD_OUT_SHARE = 0.2
@@ -50,10 +52,23 @@ class TrainingWindow:
     left_out: dict[str, str]
     scope: Scope  # With the time field that was found, if exclusions need it.
     excluded: ExcludedCount
+    lone: LoneValues | None = None  # What was left out as one client's alone.
 
     @property
     def has_times(self) -> bool:
         return bool(self.span_ms)
+
+    def without(self, lone: LoneValues) -> "TrainingWindow":
+        rows = np.flatnonzero(~Evaluator(lone.document).evaluate(self.unpack()).flagged)
+        total_rows = round(self.total_rows * len(rows) / self.sampled_rows)
+        return replace(
+            self,
+            unpack=lambda: self.unpack().take(rows),
+            sampled_rows=len(rows),
+            total_rows=total_rows,
+            scope=replace(self.scope, without=lone.document),
+            lone=replace(lone, events=self.total_rows - total_rows),
+        )
 
     def held_out(self, seed: int) -> Mask:
         """The validation rows: the latest, or random ones if there are no times."""

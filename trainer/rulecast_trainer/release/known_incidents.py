@@ -1,6 +1,6 @@
 """An incident with its verdicts, and what follows from them for training and for the gate."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -40,6 +40,12 @@ class KnownIncident(NamedTuple):
 
 def exclusions_of(incidents: Iterable[KnownIncident], secrets: Secrets) -> Exclusions:
     return Exclusions(tuple(sorted(x.exclusion for x in incidents if x.is_left_out)), secrets)
+
+
+def ordinary_clients(incidents: Sequence[KnownIncident]) -> set[str]:
+    """The offenders of incidents that were dismissed or became normal, and of no others."""
+    left_out = {x.value for each in incidents if each.is_left_out for x in each.record.offenders}
+    return {x.value for each in incidents for x in each.record.offenders} - left_out
 
 
 def keep_ms(settings: Settings) -> int:

@@ -9,6 +9,7 @@ from typing import get_args
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.config.training import DEFAULT_ALERT_RATE
 from rulecast_stream.core.errors import RulecastError
+from rulecast_stream.core.text import pluralize
 from rulecast_stream.core.time import now_ms
 from rulecast_stream.datasets.projection import Period
 from rulecast_stream.datasets.scans.jobs import JobSource
@@ -24,7 +25,7 @@ from rulecast_trainer.release.evidence import gather_evidence
 from rulecast_trainer.release.gate import Check, Hold, check_candidate
 from rulecast_trainer.release.incident_log import IncidentLog
 from rulecast_trainer.release.incident_replay import replay_incidents
-from rulecast_trainer.release.known_incidents import exclusions_of
+from rulecast_trainer.release.known_incidents import exclusions_of, ordinary_clients
 from rulecast_trainer.release.registry import ModelRegistry
 from rulecast_trainer.release.secret_search import secret_parts
 from rulecast_trainer.release.status import TrainingStatus
@@ -131,6 +132,7 @@ class ModelRetrainer:
                 topics=self._settings.topics_of(self.name),
                 period=window,
                 exclusions=exclusions_of(incidents, self._settings.secrets),
+                ordinary_clients=ordinary_clients(incidents),
                 secrets=self._settings.secrets,
                 roles=self._settings.fields,
                 previous=model.rules or model.shadow,
@@ -228,7 +230,9 @@ def _describe(trained: TrainedModel) -> str:
     report = trained.report
     fidelity = f"{report['fidelity']['f1']:.2f}" if report["fidelity"] else "unmeasured"
     excluded = ExcludedCount(report["excluded_events"], Counter(report["excluded_incidents"]))
-    without = f" (after leaving out {excluded})" if excluded.events else ""
+    lone = f"{pluralize(report['lone_events'], 'event')} with one client's own values"
+    parts = [str(excluded)] * bool(excluded.events) + [lone] * bool(report["lone_events"])
+    without = f" (after leaving out {' and '.join(parts)})" if parts else ""
     return (
         f"{len(trained.document.rules)} rules from {report['rows']:,} events{without}, "
         f"alert rate {report['alert_rate']:.2%}, agreement with the teacher {fidelity}"

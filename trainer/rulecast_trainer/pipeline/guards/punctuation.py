@@ -84,9 +84,13 @@ def punctuation_profiles(sample: FieldSample, url: FieldSample) -> Iterator[Punc
         yield PunctuationProfile(sample.field, sample.count, within)
 
 
+def rows_by_mark(columns: Columns, field: str) -> Iterator[tuple[str, Mask]]:
+    return _by_mark(_read(columns, field))
+
+
 def _free_text_routes(routes: Sequence[Value], keys: Indexes, sample: FieldSample) -> list[str]:
     """The few routes without which several marks would lack support."""
-    by_mark = _by_mark(_read(sample.columns, sample.field))
+    by_mark = rows_by_mark(sample.columns, sample.field)
     counts = np.array(
         [np.bincount(keys[rows] + 1, minlength=len(routes) + 1) for _, rows in by_mark]
     )

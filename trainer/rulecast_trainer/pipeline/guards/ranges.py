@@ -112,8 +112,8 @@ class RangeProfile:
         low = -self._extreme(self.lower, -self.median, -low, spread, stop)
         if low == high >= _SMALLEST_SERIAL and high.is_integer():
             return self._guard(2 * high, high / 2)
-        lower = 0.0 - _limit(-low, -self.median, -high)
-        return self._guard(_limit(high, self.median, low), max(lower, 0) if low >= 0 else lower)
+        lower = 0.0 - far_out(-low, -self.median, -high)
+        return self._guard(far_out(high, self.median, low), max(lower, 0) if low >= 0 else lower)
 
     def _extreme(
         self, tail: Tail, median: float, supported: float, spread: float, stop: float = math.inf
@@ -158,7 +158,7 @@ def _few(tail: Tail, median: float) -> int:
     return max(1, int(min(FEW_EVENTS + 1, differing / 2)))
 
 
-def _limit(high: float, median: float, low: float) -> float:
+def far_out(high: float, median: float, low: float) -> float:
     """A number with few digits, well above `high`; for a constant, the constant."""
     margin = min(
         _MARGIN * (high - median or high - low), _MAX_FACTOR * (high if high > 0 else -low)

@@ -37,7 +37,7 @@ class SetProfile:
         cls, feature: CategoricalFeature, sample: FieldSample, support: int
     ) -> Self | None:
         codes = np.flatnonzero(sample.counts >= support)
-        if sample.count < MIN_ROWS_FOR_SET or len(codes) > _max_values(feature):
+        if sample.count < MIN_ROWS_FOR_SET or len(codes) > max_set_size(feature):
             return None
         listed = {as_text(value): value for value in feature.values}
         texts = sample.texts(codes)
@@ -51,7 +51,7 @@ class SetProfile:
         return [self.feature.field]
 
     def emptied(self, support: int) -> Self:
-        return replace(self, others=RareValues(support, 2 * support + _max_values(self.feature)))
+        return replace(self, others=RareValues(support, 2 * support + max_set_size(self.feature)))
 
     def extended(self, columns: Columns, events: Floats) -> Self:
         if self.others.are_too_many:
@@ -84,7 +84,7 @@ class SetProfile:
                 are_numbers = int in map(type, self.feature.values)
                 listed.append(int(text) if are_numbers and text.isdecimal() else text)
         texts = set(map(as_text, listed))
-        if not 0 < len(texts) <= _max_values(self.feature) or texts == {"true", "false"}:
+        if not 0 < len(texts) <= max_set_size(self.feature) or texts == {"true", "false"}:
             return FieldGuard()
         condition = self.feature.among("not in", listed)
         if self.feature.of:
@@ -100,6 +100,6 @@ class SetProfile:
         return self.secrets is not None and is_quotable(text, self.feature.field, self.secrets)
 
 
-def _max_values(feature: CategoricalFeature) -> int:
+def max_set_size(feature: CategoricalFeature) -> int:
     """A list of agent families is shown by its name, so it may be long."""
     return MAX_CATEGORY_VALUES if feature.of else recognition.MAX_SMALL_SET
