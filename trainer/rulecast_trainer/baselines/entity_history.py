@@ -18,6 +18,7 @@ from rulecast_stream.windows.activity import Activity
 _PERIODS = 24  # With more, periods double in length.
 _MAX_PERIOD_HOURS = 8
 _MAX_OWN = 300
+_MAX_OWN_RATIO = 3  # A single peak counts for at most this many times the next.
 _MAX_RATES = 100
 _RANK = 4  # So many entities, less one, may be attackers and change nothing.
 # However many they are, they raise the usual most to at most this many times that of a lower rank.
@@ -79,8 +80,9 @@ class EntityHistory:
                 column = first + window
                 highest, again = _two_peaks(entities, periods, values[:, column], len(codes))
                 most = usual[kind.fields[column]] = max(_usual_most(highest, again), floors[column])
-                excess = OWN_FACTOR * again / limit_of(measure, window, most, caution)
-                own[:, column], weights = again, np.maximum(weights, excess)
+                own[:, column] = np.minimum(highest, _MAX_OWN_RATIO * again)
+                excess = OWN_FACTOR * own[:, column] / limit_of(measure, window, most, caution)
+                weights = np.maximum(weights, excess)
                 is_busy |= excess > 1
             own[~is_busy, first : first + len(WINDOWS)] = 0
         busiest = np.argsort(-weights, kind="stable")[: min((weights > 1).sum(), _MAX_OWN)]
@@ -121,7 +123,8 @@ def _two_peaks(
 def _usual_most(highest: Floats, again: Floats) -> float:
     """Peaks that an entity's own past explains do not count, so that giants hide nobody."""
     ranked = np.concatenate([-np.sort(-highest[highest > 2 * again]), np.zeros(_LOWER_RANK)])
-    most = min(ranked[_RANK - 1], _MAX_RATIO * max(ranked[_LOWER_RANK - 1], 1))
+    lower_rank = min(max(len(highest) // 20, _RANK), _LOWER_RANK)
+    most = min(ranked[_RANK - 1], _MAX_RATIO * max(ranked[lower_rank - 1], 1))
     # Where most entities are steady, a newcomer is compared with them.
     return float(max(most, np.sort(highest)[(len(highest) - 1) // 2] if len(highest) else 0))
 

@@ -19,7 +19,7 @@ from rulecast_stream.windows.dimensions import Layout
 from rulecast_trainer.baselines.entity_history import EntityHistory
 
 HISTORY_HOURS = 14 * 24
-MIN_HOURS = 4
+MIN_HOURS = 6
 
 _ENOUGH_HOURS = 48  # With fewer, limits are wider.
 
@@ -69,7 +69,8 @@ class EntityLearner:
         if self._events and hour not in self._events:
             since_hour = hour - HISTORY_HOURS
             self._events = Counter({at: n for at, n in self._events.items() if at >= since_hour})
-            self._rare_marks = rare_marks(self._senders.common(since_hour))
+            history_ms = (hour - min(self._events, default=hour)) * HOUR_MS
+            self._rare_marks = rare_marks(self._senders.common(since_hour), history_ms)
             for history in self._histories:
                 history.forget(since_hour)
         self._events[hour] += int(activity.events.sum())

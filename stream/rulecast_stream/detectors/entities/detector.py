@@ -2,10 +2,12 @@
 
 import heapq
 from collections.abc import Iterable
+from functools import reduce
+from operator import or_
 
 import numpy as np
 
-from rulecast_stream.columns.columns import Floats, Indexes, Mask
+from rulecast_stream.columns.columns import Floats, Mask
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.core.time import HOUR_MS
 from rulecast_stream.detectors.entities import measures as m
@@ -26,6 +28,8 @@ from rulecast_stream.windows.activity import Activity
 from rulecast_stream.windows.dimensions import Layout
 
 MAX_FINDINGS = 1000  # For one kind in one step. The largest are kept.
+
+_MAX_CODE = 2**63 - 1
 
 
 class EntityDetector:
@@ -49,9 +53,9 @@ class EntityDetector:
         self._documents = {each.model: each for each in limits}
         kinds = kinds_of(self._settings, layout)
         self._encoder = RowEncoder(kinds, layout)
-        self._rare_marks = rare_marks(baseline.common_marks) if baseline else 0
         for kind in kinds:
-            plan = self._encoder.plan(kind)
+            document = self._documents.get(kind.model)
+            plan = self._encoder.plan(kind, document.fields if document else ())
             if kind.name not in self._profilers:
                 self._profilers[kind.name] = Profiler(kind, plan, self._shards)
             profiler = self._profilers[kind.name]
@@ -86,41 +90,57 @@ class EntityDetector:
                 self._peers[name].restore(part)
         self._judges = {}
 
-    def _check(self, start_ms: int, activity: Activity) -> tuple[list[Finding], list[FirstValues]]:
-        now_s, events = start_ms // 1000, int(activity.events.sum())
+    def _check(self, start_ms: int, whole: Activity) -> tuple[list[Finding], list[FirstValues]]:
+        now_s, events = start_ms // 1000, int(whole.events.sum())
         self._traffic.add(now_s, events)
-        marks = self._rare_marks
-        if not self._baseline:
-            self._senders.add(activity, start_ms // HOUR_MS)
-            marks = rare_marks(self._senders.common())
+        kinds = [e.kind for e in self._profilers.values() if e.kind.dimension in whole.codes]
+        shares = {kind.name: self._share(kind, whole) for kind in kinds}
+        samples = {
+            kind.name: self._peers[kind.name].sample(whole[kind.dimension], events)
+            for kind in kinds
+            if kind.name in self._peers
+        }
+        activity = whole
+        if self._shards > 1 and kinds:
+            rows = np.flatnonzero(reduce(or_, [*shares.values(), *samples.values()]))
+            activity = self._encoder.take(whole, rows)
+            shares, samples = ({n: each[n][rows] for n in each} for each in (shares, samples))
+        marks = self._rare_marks(start_ms, whole)
         table = self._encoder.encode(activity, marks)
-        step = StepContext(
-            start_ms, activity, marks, self._crowd, lambda code: self._largest_address(code, now_s)
-        )
+        step = StepContext(start_ms, whole.texts, marks, self._crowd, self._largest_address)
         findings, firsts = [], []
-        for name, profiler in self._profilers.items():
-            kind = profiler.kind
-            if (codes := activity.codes.get(kind.dimension)) is None:
-                continue
-            if (peers := self._peers.get(name)) and peers.add(now_s, codes, table, events):
+        for kind in kinds:
+            name, codes = kind.name, activity[kind.dimension]
+            if name in samples and self._peers[name].add(
+                now_s, self._layout.step_ms // 1000, codes, samples[name], table
+            ):
                 self._judges.pop(name, None)
-            wanted = self._share(kind, codes, activity)
-            for rows in profiler.mark_firsts(activity, wanted, table):
-                firsts.append(first_values(kind, rows, activity))
-            judge, found = self._judge(kind), list[Finding]()
-            for passed in profiler.store.add(codes, wanted, table, judge.rules.gates):
+            profiler, judge, found = self._profilers[name], self._judge(kind), list[Finding]()
+            for new in profiler.mark_firsts(activity, shares[name], table):
+                firsts.append(first_values(kind, new, activity))
+            for passed in profiler.store.add(codes, shares[name], table, judge.rules.gates):
                 found = heapq.nsmallest(MAX_FINDINGS, [*found, *judge.judge(*passed, step)], _rank)
             findings += found
         return findings, firsts
 
-    def _share(self, kind: EntityKind, codes: Indexes, activity: Activity) -> Mask:
+    def _share(self, kind: EntityKind, activity: Activity) -> Mask:
+        """Codes are hashes, so each shard takes an equal range of them."""
+        codes = activity[kind.dimension]
         if self._shards == 1:
             return codes >= 0
-        owners = codes
+        low, high = (_MAX_CODE // self._shards * (self._shard + each) for each in (0, 1))
+        high = _MAX_CODE if self._shard == self._shards - 1 else high - 1
+        mine = (codes >= low) & (codes <= high)
         if kind.dimension == dim.ADDRESS:  # With its network, whose judge reads its profile.
-            owners = np.where(activity[dim.NETWORK] >= 0, activity[dim.NETWORK], codes)
-        mine: Mask = (codes >= 0) & (owners % self._shards == self._shard)
+            networks = activity[dim.NETWORK]
+            mine = mine & (networks < 0) | (networks >= low) & (networks <= high)
         return mine
+
+    def _rare_marks(self, start_ms: int, activity: Activity) -> int:
+        if baseline := self._baseline:
+            return rare_marks(baseline.common_marks, baseline.history_ms)
+        self._senders.add(activity, start_ms // HOUR_MS, rare_marks(self._senders.common(), 0))
+        return rare_marks(self._senders.common(), 0)
 
     def _judge(self, kind: EntityKind) -> EntityJudge:
         if kind.name not in self._judges:

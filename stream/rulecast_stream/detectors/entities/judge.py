@@ -17,7 +17,7 @@ from rulecast_stream.detectors.entities.wording import EntityReport
 from rulecast_stream.detectors.finding import Finding
 from rulecast_stream.rules.document import Document, Rule
 from rulecast_stream.windows import dimensions as dim
-from rulecast_stream.windows.activity import Activity
+from rulecast_stream.windows.activity import TextTable
 from rulecast_stream.windows.dimensions import Layout
 
 _MIN_IN_AN_HOUR = 3  # For a cause to count as active in a window that is longer.
@@ -25,12 +25,12 @@ _MIN_IN_AN_HOUR = 3  # For a cause to count as active in a window that is longer
 
 class StepContext(NamedTuple):
     start_ms: int
-    activity: Activity
+    texts: TextTable
     rare_marks: int
     # How many times busier than in training the site is, without so many events of an entity.
     crowd: Callable[[Floats], Floats]
-    # By column: the most that one address of a network has.
-    largest_address: Callable[[int], Floats]
+    # By column: the most that one address of a network has, at a time in seconds.
+    largest_address: Callable[[int, int], Floats]
 
 
 class EntityJudge:
@@ -71,14 +71,14 @@ class EntityJudge:
                 is_past &= self._peers.stands_out(step.start_ms // 1000, codes, profiles)
             if self._kind.name == self._kind.dimension == dim.NETWORK:
                 for row in np.flatnonzero(is_past.any(axis=1)):
-                    rest = profiles[row] - step.largest_address(codes[row])
+                    rest = profiles[row] - step.largest_address(codes[row], step.start_ms // 1000)
                     is_past[row] &= rest > limits[row] / 2
         elif not self.rules.has_written:
             return
         rows = np.flatnonzero((is_past | (profiles > self.rules.written_gates)).any(axis=1))
         if not len(rows):
             return
-        names = [step.activity.texts.get(code) or "" for code in codes[rows].tolist()]
+        names = [step.texts.get(code) or "" for code in codes[rows].tolist()]
         for at, rules in self.rules.match(names, profiles[rows], step.start_ms):
             row = rows[at]
             report = EntityReport(

@@ -12,6 +12,13 @@ from rulecast_stream.detectors.entities.measures import WINDOWS, Measure
 from rulecast_stream.windows import dimensions as dim
 from rulecast_stream.windows.dimensions import Layout
 
+_DIMENSION_OF_FLAG = {
+    m.FAILED: dim.FAILED,
+    m.REFUSED: dim.FAILED,
+    m.NOT_FOUND: dim.STATUS,
+    m.ODD: dim.MARKS,
+}
+
 
 @dataclass(frozen=True)
 class EntityKind:
@@ -57,7 +64,7 @@ def kinds_of(settings: Settings, layout: Layout) -> list[EntityKind]:
         firsts = [each._replace(flag=next(first_flags)) for each in firsts]
         # Two kinds with one dimension would report the same things.
         is_repeat = any(each.dimension == dimension for each in kinds)
-        limited = [each for each in built_in if not is_repeat and _is_limited(each, dimension)]
+        limited = [] if is_repeat else [e for e in built_in if _is_limited(e, dimension, layout)]
         measures = (*declared, *built_in, *firsts)
         kinds.append(
             EntityKind(name, dimension, measures, (*declared, *limited), entity.max_tracked)
@@ -71,10 +78,14 @@ def profile_fields(settings: Settings) -> dict[str, tuple[str, ...]]:
     return {kind.model: (kind.name, *kind.fields) for kind in kinds}
 
 
-def _is_limited(measure: Measure, dimension: str) -> bool:
-    if dimension == dim.NETWORK:  # Any crowd brings a network more addresses.
-        return measure.source != dim.ADDRESS and measure not in (m.ROUTES, m.RULE_HITS)
-    return measure not in (m.ROUTES,)
+def _is_limited(measure: Measure, dimension: str, layout: Layout) -> bool:
+    needed = {measure.source, _DIMENSION_OF_FLAG.get(measure.flag, "")} - {""}
+    if measure == m.ROUTES or not needed <= layout.field_of.keys():  # Routes rise with events.
+        return False
+    if measure.flag == m.REFUSED and measure.total == "count":  # With no 404s, it is `failures`.
+        return dim.STATUS in layout.field_of
+    # Any crowd brings a network more addresses and more rule hits.
+    return dimension != dim.NETWORK or (measure.source != dim.ADDRESS and measure != m.RULE_HITS)
 
 
 def _distinct(field: str, layout: Layout) -> Measure:

@@ -8,7 +8,7 @@ from rulecast_stream.detectors.entities.measures import WINDOWS, Measure
 from rulecast_stream.rules.document import Document, parse_document
 
 LIMIT_PREFIX = "limit-"  # With a field after it, the id of a rule that was not written by hand.
-OWN_FACTOR = 3  # A busy entity may reach this many times its own usual most.
+OWN_FACTOR = 2.5  # A busy entity may reach this many times its own usual most.
 
 _MINUTES = [seconds / 60 for seconds in WINDOWS.values()]
 

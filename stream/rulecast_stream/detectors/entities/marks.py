@@ -1,36 +1,47 @@
 """Which punctuation is common in a site's URLs."""
 
 from collections.abc import Collection
+from functools import lru_cache
 
 import numpy as np
 
-from rulecast_stream.columns.request_parts import MARKS
+from rulecast_stream.columns.request_parts import CONTROL, MARKS
+from rulecast_stream.core.time import DAY_MS
 from rulecast_stream.windows import dimensions as dim
 from rulecast_stream.windows.activity import Activity
-from rulecast_stream.windows.group_by import distinct_rows
+from rulecast_stream.windows.group_by import dictionary_encode
 
 _MIN_CLIENTS = 5
+_SETTLED_MS = DAY_MS
+
+
+def _bits(marks: Collection[str]) -> int:
+    return sum(1 << bit for bit, mark in enumerate(MARKS) if mark in marks)
+
+
+_UNUSUAL = _bits(MARKS) & ~_bits(("-", ".", "_", "~"))  # RFC 3986 leaves those four unreserved.
+# What quotes, comments, commands and markup are made of, and what climbs out of a folder.
+_OF_INJECTIONS = _bits((*"'\"`<>|$\\{}", "..", "--", CONTROL))
 
 
 class MarkSenders:
-    """Support is counted in networks, so that no one client can make a mark common."""
+    """Support is counted in clients, so that no one client can make a mark common."""
 
     def __init__(self) -> None:
         # For each mark, its latest senders: the hour, and the sender's code.
         self.latest = np.full((len(MARKS), _MIN_CLIENTS, 2), -1)
 
-    def add(self, activity: Activity, hour: int) -> None:
+    def add(self, activity: Activity, hour: int, wanted: int = _UNUSUAL) -> None:
+        """Note who sent the marks whose bits are in `wanted`, in requests that did not fail."""
         marks = activity[dim.MARKS]
-        rows = np.flatnonzero((marks > 0) & (activity[dim.FAILED] != 1))
-        senders = activity[dim.NETWORK][rows]
-        for other in (dim.ADDRESS, dim.ACCOUNT):
-            senders = np.where(senders >= 0, senders, activity[other][rows])
-        firsts, _ = distinct_rows([marks[rows], senders])
-        marks, senders = marks[rows[firsts]], senders[firsts]
-        sent = int(np.bitwise_or.reduce(marks))
-        for bit in (bit for bit in range(len(MARKS)) if sent >> bit & 1):
+        rows = np.flatnonzero(marks & wanted)
+        rows = rows[(marks[rows] > 0) & (activity[dim.FAILED][rows] != 1)]
+        addresses, marks = activity[dim.ADDRESS][rows], marks[rows]
+        senders = np.where(addresses >= 0, addresses, activity[dim.ACCOUNT][rows])
+        sent = int(np.bitwise_or.reduce(marks)) & wanted
+        for bit in (bit for bit in range(sent.bit_length()) if sent >> bit & 1):
             hours = {code: then for then, code in self.latest[bit].tolist() if then >= 0}
-            codes = np.unique(senders[marks >> bit & 1 == 1])[-_MIN_CLIENTS:]
+            codes = np.sort(dictionary_encode(senders[marks >> bit & 1 == 1])[0])[-_MIN_CLIENTS:]
             hours |= dict.fromkeys(codes.tolist(), hour)
             latest = sorted(((then, code) for code, then in hours.items()), reverse=True)
             self.latest[bit, : len(latest)] = latest[:_MIN_CLIENTS]
@@ -40,6 +51,7 @@ class MarkSenders:
         return tuple(MARKS[bit] for bit in bits)
 
 
-def rare_marks(common: Collection[str]) -> int:
-    """The bits of all other marks."""
-    return sum(1 << bit for bit, mark in enumerate(MARKS) if mark not in common)
+@lru_cache(maxsize=16)
+def rare_marks(common: tuple[str, ...], history_ms: int) -> int:
+    """Their bits. In a short history even a harmless mark may have had few senders."""
+    return (_UNUSUAL if history_ms >= _SETTLED_MS else _OF_INJECTIONS) & ~_bits(common)

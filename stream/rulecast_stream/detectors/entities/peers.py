@@ -13,13 +13,14 @@ from rulecast_stream.detectors.entities.store import ProfileStore
 CAUTION = 3.0
 
 _MAX_TRACKED = 20_000
-_MAX_EVENTS = 20_000  # Of one step. Past it, only a sample of the entities is followed.
+_MAX_EVENTS = 4000  # Of one step. Past it, only a sample of the entities is followed.
 _TOP_SHARE = 0.01  # So many may be giants or attackers, and raise no limit.
 _MIN_RANK = 6
 _REFRESH_S = 600
 _BURST = 4  # Times an entity's earlier pace.
 _MIN_FAILED = 0.4  # The share of its events that makes even a steady entity suspect.
 _HELD_S = 900
+_SIGN_BIT = -(2**63)
 _WINDOWS_S = np.array(list(WINDOWS.values()))
 
 
@@ -32,16 +33,21 @@ class PeerGroup:
         self.usual = np.zeros(len(kind.fields))
         self._peaks = Peaks.empty(len(kind.fields))
         self._since_s = self._refreshed_s = -1
+        self._busy_s = 0  # The length of the steps that had events.
         self._one_in = 1
         self._suspects: dict[int, int] = {}  # When each was last found, by its code.
 
-    def add(self, now_s: int, codes: Indexes, table: Indexes, events: int) -> bool:
-        """Add a whole step, and return whether `usual` has changed."""
-        if self._since_s < 0:
-            self._since_s = now_s
+    def sample(self, codes: Indexes, events: int) -> Mask:
+        """The rows to add, of a whole step with so many events."""
         while events > self._one_in * _MAX_EVENTS:
             self._one_in *= 2
-        sampled = (codes >= 0) & (codes >> 20 & self._one_in - 1 == 0)
+        return codes & (_SIGN_BIT | self._one_in - 1) == 0
+
+    def add(self, now_s: int, step_s: int, codes: Indexes, sampled: Mask, table: Indexes) -> bool:
+        """Return whether `usual` has changed."""
+        if self._since_s < 0:
+            self._since_s = now_s
+        self._busy_s += step_s
         for found in self.store.add(codes, sampled, table, self._peaks.floors):
             self._peaks = self._peaks.with_profiles(*found)
         self.store.tidy(now_s)
@@ -56,8 +62,9 @@ class PeerGroup:
     def stands_out(self, now_s: int, codes: Indexes, profiles: Floats) -> Mask:
         """By entity and field: whether it is more than a busy client that was always there."""
         kind, watched_s = self.kind, min(now_s - self._since_s, _WINDOWS_S[-1])
+        busy_s = min(self._busy_s, watched_s)
         values = profiles.reshape(len(codes), -1, len(WINDOWS))
-        earlier = (values[:, :, -1:] - values) / np.maximum(watched_s - _WINDOWS_S, 1)
+        earlier = (values[:, :, -1:] - values) / np.maximum(busy_s - _WINDOWS_S, 60)
         has_earlier = watched_s >= np.maximum(2 * _WINDOWS_S, _REFRESH_S)
         is_burst = has_earlier & (values / _WINDOWS_S > _BURST * earlier)
         events = values[:, kind.measures.index(m.EVENTS)]
@@ -74,12 +81,12 @@ class PeerGroup:
     def to_arrays(self) -> Arrays:
         return nested({"store": self.store.to_arrays(), "peaks": self._peaks._asdict()}) | {
             "usual": self.usual,
-            "counts": np.array([self._since_s, self._refreshed_s, self._one_in]),
+            "counts": np.array([self._since_s, self._refreshed_s, self._busy_s, self._one_in]),
             "suspects": np.array(list(self._suspects.items()), np.int64).reshape(-1, 2),
         }
 
     def restore(self, arrays: Arrays) -> None:
         self.store.restore(part_of(arrays, "store"))
         self._peaks, self.usual = Peaks(**part_of(arrays, "peaks")), arrays["usual"]
-        self._since_s, self._refreshed_s, self._one_in = arrays["counts"].tolist()
+        self._since_s, self._refreshed_s, self._busy_s, self._one_in = arrays["counts"].tolist()
         self._suspects = dict(arrays["suspects"].tolist())

@@ -1,6 +1,7 @@
 """Activity as the table that the profile kernels read."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from rulecast_stream.windows.dimensions import Layout
 
 _EVENTS = 2  # The column after the time and the flags.
 _TOTALS = {"count": kernels.COUNT, "distinct": kernels.DISTINCT, "sum": kernels.SUM}
+_FLAG_DIMENSIONS = dim.FAILED, dim.STATUS, dim.MARKS, dim.RULE
 _MAX_SUM = 1e14  # Of one row.
 
 
@@ -28,15 +30,25 @@ class RowEncoder:
         sources += [("distinct", name) for name in self._dimensions]
         sources += [("sum", name) for name in self._sums]
         self._columns = {source: column for column, source in enumerate(sources, _EVENTS)}
+        self._read = {*self._dimensions, *_FLAG_DIMENSIONS, *(kind.dimension for kind in kinds)}
 
-    def plan(self, kind: EntityKind) -> Indexes:
-        """Where each of its measures is read."""
-        return np.array(
+    def take(self, activity: Activity, rows: Indexes) -> Activity:
+        """Some rows, with only the dimensions that entities read."""
+        codes = {name: each for name, each in activity.codes.items() if name in self._read}
+        return replace(activity, codes=codes, examples=activity.examples[:, :0]).take(rows)
+
+    def plan(self, kind: EntityKind, ruled_fields: Collection[str] = ()) -> Indexes:
+        """Where each of its measures is read. Routes take most room, so only a rule gets them."""
+        plan = np.array(
             [
                 (self._columns.get((each.total, each.source), -1), each.flag, _TOTALS[each.total])
                 for each in kind.measures
             ]
         )
+        first = kind.column(m.ROUTES)
+        if not any(field in ruled_fields for field in kind.fields[first : first + len(m.WINDOWS)]):
+            plan[kind.measures.index(m.ROUTES), kernels.COLUMN] = -1
+        return plan
 
     def encode(self, activity: Activity, rare_marks: int) -> Indexes:
         codes = activity.codes

@@ -22,10 +22,12 @@ class ProfileRules:
         self.limits = np.full(len(kind.fields), np.inf)
         self.written_gates = self.limits.copy()  # Those of the rules that were written by hand.
         self.limit_columns: dict[str, int] = {}  # By the id of a limit's rule.
-        for rule in (*document.any_of, *document.scorecard_rules):
+        for index, rule in enumerate((*document.any_of, *document.scorecard_rules)):
             bounds = self.lower_bounds(rule)
             column, bound = bounds[0] if bounds else (kind.column(EVENTS), -np.inf)
-            is_limit = rule.id == LIMIT_PREFIX + kind.fields[column] and rule in document.any_of
+            is_limit = rule.id == LIMIT_PREFIX + kind.fields[column] and index < len(
+                document.any_of
+            )
             gates = self.limits if is_limit else self.written_gates
             gates[column] = min(gates[column], bound)
             if is_limit:

@@ -138,7 +138,7 @@ class ProfileStore:
 
     def _compact(self, blocks: Indexes, needed: int) -> None:
         self._used = int(blocks[:, SIZE].sum())
-        cells = _new_cells(blocks, (self._used + needed) * 3 // 2 + 4096)
+        cells = _new_cells(blocks, (self._used + needed) * 4 // 3 + 4096)
         kernels.copy_cells(self._cells, cells)
         self._cells = cells
 

@@ -57,17 +57,27 @@ class EntityReport:
             window_ms=_WINDOWS_MS[window],
             actual=self.profile[column],
             usual=usual,
-            tests=(equal_to(self.kind.dimension, self.code), *self._tests(measure)),
+            tests=(equal_to(self.kind.dimension, self.code), *self._tests(measure, window)),
         )
 
-    def _tests(self, measure: Measure) -> list[SliceTest]:
+    def _tests(self, measure: Measure, window: int) -> list[SliceTest]:
         by_flag = {
             m.FAILED: equal_to(dim.FAILED, 1),
             m.REFUSED: equal_to(dim.FAILED, 1),
             m.NOT_FOUND: equal_to(dim.STATUS, 404),
             m.ODD: SliceTest(dim.MARKS, "has", (self.rare_marks,)),
         }
-        return [by_flag[measure.flag]] if measure.flag in by_flag else []
+        if measure.flag in by_flag:
+            return [by_flag[measure.flag]]
+        # Behind a shared address, the failures are what tells a card tester from the others.
+        failures, values = (
+            self.profile[self.kind.column(e, window)] for e in (m.FAILURES, measure)
+        )
+        return (
+            [by_flag[m.FAILED]]
+            if measure in (m.CARDS, m.ACCOUNTS) and 2 * failures > values
+            else []
+        )
 
     def _deed(self, column: int) -> str:
         return self._worded(self.kind.at(column)[0].phrase).format(_figure(self.profile[column]))

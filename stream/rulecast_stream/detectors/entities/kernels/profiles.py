@@ -154,6 +154,8 @@ def _add_step(
         column, flag = plan[measure, COLUMN], plan[measure, FLAG]
         if column >= 0 and flags & flag == flag:
             found = _collect(rows, row, end, column, flag, plan[measure, TOTAL] == DISTINCT)
+        if not found and stop == old:
+            continue
         if plan[measure, TOTAL] == DISTINCT:
             out = _merge_values(cells, old, stop, out, measure, rows.scratch, found)
         else:
