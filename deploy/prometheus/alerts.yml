@@ -63,7 +63,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: >-
-            Steps hold more totals than a watcher keeps, so some traffic is not judged.
+            A partition is so far behind that steps are judged without its events.
           runbook: docs/runbook.md#rulecaststepsoverflowing
 
   - name: rulecast-processes
@@ -182,7 +182,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: >-
-            The scorer at {{ $labels.instance }} has no rules, and checks nothing.
+            {{ $labels.job }} at {{ $labels.instance }} has no rules, and checks nothing.
           runbook: docs/runbook.md#rulecastnorules
 
       - alert: RulecastModelNotRunning
