@@ -15,17 +15,19 @@ from rulecast_stream.detectors.surges.baseline import (
 )
 from rulecast_stream.detectors.surges.kernels import records as r
 from rulecast_stream.detectors.surges.kernels.judge import LASTING_MINUTES
+from rulecast_stream.detectors.surges.main_parts import MainParts
 from rulecast_stream.detectors.surges.slice_tracker import SliceTracker
 from rulecast_stream.detectors.surges.step_rows import StepReader
 from rulecast_stream.detectors.surges.traits import PLACES, TRAITS, SliceKey
 from rulecast_stream.windows.activity import Activity
 from rulecast_stream.windows.dimensions import Layout
-from rulecast_trainer.baselines.surge_limits import limit_above
+from rulecast_trainer.baselines.surge_limits import Peak, slice_limits, trait_limits
 from rulecast_trainer.baselines.traffic_learner import HISTORY_MS, TrafficLearner
 
 MAX_SLICES = 1500
 _MIN_HISTORY_MS = HOUR_MS  # Until then the detector has seen as much by itself.
 _HALF_LIFE_MS = 3 * DAY_MS
+_MIN_PEAK = 8  # A lower score raises no limit.
 _KEPT_PEAKS = 40  # Of each hour.
 
 
@@ -37,10 +39,11 @@ class SurgeLearner:
 
     def __init__(self, settings: Settings, layout: Layout) -> None:
         self._reader, self._tracker = StepReader(layout), SliceTracker(layout)
-        self._traffic = TrafficLearner(layout.step_ms)
+        self._traffic, self._parts = TrafficLearner(layout.step_ms), MainParts(self._tracker)
+        self._step_ms = layout.step_ms
         self._first_ms: int | None = None
         self._hour = 0
-        self._peaks: list[tuple[int, SliceKey, float]] = []
+        self._peaks: dict[str, list[Peak]] = {"peak": [], "gone_peak": []}  # By their field.
 
     def add(self, activity: Activity, gaps: Sequence[tuple[int, int]] = ()) -> None:
         """Take the next whole steps. The volume of `gaps` is not learned."""
@@ -54,6 +57,7 @@ class SurgeLearner:
                     self._tracker.set_limits({})
             volume, _ = self._tracker.add(start_ms, self._reader.read(step))
             self._traffic.add(start_ms, volume)
+            self._parts.add(start_ms, self._step_ms)
 
     def _end_hour(self, next_hour: int) -> None:
         known, time_ms = self._tracker.known, self._hour * HOUR_MS
@@ -61,41 +65,33 @@ class SurgeLearner:
         for name in ("total", "usual"):
             known[f"learned_{name}"] = kept * (known[f"learned_{name}"] + known[f"new_{name}"])
             known[f"new_{name}"] = 0
-        self._peaks = [each for each in self._peaks if each[0] > time_ms - HISTORY_MS]
-        self._peaks += self._latest_peaks()
-        known["peak"], self._hour = 0, next_hour
+        for name, peaks in self._peaks.items():
+            peaks[:] = [each for each in self._peaks_so_far(name) if each[0] > time_ms - HISTORY_MS]
+            known[name] = 0
+        self._hour = next_hour
 
-    def _latest_peaks(self) -> list[tuple[int, SliceKey, float]]:
-        scores = self._tracker.known["peak"]
-        found = [
-            (-float(scores[at]), self._tracker.key_of(int(at))) for at in np.flatnonzero(scores > 6)
-        ]
-        return [(self._hour * HOUR_MS, key, -score) for score, key in sorted(found)[:_KEPT_PEAKS]]
+    def _peaks_so_far(self, name: str) -> list[Peak]:
+        scores, time_ms = self._tracker.known[name], self._hour * HOUR_MS
+        slots = np.flatnonzero(scores > _MIN_PEAK).tolist()
+        found = sorted((-float(scores[slot]), self._tracker.key_of(slot)) for slot in slots)
+        return self._peaks[name] + [(time_ms, key, -score) for score, key in found[:_KEPT_PEAKS]]
 
     def learn(self, until_ms: int) -> SurgeBaseline | None:
         """None while the history is shorter than an hour."""
         if self._first_ms is None or until_ms - self._first_ms < _MIN_HISTORY_MS:
             return None
-        by_slice: dict[SliceKey, list[tuple[int, float]]] = defaultdict(list)
-        for time_ms, key, score in (*self._peaks, *self._latest_peaks()):
-            by_slice[key].append((time_ms, score))
-        limits = {key: limit_above(peaks, spared=1) for key, peaks in by_slice.items()}
-        # A slice that has a limit of its own need not raise that of the others.
-        by_trait: dict[str, list[tuple[int, float]]] = defaultdict(list)
-        for key, peaks in by_slice.items():
-            by_trait[TRAITS[key.trait].name] += sorted(peaks, key=lambda peak: -peak[1])[:1]
-        trait_limits = {name: limit_above(by_trait[name], spared=2) for name in sorted(by_trait)}
-        places, floor = self._places(limits, until_ms)
+        peaks, gone_peaks = map(self._peaks_so_far, self._peaks)
+        places, floor = self._places(slice_limits(peaks), slice_limits(gone_peaks), until_ms)
         return SurgeBaseline(
             history_ms=min(until_ms - self._first_ms, HISTORY_MS),
             places=places,
             floor=floor,
-            limits={name: limit for name, limit in trait_limits.items() if limit},
+            limits=trait_limits(peaks),
             traffic=self._traffic.learn(until_ms),
         )
 
     def _places(
-        self, limits: dict[SliceKey, float], until_ms: int
+        self, limits: dict[SliceKey, float], gone_limits: dict[SliceKey, float], until_ms: int
     ) -> tuple[tuple[UsualPlace, ...], float]:
         """The busiest slices, and the most clients of any other."""
         tracker, known = self._tracker, self._tracker.known
@@ -112,7 +108,7 @@ class SurgeLearner:
             usual[slot] = surges["clients"][slot] / trials * totals[parents[slot]]
         floor = float(np.sort(usual)[-MAX_SLICES - 1]) if len(usual) > MAX_SLICES else 0.0
         kept = usual > floor
-        limited = [tracker.slot_of(key) for key, limit in limits.items() if limit]
+        limited = [tracker.slot_of(key) for key in limits | gone_limits]
         kept[[slot for slot in limited if slot >= 0]] = kept[0] = True
         kept[parents[kept]] = True
         slices: dict[SliceKey, list[UsualSlice]] = defaultdict(list)
@@ -123,6 +119,7 @@ class SurgeLearner:
                     value=key.value,
                     clients=_rounded(usual[slot]),
                     limit=limits.get(key, 0),
+                    gone_limit=gone_limits.get(key, 0),
                 )
             )
         places = (

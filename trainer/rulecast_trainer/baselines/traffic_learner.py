@@ -8,13 +8,11 @@ from rulecast_stream.core.time import DAY_MS, HOUR_MS, MINUTE_MS
 from rulecast_stream.detectors.surges.baseline import TrafficBand
 from rulecast_stream.detectors.surges.traffic_tracker import DROP_LIMIT, TrafficTracker
 from rulecast_trainer.baselines.surge_limits import limit_above
-from rulecast_trainer.forecast.calendar import Calendar
-from rulecast_trainer.forecast.day_table import DayTable
+from rulecast_trainer.baselines.traffic_profile import SLOT_MS, weekly_profile
 
 HISTORY_MS = 15 * DAY_MS
-_SLOT_MS = 15 * MINUTE_MS
-_WEEK_MS = 7 * DAY_MS
-_MAX_REPLAYED_MS = 4 * HOUR_MS  # Of a silence. Past this, its minutes are only counted.
+_REFIT_MS = 6 * HOUR_MS
+_MAX_REPLAYED_MS = 2 * HOUR_MS  # Of a silence. Past this, its slots are only noted.
 
 
 class TrafficLearner:
@@ -22,82 +20,56 @@ class TrafficLearner:
 
     def __init__(self, step_ms: int) -> None:
         self._step_ms, self._tracker = step_ms, TrafficTracker()
-        self._next_ms: int | None = None
-        self._minutes: dict[int, dict[int, float]] = {}  # Volumes by slot, and then by minute.
-        self._medians: dict[int, float] = {}  # By slot, once it is over.
+        self._first_ms = self._next_ms = -1
+        self._volumes: dict[int, float] = {}  # By slot.
         self._peaks: dict[int, float] = {}  # By hour.
-        self._gaps: Sequence[tuple[int, int]] = ()
+        self._gaps: dict[int, int] = {}  # Each one's end, by its start.
 
     def add_gaps(self, gaps: Sequence[tuple[int, int]]) -> None:
-        """Earlier ones still hold for the empty steps before the next stretch's first."""
-        next_ms = self._next_ms or 0
-        open_ended = {since_ms: until_ms for since_ms, until_ms in self._gaps if until_ms > next_ms}
-        self._gaps = sorted((open_ended | dict(gaps)).items())
+        self._gaps.update(gaps)
+
+    def is_gap(self, time_ms: int) -> bool:
+        return any(since_ms <= time_ms < until_ms for since_ms, until_ms in self._gaps.items())
 
     def add(self, start_ms: int, volume: float) -> None:
         """The steps since the last one were empty."""
-        self._add_silence(start_ms)
-        self._add_step(start_ms, volume)
+        if self._first_ms < 0:
+            self._first_ms = self._next_ms = start_ms
+        if start_ms // _REFIT_MS > (self._next_ms - 1) // _REFIT_MS:
+            self._forget(start_ms - HISTORY_MS)
+            self._tracker.band = self.learn(start_ms)
+        until_ms = min(start_ms, self._next_ms + _MAX_REPLAYED_MS)
+        for empty_ms in range(self._next_ms, until_ms, self._step_ms):
+            self._replay(empty_ms, 0)
+        self._replay(start_ms, volume)
+        self._volumes[start_ms // SLOT_MS] = self._volumes.get(start_ms // SLOT_MS, 0) + volume
 
-    def _add_silence(self, until_ms: int) -> None:
-        if self._next_ms is None:
-            return
-        replayed_ms = min(until_ms, self._next_ms + _MAX_REPLAYED_MS)
-        for start_ms in range(self._next_ms, replayed_ms, self._step_ms):
-            self._add_step(start_ms, 0)
-        first_ms = max(replayed_ms, until_ms - HISTORY_MS)
-        for slot in range(first_ms // _SLOT_MS + 1, until_ms // _SLOT_MS):
-            if not self._is_gap(slot * _SLOT_MS):
-                self._medians[slot] = 0
-
-    def _is_gap(self, time_ms: int) -> bool:
-        return any(since_ms <= time_ms < until_ms for since_ms, until_ms in self._gaps)
-
-    def _add_step(self, start_ms: int, volume: float) -> None:
+    def _replay(self, start_ms: int, volume: float) -> None:
         tracker, self._next_ms = self._tracker, start_ms + self._step_ms
-        is_known = not self._is_gap(start_ms)
-        tracker.add(self._next_ms, volume, volume, is_complete=is_known)
-        if is_known:
-            minutes = self._minutes.setdefault(start_ms // _SLOT_MS, {})
-            minutes[start_ms // MINUTE_MS] = minutes.get(start_ms // MINUTE_MS, 0) + volume
+        tracker.add(self._next_ms, volume, volume, is_complete=not self.is_gap(start_ms))
         if tracker.score > DROP_LIMIT / 2:
             hour = start_ms // HOUR_MS
             self._peaks[hour] = max(self._peaks.get(hour, 0), tracker.score)
 
-    def learn(self, until_ms: int) -> TrafficBand:
-        self._add_silence(until_ms)
-        for slot in [slot for slot in self._minutes if (slot + 1) * _SLOT_MS <= until_ms]:
-            volumes = sorted(self._minutes.pop(slot).values())
-            trimmed = volumes[: len(volumes) * 9 // 10]
-            if 2 * len(volumes) * MINUTE_MS > _SLOT_MS:
-                self._medians[slot] = sum(trimmed) / len(trimmed)
-        first_ms = until_ms - HISTORY_MS
-        self._medians = {at: v for at, v in self._medians.items() if at * _SLOT_MS >= first_ms}
-        self._peaks = {at: v for at, v in self._peaks.items() if at * HOUR_MS >= first_ms}
-        limit = limit_above(((hour * HOUR_MS, score) for hour, score in self._peaks.items()), 1)
-        return self._forecast().model_copy(update={"limit": limit})
+    def _forget(self, before_ms: int) -> None:
+        self._volumes = {at: v for at, v in self._volumes.items() if at * SLOT_MS >= before_ms}
+        self._peaks = {at: v for at, v in self._peaks.items() if at * HOUR_MS >= before_ms}
+        self._gaps = {since: until for since, until in self._gaps.items() if until >= before_ms}
 
-    def _forecast(self) -> TrafficBand:
-        slots = np.array(sorted(self._medians), np.int64)
-        if (
-            not len(slots)
-            or (span_ms := int(slots[-1] - slots[0] + 1) * _SLOT_MS) < DAY_MS - HOUR_MS
-        ):
-            return TrafficBand()
-        volumes = np.array([self._medians[slot] for slot in slots.tolist()], np.float64)
-        days = DayTable(slots * _SLOT_MS, volumes, _SLOT_MS, Calendar("UTC"))
-        week_ms = np.arange(0, _WEEK_MS, _SLOT_MS)
-        expected = days.profile_at(week_ms)
-        # A day off begins at another hour in each time zone, so last week's volume counts too.
-        by_time = np.full(len(week_ms), np.inf)
-        by_time[slots % len(week_ms)] = volumes
-        expected = np.where(by_time < expected / 2, by_time, expected)
-        # A slot next to a daily fall takes the lower side, as the fall may come a little early.
-        around = np.stack([np.roll(expected, shift) for shift in (-1, 0, 1)])
-        lowest, mean = around.min(axis=0), around.mean(axis=0)
-        expected = np.where(lowest < 0.6 * mean, lowest, mean)
+    def learn(self, until_ms: int) -> TrafficBand:
+        limit = limit_above(((hour * HOUR_MS, score) for hour, score in self._peaks.items()), 1)
+        first_ms = max(self._first_ms, until_ms - HISTORY_MS)
+        slots = np.arange(-(-first_ms // SLOT_MS), until_ms // SLOT_MS)
+        if self._first_ms < 0 or len(slots) * SLOT_MS < DAY_MS - HOUR_MS:
+            return TrafficBand(limit=limit)
+        times_ms, is_gap = slots * SLOT_MS, np.zeros(len(slots), np.bool_)
+        for since_ms, end_ms in self._gaps.items():
+            is_gap |= (times_ms + SLOT_MS > since_ms) & (times_ms < end_ms)
+        volumes = np.array([self._volumes.get(slot, 0.0) for slot in slots.tolist()])
+        expected = weekly_profile(times_ms, volumes * MINUTE_MS / SLOT_MS, is_gap)
         return TrafficBand(
-            step_ms=_SLOT_MS,
+            step_ms=SLOT_MS,
             expected=tuple(float(f"{each:.3g}") for each in expected.tolist()),
-            knows_week=span_ms >= _WEEK_MS,
+            knows_week=len(slots) * SLOT_MS >= 7 * DAY_MS,
+            limit=limit,
         )

@@ -19,6 +19,7 @@ class UsualSlice(_BaselinePart):
     value: int = Field(0, ge=0, lt=2**63)  # A status, a bucket or a text's code.
     clients: Amount  # Counted once in each step, with older steps counting less.
     limit: Amount = 0  # Of its score, where it has surged often.
+    gone_limit: Amount = 0  # The same for its absence.
 
 
 class UsualPlace(_BaselinePart):
@@ -29,18 +30,17 @@ class UsualPlace(_BaselinePart):
 
 
 class TrafficBand(_BaselinePart):
-    """The volume of a minute, from `start_ms` on. The list repeats, as it covers whole weeks."""
+    """The volume of a minute, for each `step_ms` from 1970 on. The list repeats each week."""
 
-    start_ms: int = 0
     step_ms: int = Field(1, ge=1)
-    expected: tuple[Amount | None, ...] = ()  # None: that time of day has not been seen.
+    expected: tuple[Amount, ...] = ()  # Empty until a day has been seen.
     knows_week: bool = False
     limit: Amount = 0  # Of a drop's score, where lulls are deep.
 
     def expected_at(self, time_ms: int) -> float | None:
         if not self.expected:
             return None
-        return self.expected[(time_ms - self.start_ms) // self.step_ms % len(self.expected)]
+        return self.expected[time_ms // self.step_ms % len(self.expected)]
 
 
 class SurgeBaseline(_BaselinePart):

@@ -8,12 +8,12 @@ from pydantic import BaseModel
 
 from rulecast_stream.columns.columns import Indexes, Mask
 from rulecast_stream.detectors.surges.kernels import records as r
+from rulecast_stream.detectors.surges.kernels.judge import MAX_PAUSE_MINUTES
 from rulecast_stream.detectors.surges.surge import Surge, count_clients, select_rows
 from rulecast_stream.detectors.surges.traits import TRAITS, SliceKey
 
 _MAX_CANDIDATES = 60
 _MAX_CHOSEN = 20
-_REMEMBERED_MINUTES = 30
 _CONCURRENT_MINUTES = 10
 _HELD_SHARE = 0.85  # A narrower slice that holds this much of a surge describes it better.
 _ENOUGH_TO_NARROW = 8  # Fewer clients may share a route by chance.
@@ -52,7 +52,7 @@ class CauseChooser:
         known = self.surging = {
             key: each
             for key, each in self.surging.items()
-            if now - each.active <= _REMEMBERED_MINUTES
+            if now - each.active <= MAX_PAUSE_MINUTES
         }
         ordered = sorted(surges, key=self._priority)[:_MAX_CANDIDATES]
         masks = {surge.key: select_rows(surge.key, rows) for surge in ordered}

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import BaseModel
 
-from rulecast_stream.columns.columns import Indexes
 from rulecast_stream.config.roles import Roles
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.core.errors import InvalidData
@@ -16,16 +15,11 @@ from rulecast_stream.detectors.surges.causes import CauseChooser, SurgingSlice
 from rulecast_stream.detectors.surges.kernels import records as r
 from rulecast_stream.detectors.surges.own_rules import OwnRuleHits
 from rulecast_stream.detectors.surges.slice_tracker import SliceTracker
-from rulecast_stream.detectors.surges.step_rows import StepReader, section_of
-from rulecast_stream.detectors.surges.surge import Surge, select_rows
-from rulecast_stream.detectors.surges.surge_findings import SurgeWriter, name_of
-from rulecast_stream.detectors.surges.traffic_findings import (
-    drop_finding,
-    locate_drop,
-    rise_finding,
-    shares_of_site,
-)
-from rulecast_stream.detectors.surges.traffic_tracker import TrafficState, TrafficTracker
+from rulecast_stream.detectors.surges.step_rows import StepReader
+from rulecast_stream.detectors.surges.surge import Surge
+from rulecast_stream.detectors.surges.surge_findings import SurgeWriter
+from rulecast_stream.detectors.surges.traffic_detector import TrafficDetector
+from rulecast_stream.detectors.surges.traffic_tracker import TrafficState
 from rulecast_stream.rules.document import Document
 from rulecast_stream.rules.sentences import describe_conditions
 from rulecast_stream.rules.usual import rule_shares
@@ -38,8 +32,6 @@ from rulecast_stream.windows.text_codes import code_of
 _MIN_RULE_SHARE = 0.002
 _EVENTS_A_CLIENT = 3  # In one step, roughly. Training gives a rule's share of events.
 _NOTABLE_SHARE, _NEW_ROUTE_SHARE = 0.15, 0.02  # Of the site's clients. Less is not told.
-_NAMED_SHARE = 0.15
-_NAMING_MS = 10 * MINUTE_MS
 _NO_ROWS = np.zeros((r.NARROW_OF + 1, 0), np.int64)
 
 
@@ -79,14 +71,15 @@ class SurgeDetector:
                     self._own[code], shares[code] = (rule.id, sentences[code]), 1
         self._slices.use(layout, baseline)
         self._slices.use_rules(shares)
-        self._traffic.band = baseline.traffic if baseline else TrafficBand()
+        band = baseline.traffic if baseline else TrafficBand()
+        self._traffic.use(band, self._reader.place, layout.step_ms)
         self._writer = SurgeWriter(layout, self._reader.place, self._slices, sentences)
 
     def _start_again(self, counted: list[str]) -> None:
         self._counted = counted
-        self._slices, self._traffic = SliceTracker(self._layout), TrafficTracker()
+        self._slices = SliceTracker(self._layout)
+        self._traffic = TrafficDetector(self._slices)
         self._chooser, self._own_hits = CauseChooser(), OwnRuleHits()
-        self._names: dict[int, str] = {}  # Of the main parts of the traffic, which a drop may lack.
 
     def check(self, start_ms: int, activity: Activity, is_complete: bool = True) -> list[Finding]:
         """Take the next step. One that is not complete is never a drop."""
@@ -101,17 +94,12 @@ class SurgeDetector:
                 findings = [self._writer.write(each, rows, activity.texts) for each in chosen]
             if self._own:
                 findings += self._own_hits.check(start_ms, step_ms, activity, self._own)
-            if start_ms % _NAMING_MS == 0:
-                self._name_main_parts(rows, activity)
-        end_ms, events = start_ms + step_ms, int(activity.events.sum())
-        self._traffic.add(end_ms, volume, events, is_complete=is_complete)
-        if (change := self._traffic.state.change) and is_complete:
-            end_ms = self._traffic.state.end_ms or end_ms
-            if change.is_drop:
-                part = locate_drop(change, self._slices) if change.events else None
-                findings.append(drop_finding(change, end_ms, part, self._reader.place, self._names))
-            elif len(activity) and not self._chooser.has_chosen(since=change.start_ms / MINUTE_MS):
-                findings.append(rise_finding(change, end_ms, rows))
+        if not is_complete:
+            self._traffic.skip(start_ms)
+        elif found := self._traffic.check(start_ms, activity, rows, volume):
+            since = (start_ms + step_ms - found.window_ms) / MINUTE_MS
+            if found.is_drop or not self._chooser.has_chosen(since):  # Else a slice has told it.
+                findings.append(found)
         return findings
 
     def _is_notable(self, surge: Surge) -> bool:
@@ -125,25 +113,13 @@ class SurgeDetector:
         least = _NEW_ROUTE_SHARE if is_new_route else _NOTABLE_SHARE
         return surge.counted - surge.usual >= least * surge.trials
 
-    def _name_main_parts(self, rows: Indexes, activity: Activity) -> None:
-        slots, shares = shares_of_site(self._slices)
-        names = {}
-        for key in map(self._slices.key_of, slots[shares >= _NAMED_SHARE]):
-            if name := self._names.get(code := key.code or key.value):
-                names[code] = name
-            elif len(routes := rows[r.ROUTE_OF, select_rows(key, rows)]):
-                is_section = key.place == r.SECTION
-                name = name_of(activity.texts, int(routes.min()) if is_section else code)
-                names[code] = f"{section_of(name)}/*" if is_section else name
-        self._names = names
-
     def to_bytes(self) -> bytes:
         state = StoredSurgeState(
             counted=self._counted or [],
-            traffic=self._traffic.state,
+            traffic=self._traffic.volume.state,
             surging=list(self._chooser.surging.values()),
             own_hits=self._own_hits.latest,
-            names=self._names,
+            names=self._traffic.writer.names,
         )
         return pack(None, self._slices.to_arrays(), state.model_dump_json().encode())
 
@@ -155,7 +131,7 @@ class SurgeDetector:
             self._slices.restore(arrays)
         except ValueError as error:
             raise InvalidData(f"the stored counts of surges cannot be read: {error}") from None
-        self._traffic.state, self._names = state.traffic, state.names
+        self._traffic.volume.state, self._traffic.writer.names = state.traffic, state.names
         self._chooser, self._own_hits = CauseChooser(state.surging), OwnRuleHits(state.own_hits)
         if state.counted == self._counted:
             self.use(self._layout, self._baseline, self._documents)

@@ -62,6 +62,7 @@ class SliceTracker:
             "learned_total": [place.clients for place, _ in pairs],
             "learned_usual": [each.clients for _, each in pairs],
             "limit": [each.limit for _, each in pairs],
+            "gone_limit": [each.gone_limit for _, each in pairs],
         }.items():
             self.slices[name] = 0
             self.slices[name][slots] = values
@@ -148,7 +149,7 @@ class SliceTracker:
         weights = self.decayed("total") + known["learned_usual"] + known["new_total"]
         weights[(known["is_surging"] > 0) & (known["time"] > self.now - HALF_LIFE_MINUTES)] = np.inf
         kept: Mask = weights > np.sort(weights)[-MAX_SLICES * 2 // 3]
-        kept |= known["least_share"] > 0
+        kept |= (known["least_share"] > 0) | (known["is_part"] > 0)
         kept[self.parents()[kept]] = True
         self._load(self.index.keys[:, kept], known[kept], self.runs[: len(known)][kept])
 

@@ -1,60 +1,78 @@
-"""A change in all traffic as a finding, which says where it lies if it lies somewhere."""
+"""Findings about the volume of traffic, which say where a change lies if it lies somewhere."""
 
-from collections.abc import Mapping
-
-import numpy as np
+from collections.abc import Sequence
 
 from rulecast_stream.columns.columns import Indexes
+from rulecast_stream.core.text import pluralize
+from rulecast_stream.core.time import MINUTE_MS
 from rulecast_stream.detectors.bands.alerts import format_duration
 from rulecast_stream.detectors.finding import Finding
 from rulecast_stream.detectors.surges.kernels import records as r
-from rulecast_stream.detectors.surges.kernels.judge import GONE_SHARE
-from rulecast_stream.detectors.surges.slice_tracker import SliceTracker
-from rulecast_stream.detectors.surges.surge import count_clients
+from rulecast_stream.detectors.surges.main_parts import MissingPart
+from rulecast_stream.detectors.surges.step_rows import section_of
+from rulecast_stream.detectors.surges.surge import count_clients, select_rows, trait_tests
+from rulecast_stream.detectors.surges.surge_findings import name_of
 from rulecast_stream.detectors.surges.traffic_tracker import TrafficChange
 from rulecast_stream.detectors.surges.traits import SliceKey
-from rulecast_stream.windows import dimensions as dim
-from rulecast_stream.windows.slices import equal_to
+from rulecast_stream.windows.activity import TextTable
+from rulecast_stream.windows.slices import SliceTest, equal_to
 
-_MIN_SHORTFALL = 3  # Clients, below `GONE_SHARE` of the usual.
-_MIN_PART = 0.6  # Of the fall.
 _NARROW_SHARE = 0.7
 _ANONYMOUS_FLOOD = 10  # With no clients to follow, only its size tells a flood from a crowd.
-_ROUTE, _SECTION = r.ROUTE << r.TRAIT_BITS, r.SECTION << r.TRAIT_BITS
-_PARTS = {_ROUTE: "on", _SECTION: "on", r.COUNTRY: "from", r.AGENT: "with agent"}
 
 
-def shares_of_site(tracker: SliceTracker) -> tuple[Indexes, np.ndarray]:
-    """The slots of routes, sections, countries and agents, and the usual share of each."""
-    slots, site = np.flatnonzero(np.isin(tracker.index.keys[0], list(_PARTS))), tracker.slices[0]
-    if site["learned_total"] > site["total"]:
-        return slots, tracker.slices["learned_usual"][slots] / site["learned_total"]
-    return slots, tracker.decayed("usual")[slots] / max(tracker.decayed("total")[0], 1)
+class TrafficWriter:
+    """`names` holds those of the main parts, since a step that lacks one lacks its text too."""
+
+    def __init__(self, place: str, names: dict[int, str]) -> None:
+        self._place, self.names = place, names
+
+    def name_parts(self, keys: Sequence[SliceKey], rows: Indexes, texts: TextTable) -> None:
+        names = {}
+        for key in keys:
+            if name := self.names.get(_code(key)):
+                names[_code(key)] = name
+            elif len(routes := rows[r.ROUTE_OF, select_rows(key, rows)]):
+                is_section = key.place == r.SECTION
+                name = name_of(texts, int(routes.min()) if is_section else key.code or key.value)
+                names[_code(key)] = f"{section_of(name)}/*" if is_section else name
+        self.names = names
+
+    def drop(self, change: TrafficChange, end_ms: int, part: MissingPart | None) -> Finding:
+        if part and change.events and (where := self._where(part.key)):
+            remark, tests = f". What is missing is the traffic {where}", self._tests(part.key)
+            return _finding(change, end_ms, f"Traffic dropped {where}", remark, tests)
+        return _finding(change, end_ms, "Traffic dropped" if change.events else "No traffic")
+
+    def gone(self, part: MissingPart, end_ms: int) -> Finding | None:
+        if not (where := self._where(part.key)):
+            return None
+        window_ms = end_ms - round(part.start * MINUTE_MS)
+        return Finding(
+            kind="band",
+            check="traffic/gone",
+            severity="page",
+            title=f"Traffic dropped {where}",
+            reason=f"Traffic {where} has been {part.clients / part.expected:.0%} of the usual for "
+            f"{format_duration(window_ms)}, while the rest goes on",
+            window_ms=window_ms,
+            actual=part.clients,
+            usual=part.expected,
+            tests=self._tests(part.key),
+            is_drop=True,
+        )
+
+    def _where(self, key: SliceKey) -> str | None:
+        name = self.names.get(_code(key))
+        return name and {r.COUNTRY: "from ", r.AGENT: "with agent "}.get(key.trait, "on ") + name
+
+    def _tests(self, key: SliceKey) -> tuple[SliceTest, ...]:
+        return (equal_to(self._place, key.code),) if key.place == r.ROUTE else trait_tests(key)
 
 
-def locate_drop(change: TrafficChange, tracker: SliceTracker) -> SliceKey | None:
-    """The one part of the traffic that has gone, if that explains most of the fall."""
-    slots, shares = shares_of_site(tracker)
-    parts = tracker.slices[slots]
-    since = tracker.slices[0]["count"] - parts["parent_count"]
-    shortfalls = parts["shortfall"] + GONE_SHARE * shares * since
-    fall = 1 - change.events / max(change.usual_events, 1)
-    is_gone = (shortfalls >= _MIN_SHORTFALL) & (shares >= _MIN_PART * fall) & (parts["count"] > 0)
-    gone = zip(shares[is_gone].round(2).tolist(), map(tracker.key_of, slots[is_gone]), strict=True)
-    return max(gone, default=(0, None))[1]
-
-
-def drop_finding(
-    change: TrafficChange, end_ms: int, part: SliceKey | None, place: str, names: Mapping[int, str]
-) -> Finding:
-    title, where, tests = "Traffic dropped" if change.events else "No traffic", "", []
-    if part and (name := names.get(code := part.code or part.value)):
-        title = f"Traffic dropped {_PARTS[part.kind]} {name}"
-        where = f". What is missing is the traffic {_PARTS[part.kind]} {name}"
-        dimensions = {_ROUTE: place, r.COUNTRY: dim.COUNTRY, r.AGENT: dim.AGENT}
-        tests = [equal_to(dimensions[part.kind], code)] if part.kind in dimensions else []
-    finding = _finding(change, end_ms, title, where)
-    return finding.model_copy(update={"tests": tuple(tests)})
+def _code(key: SliceKey) -> int:
+    """A section and a route can have the same text."""
+    return (key.code or key.value) ^ key.kind
 
 
 def rise_finding(change: TrafficChange, end_ms: int, rows: Indexes) -> Finding:
@@ -65,21 +83,27 @@ def rise_finding(change: TrafficChange, end_ms: int, rows: Indexes) -> Finding:
         is_flood = change.events >= _ANONYMOUS_FLOOD * change.usual_events
     if is_flood:
         return _finding(change, end_ms, "Flood across the site", ". It is not on any one route")
-    finding = _finding(change, end_ms, "More traffic", "")
-    return finding.model_copy(update={"severity": "info"})
+    return _finding(change, end_ms, "More traffic").model_copy(update={"severity": "info"})
 
 
-def _finding(change: TrafficChange, end_ms: int, title: str, remark: str) -> Finding:
+def _finding(
+    change: TrafficChange,
+    end_ms: int,
+    title: str,
+    remark: str = "",
+    tests: tuple[SliceTest, ...] = (),
+) -> Finding:
     window_ms = end_ms - change.start_ms
     return Finding(
         kind="band",
         check="traffic/drop" if change.is_drop else "traffic/rise",
         severity="page",
         title=title,
-        reason=f"{change.events:,.0f} event{'s' * (change.events != 1)} in "
-        f"{format_duration(window_ms)}; about {change.usual_events:,.0f} expected{remark}",
+        reason=f"{pluralize(round(change.events), 'event')} in {format_duration(window_ms)}; "
+        f"about {change.usual_events:,.0f} expected{remark}",
         window_ms=window_ms,
         actual=change.events,
         usual=change.usual_events,
+        tests=tests,
         is_drop=change.is_drop,
     )

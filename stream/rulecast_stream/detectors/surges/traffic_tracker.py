@@ -1,8 +1,4 @@
-"""`TrafficTracker`: follows the volume of all traffic, minute by minute, for drops and floods.
-
-A client adds the square root of its events to the volume. So no one client moves it much, and it
-still falls when the same clients send less.
-"""
+"""`TrafficTracker`: follows the volume of all traffic, minute by minute, for drops and floods."""
 
 import math
 from collections.abc import Sequence
@@ -14,12 +10,13 @@ from rulecast_stream.core.time import MINUTE_MS
 from rulecast_stream.detectors.surges.baseline import TrafficBand
 from rulecast_stream.detectors.surges.kernels.traffic import MIN_MINUTES, dispersion, find_drop
 
-DROP_LIMIT = 10.0
-_UNCALIBRATED = 1.5
-_KEPT_MINUTES = 180
+DROP_LIMIT = 7.0
+_UNCALIBRATED = 1.3
+_KEPT_MINUTES = 360
+_MAX_GROWTH = 1.3  # Over the forecast. Falling back from a higher level is no drop.
 _MAX_UNKNOWN_MINUTES = 15  # After a longer gap, the level before it says too little.
 _LOWEST_SHARE = 0.35  # Of the forecast. A decline is followed down to this, once a week is known.
-_RECOVERED_SHARE = 0.7
+_RECOVERED_SHARE = 0.62
 _RECOVERY_VOLUME = 60  # Recovery is judged over enough minutes to expect this much.
 _MAX_RECOVERY_MINUTES = 15
 _RISE_RATIO, _RISE_LIMIT, _RISE_VOLUME = 4.0, 30.0, 50.0
@@ -83,7 +80,8 @@ class TrafficTracker:
         if len(state.volumes) <= MIN_MINUTES:
             return
         volumes = np.array(state.volumes)
-        least, most = 0.0, math.inf if forecast is None else forecast
+        usual = sorted(state.volumes)[len(volumes) // 2] if forecast is None else forecast
+        least, most = 0.0, _MAX_GROWTH * usual
         if forecast and self.band.knows_week:
             least = _LOWEST_SHARE * forecast
         self.score, window, level = find_drop(volumes, least, most)
@@ -126,7 +124,7 @@ class TrafficTracker:
     ) -> bool:
         expected = change.level
         if forecast is not None and change.is_drop:
-            expected = min(expected * forecast / (change.forecast or forecast or 1), forecast)
+            expected = forecast * min(expected / (change.forecast or expected), 1)
         minutes = min(math.ceil(_RECOVERY_VOLUME / max(expected, 1)), _MAX_RECOVERY_MINUTES)
         change.latest = [*change.latest, minute.volume / expected if expected else 1][-minutes:]
         if change.is_drop and _mean(change.latest) >= _RECOVERED_SHARE:

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from rulecast_stream.columns.columns import Indexes
 from rulecast_stream.detectors.surges.kernels import records as r
 from rulecast_stream.jit.decorators import inline, noalloc_kernel
@@ -14,6 +12,8 @@ _MAX_MARKS = 12
 # out than that is rare enough in the slices that it does count for.
 _SLOW_BUCKETS, _SIZE_BUCKETS = 4, 3
 _NARROW_ROUTES = 2
+# So that no one client moves the volume much, and it still falls when the same clients send less.
+_VOLUME_POWER = 0.7
 _SESSION_MINUTES = 30
 
 
@@ -41,7 +41,7 @@ def profile_clients(rows: Indexes, recent: Any, now: float) -> float:
         if client < 0:
             anonymous = events
         else:
-            volume += weight * np.sqrt(events)
+            volume += weight * events**_VOLUME_POWER
             known = recent[client % len(recent)]
             if known.client == client and now - known.time <= _SESSION_MINUTES:
                 routes |= known.routes

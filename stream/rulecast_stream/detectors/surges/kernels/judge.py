@@ -18,13 +18,12 @@ from rulecast_stream.detectors.surges.kernels.evidence import (
 from rulecast_stream.jit.decorators import inline, noalloc_kernel, subroutine
 
 HALF_LIFE_MINUTES = 180.0
+MAX_PAUSE_MINUTES = 30.0  # Within one surge.
 LASTING_MINUTES = 180.0  # A surge in the training data that lasts this long is learned.
-GONE_SHARE = 0.3  # Of a slice's usual share.
 
 # A run lasts while these odds ratios fit it better than the usual does (Page's CUSUM, 1954).
 _SHARP_RATIO, _GRADUAL_RATIO = 30.0, 4.0
 _MAX_RUN_MINUTES = 360.0
-_MAX_PAUSE_MINUTES = 30.0
 _CHANGE_MINUTES = 30.0  # After this long a harmless surge is the new usual.
 _MAX_DRIFT = 3.0  # How far the last hours may raise the learned share of errors and slow answers.
 _ACTIVE_CALM, _FINAL_CALM = 1.5, 5.0
@@ -77,7 +76,7 @@ def _follow_surge(state: Any, runs: Any, parent: Any, count: float, now: float) 
     evidence = log_likelihood(step.clients, count - state.parent_count, share, ratio)
     state.calm = max(state.calm - evidence * step.sampled / step.clients, 0.0)
     is_explained = surge.clients < 1.25 * surge.share * trials
-    if state.calm > _FINAL_CALM or now - state.time > _MAX_PAUSE_MINUTES or is_explained:
+    if state.calm > _FINAL_CALM or now - state.active_time > MAX_PAUSE_MINUTES or is_explained:
         return False
     _extend(surge, step)
     if not state.is_harmful and now - surge.start >= _CHANGE_MINUTES:
@@ -112,7 +111,7 @@ def _remember(state: Any, runs: Any, trials: float, now: float) -> None:
     state.size += state.step_size
     state.size_events += state.step_size_events
     state.step_latency = state.step_latency_events = state.step_size = state.step_size_events = 0
-    state.time = now
+    state.first_time, state.time = state.first_time or now, now
 
 
 @noalloc_kernel
@@ -144,8 +143,6 @@ def judge_slices(
         if state.is_surging and not _follow_surge(state, runs, parent, count, now):
             state.is_surging = runs[r.SHARP].sampled = runs[r.GRADUAL].sampled = 0
         _set_usual(step, state, parent, trait, floor, span)
-        missed = GONE_SHARE * step.share * (count - state.parent_count) - step.clients
-        state.shortfall = max(state.shortfall + missed, 0.0) if state.count else 0.0
         state.parent_count = count
         if not state.is_surging and is_far(trait, keys[2, slot], parent, site):
             for index, ratio in ((r.SHARP, _SHARP_RATIO), (r.GRADUAL, _GRADUAL_RATIO)):
@@ -169,7 +166,7 @@ def judge_slices(
         if state.is_surging and state.calm <= _ACTIVE_CALM:
             surge = runs[r.SURGE]
             trials, minutes = count - surge.parent_before, now + step_minutes - surge.start
-            state.score = score_run(surge, trials)
+            state.score, state.active_time = score_run(surge, trials), now
             state.is_harmful |= is_harmful(surge, trials, minutes, trait, policy)
             state.peak = max(state.peak, state.score * state.is_harmful)
             active[found] = slot

@@ -37,15 +37,17 @@ RUN = _record(
 )
 
 SLICE = _record(
-    "time count parent_count"  # Of the last step with events; all clients so far; the parent's.
+    "first_time time"  # Of the first and the last step with events.
+    " count parent_count"  # All its clients so far, and its parent's up to `time`.
     " total usual"  # Clients of the last hours: all, and without surges.
     " latency latency_events size size_events"  # Sums of buckets, to give the typical ones.
     " step_latency step_latency_events step_size step_size_events"
     " learned_total learned_usual limit least_share"  # From the baseline and the rules.
     " new_total new_usual peak"  # For the learner, which resets them.
-    " score calm"  # The evidence that a surge is under way, and that it is over.
-    " shortfall",  # The evidence that the slice has gone.
-    "section last_client is_surging is_harmful",
+    " score calm active_time"  # The evidence of a surge and of its end, and its last step.
+    " recent recent_others"  # For a main part of the traffic: clients of the last hour.
+    " shortfall gone_start gone_clients gone_expected gone_score gone_peak gone_limit",
+    "section last_client is_surging is_harmful is_part is_gone",
 )
 
 # What it takes for a slice of one kind to surge.

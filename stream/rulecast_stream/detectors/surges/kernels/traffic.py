@@ -6,11 +6,14 @@ from rulecast_stream.columns.columns import Floats
 from rulecast_stream.jit.decorators import inline, noalloc_kernel
 
 MIN_MINUTES = 15
-_WINDOWS = (1, 2, 3, 4, 6, 8, 12, 18, 30)
-_LEVEL_MINUTES = 30
+_WINDOWS = (2, 3, 4, 5, 6, 8, 10, 13, 17, 22, 30, 40)
+_LEVEL_MINUTES = 60
+_NOISE_MINUTES = 180
 _BLOCK_MINUTES = 3  # Sessions last minutes, so single minutes understate the noise.
 _MIN_DISPERSION = 1.5
-_MAX_RATIO = 0.6
+_LULL = 0.65  # Real traffic sinks to this share of its level for no reason.
+_MAX_RATIO = 0.58
+_BRIEF_WEIGHT = 0.2  # A small site restarts in two minutes, and nobody need wake for that.
 
 
 @inline
@@ -39,7 +42,7 @@ def _median(values: Floats, start: int, end: int) -> float:
 def dispersion(volumes: Floats, end: int) -> float:
     """The variance as a multiple of the mean, from the differences of neighbouring blocks."""
     count = noise = 0.0
-    for middle in range(_BLOCK_MINUTES, end - _BLOCK_MINUTES + 1):
+    for middle in range(max(end - _NOISE_MINUTES, _BLOCK_MINUTES), end - _BLOCK_MINUTES + 1):
         earlier = _total(volumes, middle - _BLOCK_MINUTES, middle)
         later = _total(volumes, middle, middle + _BLOCK_MINUTES)
         if earlier + later > 0:
@@ -54,7 +57,7 @@ def find_drop(volumes: Floats, least: float, most: float) -> tuple[float, int, f
     """The best score of any window, that window, and the volume expected in a minute of it.
 
     That is the level just before the window, kept from `least` to `most`. The score is a
-    quasi-Poisson log-likelihood ratio, which allows for the level's own error.
+    quasi-Poisson log-likelihood ratio against a lull, which allows for the level's own error.
     """
     best, best_window, best_level = 0.0, 0, 0.0
     for window in _WINDOWS:
@@ -62,14 +65,16 @@ def find_drop(volumes: Floats, least: float, most: float) -> tuple[float, int, f
         if start < MIN_MINUTES:
             break
         actual, first = _total(volumes, start, len(volumes)), max(start - _LEVEL_MINUTES, 0)
-        level = min(max(_median(volumes, first, start), least), most)
-        if actual >= _MAX_RATIO * level * window or volumes[-1] >= _MAX_RATIO * level:
+        if max(actual / window, volumes[-1]) >= _MAX_RATIO * most:
             continue
-        noise = dispersion(volumes, start)
-        known = (start - first) * (1 if most == np.inf else 3)
-        pooled = (actual + level * known) / (window + known)
-        fit = level * known * np.log(level / pooled)
+        level = min(max(_median(volumes, first, start), least), most)
+        if max(actual / window, volumes[-1]) >= _MAX_RATIO * level:
+            continue
+        lull, known = _LULL * level, 2 * (start - first)
+        pooled = (actual + lull * known) / (window + known)
+        fit = lull * known * np.log(lull / pooled)
         fit += actual * np.log(max(actual, 1e-9) / window / pooled)
-        if fit / noise > best:
-            best, best_window, best_level = fit / noise, window, level
+        score = fit / dispersion(volumes, start) * (_BRIEF_WEIGHT if window < 3 else 1)
+        if score > best:
+            best, best_window, best_level = score, window, level
     return best, best_window, best_level
