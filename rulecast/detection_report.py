@@ -1,7 +1,7 @@
 """What `rulecast.detect` gives: the incidents, as data, as text and as a page."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, overload
@@ -22,7 +22,7 @@ from rulecast_trainer.evaluation.backtest.page import render
 from rulecast_trainer.evaluation.backtest.summary import describe_unlabelled
 
 _MAX_PRINTED, _MAX_ON_PAGE = 50, 1000
-_PRINTED_OFFENDERS = 3
+_PRINTED_OFFENDERS, _PRINTED_ID = 3, 8
 _DETAILS = {dim.COUNTRY, dim.AGENT, dim.CARD, dim.LATENCY, dim.SIZE}
 
 
@@ -90,7 +90,9 @@ class DetectionReport(Sequence[dict[str, Any]]):
 
     def __repr__(self) -> str:
         shown = sorted(self._worst(_MAX_PRINTED), key=lambda each: each.opened_ms)
-        heading, *rows = incident_table(shown)
+        heading, *rows = incident_table(
+            each.model_copy(update={"id": each.id[:_PRINTED_ID]}) for each in shown
+        )
         lines = [heading] if rows else []
         for row, incident in zip(rows, shown, strict=True):
             lines += [row, *(f"    {line}" for line in self._brief(incident)), ""]
@@ -106,9 +108,9 @@ class DetectionReport(Sequence[dict[str, Any]]):
         return sorted(incidents, key=lambda e: (-SEVERITIES.index(e.severity), -e.events))[:count]
 
     def _brief(self, incident: IncidentRecord) -> list[str]:
-        sections, offenders = incident_sections(incident, self._secrets), {}
+        sections, offenders = incident_sections(incident, self._secrets), defaultdict(list)
         for each in incident.offenders:
-            offenders.setdefault(each.kind, []).append(f"{each.value} ({each.events:,})")
+            offenders[each.kind].append(f"{each.value} ({each.events:,})")
         listed = [
             f"{kind} {', '.join(values[:_PRINTED_OFFENDERS])}"
             + ", …" * (len(values) > _PRINTED_OFFENDERS)

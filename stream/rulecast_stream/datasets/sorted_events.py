@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -149,7 +149,8 @@ def _encode(rows: Rows) -> tuple[Hashable, pa.RecordBatch, Callable[[pa.RecordBa
         return key, _without_dictionaries(rows.written), partial(CsvRows, layout=rows.layout)
     assert isinstance(rows, RecordRows)
     table = _without_dictionaries(rows.table)
-    return (type(rows), tuple(table.schema)), table, type(rows)
+    kind: Any = type(rows)
+    return (kind, tuple(table.schema)), table, kind
 
 
 def _without_dictionaries(table: pa.RecordBatch) -> pa.RecordBatch:

@@ -1,11 +1,11 @@
 """Retraining each model's rules for single events, during a walk over stored events."""
 
+from rulecast_stream.config.entity_models import is_entity_model
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.core.errors import InvalidData
 from rulecast_stream.core.time import DAY_MS, HOUR_MS, MILLISECOND
 from rulecast_stream.datasets.projection import Period
 from rulecast_stream.datasets.sorted_events import SortedEvents
-from rulecast_stream.detectors.learned import is_entity_model
 from rulecast_stream.incidents.exclusions import Exclusions
 from rulecast_stream.rules.document import Document
 from rulecast_trainer.pipeline.budget import TooLittleData

@@ -59,7 +59,7 @@ def run_detection(
     """
     use_lasting_hash_key(settings)
     label, secrets = labels.field if labels else None, settings.secrets
-    if label in _named_fields(settings, with_own_rules(fixed or Learned(), rules)):
+    if label and label in _named_fields(settings, with_own_rules(fixed or Learned(), rules)):
         raise InvalidSettings(f"the label {shorten(label)} cannot also be used to detect")
     with closing(sort_events(source, secrets, label, on_progress)) as events:
         settings = settings.model_copy(update={"time_field": events.time_field})
@@ -106,8 +106,8 @@ def with_entities(settings: Settings, fields: Sequence[str]) -> Settings:
 def _named_fields(settings: Settings, learned: Learned) -> Iterator[str]:
     layout = learned.layout(settings)
     yield from (*layout.field_of.values(), *layout.sum_fields)
-    for each in (*settings.series.values(), *learned.rules):
-        yield from each.fields
+    yield from (field for series in settings.series.values() for field in series.fields)
+    yield from (field for document in learned.rules for field in document.fields)
 
 
 def _prepare_walk(

@@ -18,7 +18,7 @@ def split_spans(days: Sequence[EventSpan]) -> tuple[list[EventSpan], list[EventS
             groups.append([])
         groups[-1].append(part)
     most = max(sum(part.events for part in group) for group in groups)
-    walked, strays = [], []
+    walked, strays = list[EventSpan](), list[EventSpan]()
     for group in groups:
         # A few events long after the rest would make the data's true end look like an outage.
         while len(group) > 1 and group[-1].events < _STRAY_TAIL_SHARE * most:
