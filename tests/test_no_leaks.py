@@ -123,12 +123,14 @@ def test_nothing_that_rulecast_writes_holds_a_planted_credential(site, tmp_path_
     assert len(anomalies) < 20  # Rules from masked rows do not flood on the raw events.
 
 
-def test_the_hash_key_is_shared_for_a_group_that_may_hold_cards(site):
+def test_the_hash_key_is_shared_unless_the_settings_give_one(site):
     def shares_key():
         site.run("run", "trainer", "--once", check=False)
         return any(each.key().startswith(b"hash-key/") for each in site.read(site.control_topic))
 
+    site.configure(hash_key="a key that every process has")
     site.create_topics()
     assert not shares_key()
-    site.configure(group_by="card")
+    del site.written["hash_key"]
+    site.configure()
     assert shares_key()

@@ -8,12 +8,16 @@ from operator import attrgetter
 import numpy as np
 
 from rulecast.cli.common.connection import Connection
+from rulecast.cli.doctor.baseline import check_baseline
 from rulecast.cli.doctor.result import FAIL, OK, WARN, CheckResult
 from rulecast.cli.doctor.secrets import check_secrets
+from rulecast.cli.rules.entities import profile_findings
 from rulecast_stream.columns.field_discovery import find_fields
 from rulecast_stream.columns.scanner import Scanner
 from rulecast_stream.columns.secrets import Secrets
 from rulecast_stream.columns.values import as_number
+from rulecast_stream.config.entity_models import is_entity_model
+from rulecast_stream.config.settings import Settings
 from rulecast_stream.core.errors import InvalidDocument, InvalidEvent
 from rulecast_stream.core.text import suggestion
 from rulecast_stream.core.time import now_ms
@@ -53,6 +57,9 @@ def check_rules(connection: Connection) -> Iterator[CheckResult]:
     }
     for topic, batch in recent.items():
         yield _check_readable(topic, batch)
+    yield from check_baseline(settings, entries, MessageBatch.join(recent.values()))
+    for name in sorted(filter(is_entity_model, models)):
+        yield from _check_entity(name, models.pop(name), settings)
     published = {name: model for name, model in models.items() if model.rules or model.problems}
     configured = settings.models if "models" in settings.model_fields_set or not published else ()
     for name in sorted({*published, *configured}):
@@ -108,11 +115,19 @@ def _check_state(
         yield CheckResult(WARN, f"Model {name} is paused", "run 'rulecast rules resume' for it")
     if model.rules:
         yield CheckResult(OK, f"Model {name} is at version {model.rules.version}")
-    elif not model.problems:
+    elif not (model.problems or is_entity_model(name)):
         fix = "run 'rulecast run trainer', or 'rulecast rules publish FILE'"
         yield CheckResult(WARN, f"Model {name} has no live rules", fix)
     if run and run.result in ("held", "waiting", "failed"):
         yield CheckResult(WARN, f"Model {name}: {run.detail}", "see the trainer's log")
+
+
+def _check_entity(name: str, model: ModelRecords, settings: Settings) -> Iterator[CheckResult]:
+    for result in _check_state(name, model, None):
+        yield result._replace(what=settings.secrets.redact(result.what))
+    for finding in profile_findings(model.operator, settings) if model.operator else ():
+        what, _, advice = settings.secrets.redact(finding.message).partition("; ")
+        yield CheckResult(FAIL, f"Your rules for {name}: {what}", advice)
 
 
 def _check_scorers(model: ModelRecords, clients: Clients) -> Iterator[CheckResult]:

@@ -13,6 +13,7 @@ from rulecast.cli.rules.versions import VersionLookup, names_a_file
 from rulecast.ruleset import load
 from rulecast_stream.columns.scanner import Scanner
 from rulecast_stream.columns.secrets import Secrets
+from rulecast_stream.config.entity_models import is_entity_model
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.core.text import MAX_NAMES_SHOWN, one_line, pluralize
 from rulecast_stream.datasets.source import open_data
@@ -49,18 +50,19 @@ def print_diff(
         old, new = versions.pair(old_name, new_name)
         before, after = map(versions.model.with_operator_rules, (old, new))
     comparison = VerdictDiff(before, after, settings.secrets, examples)
+    has_events = data is not None or not is_entity_model(new.model)  # Kafka holds no profiles.
     with progress("Comparing verdicts"):
-        if data is None:
+        if data is not None:
+            _compare_stored(settings, comparison, data)
+        elif has_events:
             topics = compared_topics(comparison.documents, settings)
             recent = recent_events(connection.clients, connection.cluster, topics, limit)
             for _, scanned in scan_batches(recent, comparison, settings):
                 comparison.add(scanned)
-        else:
-            _compare_stored(settings, comparison, data)
     if as_json:
         print(_to_json(old, new, comparison, settings.secrets).decode())
     else:
-        print_changes(old, new, comparison, settings.secrets)
+        print_changes(old, new, comparison if has_events else None, settings.secrets)
 
 
 def print_changes(

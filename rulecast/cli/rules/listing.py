@@ -4,6 +4,7 @@ from rulecast.cli.common.connection import Connection
 from rulecast.cli.common.tables import Row, iso_seconds, latest_runs, print_rows
 from rulecast.cli.common.terminal import print_message
 from rulecast.cli.rules.versions import VersionLookup
+from rulecast_stream.config.entity_models import is_entity_model
 from rulecast_stream.core.text import one_line
 from rulecast_stream.kafka.control.models import RULES, ModelRecords, PublishedModels
 from rulecast_stream.storage.concurrency import map_concurrently
@@ -21,7 +22,8 @@ def print_models(connection: Connection, *, as_json: bool) -> None:
         row["invalid"] = {kind: redact(problem) for kind, problem in row["invalid"].items()}
         if run := row["training"]:
             run["detail"] = redact(run["detail"])
-        if any(row[key] for key in ("version", "shadow", "operator_rules", "invalid", "training")):
+        shown = ("version", "shadow", "operator_rules", "invalid", "training")
+        if any(row[key] for key in shown) or (is_entity_model(name) and "paused" in row["state"]):
             rows.append(row)
     if not rows:
         print_message(f"No model is published on {connection.settings.control_topic}")
@@ -78,7 +80,8 @@ def print_versions(connection: Connection, name: str, *, as_json: bool) -> None:
 
 def _model_row(name: str, model: ModelRecords) -> Row:
     live = model.rules
-    state = "live" if live and not model.is_off else "off"
+    is_running = live or (model.operator and is_entity_model(name))
+    state = "live" if is_running and not model.is_off else "off"
     return {
         "model": name,
         "state": ("paused" if model.state.paused else state) + ", pinned" * model.state.pinned,

@@ -13,8 +13,10 @@ from rulecast.cli.common.connection import (
 )
 from rulecast.cli.common.terminal import print_message, print_warning
 from rulecast.cli.rules.diff import print_changes
+from rulecast.cli.rules.entities import profile_findings
 from rulecast.cli.rules.preview import Preview, documents_in_force, preview, rule_identity
 from rulecast.ruleset import load
+from rulecast_stream.config.entity_models import is_entity_model, kept_from_events
 from rulecast_stream.core.errors import InvalidDocument
 from rulecast_stream.core.text import format_names, one_line, pluralize
 from rulecast_stream.core.time import now_ms
@@ -63,8 +65,14 @@ def publish_file(
         raise InvalidDocument(
             f"{file} holds only exceptions; --operator adds them to the live rules"
         )
+    if kind == SHADOW and is_entity_model(document.model):
+        raise InvalidDocument(
+            "the watcher runs no shadow for an entity; try the rules with 'rulecast detect'"
+        )
+    document = document if kind == OPERATOR else kept_from_events(document)
     connection = Connection(config)
-    check_scorers_can_read(document, connection.clients)
+    if not is_entity_model(document.model):
+        check_scorers_can_read(document, connection.clients)
     models = PublishedModels()
     models.apply(connection.control_entries())
     if kind == OPERATOR:
@@ -99,11 +107,15 @@ def _review(
     secrets = connection.settings.secrets
     model = models.get(document.model, ModelRecords())
     replaced: Document | None = getattr(model, kind) or (model.rules if kind == SHADOW else None)
-    comparison, findings = _preview_in_time(connection, model, document, kind, force=force)
+    if is_entity_model(document.model):
+        comparison, findings = None, list(profile_findings(document, connection.settings))
+    else:
+        comparison, findings = _preview_in_time(connection, model, document, kind, force=force)
+        findings += _misspelt_names(connection, models, document, kind)
     beside = (model.rules, model.shadow) if kind == OPERATOR else (model.operator,)
     findings += document_findings(document, now_ms(), secrets, list(filter(None, beside)))
-    findings += _misspelt_names(connection, models, document, kind)
-    if (in_force := replaced or model.rules) and document.format > in_force.format:
+    in_force = None if is_entity_model(document.model) else replaced or model.rules
+    if in_force and document.format > in_force.format:
         findings.insert(0, Finding(_NEW_FORMAT_NOTE))
 
     before = model.rules if kind == SHADOW else replaced
@@ -151,6 +163,7 @@ def _misspelt_names(
         if not is_known and (meant := FieldIndex(read).meant_by(topic)):
             yield Finding(f"there is no topic {topic!r}; did you mean {meant!r}?", True)
     running = [name for name, model in models.items() if model.rules or model.shadow]
+    running = [name for name in running if not is_entity_model(name)]
     name = document.model
     if kind == OPERATOR and running and name not in (*running, *connection.settings.models):
         if meant := FieldIndex(running).meant_by(name):
@@ -191,7 +204,8 @@ def _send(connection: Connection, document: Document, kind: str) -> None:
         document = registry.publish(document, kind)
         published = registry.model(document.model)
         print_message(f"Published {_KIND_NAMES[kind]} {document.version} of model {document.model}")
-        if kind == OPERATOR and not (published.rules or published.shadow):
+        is_judged = published.rules or published.shadow or is_entity_model(document.model)
+        if kind == OPERATOR and not is_judged:
             print_message("The model has no rules of its own yet; these apply once it has")
         if published.state.paused:
             print_message("The model is paused; 'rulecast rules resume' switches it on")

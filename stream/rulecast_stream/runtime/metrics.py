@@ -224,6 +224,15 @@ class TrainerMetrics(ProcessMetrics):
         self.published_at = self._gauge(
             "published_timestamp_seconds", "When this trainer last published.", "model"
         )
+        self.baseline_runs = self._counter(
+            "baseline_training_runs", "Runs for the baseline, by how they ended.", "result"
+        )
+        self.baseline_seconds = self._gauge(
+            "baseline_training_seconds", "Length of the baseline's latest run."
+        )
+        self.baseline_published_at = self._gauge(
+            "baseline_published_timestamp_seconds", "When the baseline last changed."
+        )
         self.band_runs = self._counter(
             "band_training_runs", "Runs for a series, by how they ended.", "series", "result"
         )

@@ -50,6 +50,7 @@ class Publisher:
     def __init__(
         self, clients: Clients, cluster: Cluster, store_wait_seconds: float | None = None
     ) -> None:
+        self.settings = clients.settings
         self.access = StoreAccess(clients.settings, store_wait_seconds)
         self.has_unstored_change = False
         self._clients = clients

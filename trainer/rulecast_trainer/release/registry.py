@@ -3,8 +3,10 @@
 from collections.abc import Callable, Mapping
 from itertools import chain
 
+from rulecast_stream.config.entity_models import kept_from_events
 from rulecast_stream.core.errors import RulecastError
 from rulecast_stream.core.time import now_ms
+from rulecast_stream.detectors.entities.kinds import profile_fields
 from rulecast_stream.kafka.control.models import (
     KINDS,
     OPERATOR,
@@ -57,6 +59,7 @@ class ModelRegistry:
         """`check` is given the model's state that this write replaces, and may raise to refuse."""
         parse_entry(ControlEntry(kind, document.model, document.to_json()))
         if kind != OPERATOR:
+            document = kept_from_events(document)
             document = self._access.attempt(lambda store: store.save(document)) or document
 
         def update(model: ModelRecords) -> _Values:
@@ -130,6 +133,8 @@ class ModelRegistry:
 
     def _may_exist(self, name: str) -> bool:
         if any(self._publisher.is_on_topic(kind, name) for kind in KINDS):
+            return True
+        if name in profile_fields(self._publisher.settings):  # It is judged before it has limits.
             return True
         # Scorers keep their rules over a re-created topic, which only the store could fill again.
         return bool(self._access.problem) and not self._publisher.topic_records(RULES)

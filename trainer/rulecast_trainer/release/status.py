@@ -7,7 +7,7 @@ import orjson
 
 from rulecast_stream.kafka.control.topic import ControlEntry
 
-STATUS, SERIES_STATUS = "training", "forecasting"
+STATUS, SERIES_STATUS, BASELINE_STATUS = "training", "forecasting", "learning"
 
 Result = Literal["published", "shadowed", "unchanged", "held", "waiting", "failed"]
 

@@ -10,11 +10,9 @@ from rulecast_trainer.release.publisher import Publisher
 
 
 def share_hash_key(clients: Clients, publisher: Publisher) -> None:
-    """Puts the key on the control topic, but only while the settings have a use for it there."""
+    """Puts the key on the control topic, unless every process has it from the settings."""
     settings = clients.settings
-    shown = [*settings.include_fields, *filter(None, map(settings.group_field, settings.models))]
-    # Any of these fields may hold a card, which is known by its look.
-    if settings.hash_key or not (shown or any(series.key for series in settings.series.values())):
+    if settings.hash_key:
         return
     use_stored_hash_key(settings)
     value = orjson.dumps({"key": settings.secrets.keyed_hash.key.decode()})

@@ -21,9 +21,10 @@ from rulecast_stream.services.process import ProcessContext
 from rulecast_trainer.release.incident_log import IncidentLog
 from rulecast_trainer.release.publisher import FAMILIES, Publisher
 from rulecast_trainer.release.registry import ModelRegistry
-from rulecast_trainer.release.status import SERIES_STATUS, Result, TrainingStatus
+from rulecast_trainer.release.status import BASELINE_STATUS, SERIES_STATUS, Result, TrainingStatus
 from rulecast_trainer.service.allocator import limit_malloc_arenas
 from rulecast_trainer.service.band_retraining import BandRetrainer
+from rulecast_trainer.service.baseline_retraining import BaselineRetrainer
 from rulecast_trainer.service.hash_key import share_hash_key
 from rulecast_trainer.service.model_retraining import Candidate, ModelRetrainer
 from rulecast_trainer.service.rounds import TrainingRound
@@ -89,6 +90,10 @@ class _Scheduler:
         self.bands = BandRetrainer(
             self._settings, clients, publisher, incidents, metrics, take_over=take_over
         )
+        self.baseline = BaselineRetrainer(
+            self._settings, clients, publisher, incidents.exclusions, metrics, take_over=take_over
+        )
+        self._baseline_status: TrainingStatus | None = None
         self._due_at = dict.fromkeys(self._settings.models, 0.0)
         self._sync_at: float | None = None
         self._failures: Counter[str] = Counter()  # In a row, of each model and series.
@@ -107,13 +112,16 @@ class _Scheduler:
         if self._sync_at is not None and time.monotonic() >= self._sync_at:
             self._sync()
         models = [each for each in self.models if time.monotonic() >= self._due_at[each.name]]
-        if models or self.bands.due_series():
+        if self.baseline.is_due or models or self.bands.due_series():
             with self._open_round() as training_round:
+                if self.baseline.is_due:
+                    self._train_baseline(training_round)
                 self._train_models(training_round, models)
                 self._train_series(training_round, self.bands.due_series())
 
     def run_once(self) -> None:
         with self._open_round() as training_round:
+            baseline = self._train_baseline(training_round)
             statuses = {
                 f"model {name}": status
                 for name, status in self._train_models(training_round, self.models).items()
@@ -121,6 +129,8 @@ class _Scheduler:
             }
             series_statuses = self._train_series(training_round, list(self._settings.series))
         statuses |= {f"series {name}": status for name, status in series_statuses.items()}
+        if baseline.result == "failed":  # A site that trains from files has no archive to wait for.
+            statuses["baseline"] = baseline
         for subject, status in statuses.items():
             if status.result in ("held", "waiting", "failed"):
                 raise RulecastError(f"{subject}: {status.detail}")
@@ -130,12 +140,24 @@ class _Scheduler:
         for family in FAMILIES:
             self._publisher.sync_all(family)
         self.bands.restore()
+        self.baseline.restore()
         self.incidents.refresh()
 
     @contextmanager
     def _open_round(self) -> Iterator[TrainingRound]:
         with self._topic_health.in_background(), open_engine(self._settings) as engine:
             yield TrainingRound(self._settings, engine, self._metrics, self._on_progress)
+
+    def _train_baseline(self, training_round: TrainingRound) -> TrainingStatus:
+        name = self._settings.name
+        outcome, seconds = training_round.run({name: self.baseline.training_task()})[name]
+        status, last = _status_of(outcome), self._baseline_status
+        self._metrics.baseline_seconds.set(seconds)
+        self._metrics.baseline_runs.labels(status.result).inc()
+        if status != last or status.result == "failed":
+            self._report_status("Baseline", status, status.to_entry(name, BASELINE_STATUS))
+        self._baseline_status = status
+        return status
 
     def _train_models(
         self, training_round: TrainingRound, models: Sequence[ModelRetrainer]

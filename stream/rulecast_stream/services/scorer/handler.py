@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Collection
 
+from rulecast_stream.config.entity_models import is_entity_model
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.kafka.batch import MessageBatch
 from rulecast_stream.kafka.control.models import KINDS, RULES, ModelRecords, PublishedModels
@@ -78,7 +79,7 @@ class Scorer:
 
     def _enqueue(self, entries: list[ControlEntry]) -> None:
         for entry in entries:
-            if entry.kind in KINDS:
+            if entry.kind in KINDS and not is_entity_model(entry.name):
                 self._pending.setdefault(entry.name, []).append(entry)
 
     def _apply_pending(self) -> None:
