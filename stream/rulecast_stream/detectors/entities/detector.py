@@ -91,8 +91,8 @@ class EntityDetector:
         self._judges = {}
 
     def _check(self, start_ms: int, whole: Activity) -> tuple[list[Finding], list[FirstValues]]:
-        now_s, events = start_ms // 1000, int(whole.events.sum())
-        self._traffic.add(now_s, events)
+        now_s = start_ms // 1000
+        events = self._traffic.add(now_s, whole)
         kinds = [e.kind for e in self._profilers.values() if e.kind.dimension in whole.codes]
         shares = {kind.name: self._share(kind, whole) for kind in kinds}
         samples = {
@@ -107,7 +107,7 @@ class EntityDetector:
             shares, samples = ({n: each[n][rows] for n in each} for each in (shares, samples))
         marks = self._rare_marks(start_ms, whole)
         table = self._encoder.encode(activity, marks)
-        step = StepContext(start_ms, whole.texts, marks, self._crowd, self._largest_address)
+        step = StepContext(start_ms, whole.texts, marks, self._traffic, self._largest_address)
         findings, firsts = [], []
         for kind in kinds:
             name, codes = kind.name, activity[kind.dimension]
@@ -144,13 +144,11 @@ class EntityDetector:
 
     def _judge(self, kind: EntityKind) -> EntityJudge:
         if kind.name not in self._judges:
-            learned = self._baseline.kinds.get(kind.name) if self._baseline else None
-            usual, document = learned or self._peers[kind.name], self._documents.get(kind.model)
-            self._judges[kind.name] = EntityJudge(kind, self._layout, usual, document)
+            document, peers = self._documents.get(kind.model), self._peers.get(kind.name)
+            self._judges[kind.name] = EntityJudge(
+                kind, self._layout, self._baseline, peers, document
+            )
         return self._judges[kind.name]
-
-    def _crowd(self, own_events: Floats) -> Floats:
-        return self._traffic.crowd(own_events, self._baseline.busiest_hour if self._baseline else 0)
 
     def _largest_address(self, network: int, now_s: int) -> Floats:
         networks, addresses = self._profilers[dim.NETWORK], self._profilers[dim.ADDRESS]

@@ -60,8 +60,9 @@ class FirstValueDetector:
             _expire(recent, start_ms - _WINDOW_MS)
         findings: list[Finding] = []
         for name, parts in sorted(by_measure.items()):
-            if (recent := self._state.measures.get(name)) is None:
-                recent = self._state.measures[name] = RecentFirsts()
+            if name not in self._state.measures:
+                self._state.measures[name] = RecentFirsts()
+            recent = self._state.measures[name]
             recent.known.append((start_ms, sum(each.known for each in parts)))
             if new := sorted(one for each in parts for one in each.sightings)[:MAX_SIGHTINGS]:
                 recent.sightings += ((start_ms, one) for one in new)

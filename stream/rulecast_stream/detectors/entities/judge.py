@@ -7,7 +7,8 @@ import numpy as np
 
 from rulecast_stream.columns.columns import Floats, Indexes, Mask
 from rulecast_stream.detectors.entities import measures as m
-from rulecast_stream.detectors.entities.baseline import Figures, KindBaseline
+from rulecast_stream.detectors.entities.baseline import EntityBaseline, Figures
+from rulecast_stream.detectors.entities.crowd import RecentTraffic
 from rulecast_stream.detectors.entities.kinds import EntityKind
 from rulecast_stream.detectors.entities.limits import LIMIT_PREFIX, OWN_FACTOR, limits_document
 from rulecast_stream.detectors.entities.measures import WINDOWS
@@ -27,8 +28,7 @@ class StepContext(NamedTuple):
     start_ms: int
     texts: TextTable
     rare_marks: int
-    # How many times busier than in training the site is, without so many events of an entity.
-    crowd: Callable[[Floats], Floats]
+    traffic: RecentTraffic
     # By column: the most that one address of a network has, at a time in seconds.
     largest_address: Callable[[int, int], Floats]
 
@@ -40,21 +40,25 @@ class EntityJudge:
         self,
         kind: EntityKind,
         layout: Layout,
-        baseline: KindBaseline | PeerGroup,
+        baseline: EntityBaseline | None,
+        peers: PeerGroup | None,
         document: Document | None,
     ) -> None:
-        self._kind, self._layout = kind, layout
+        """`peers` stand in where the baseline lacks the kind."""
+        self._kind, self._layout, self._peers = kind, layout, peers
+        self._busiest_hour = baseline.busiest_hour if baseline else 0
+        learned = baseline.kinds.get(kind.name) if baseline else None
+        usual, own = (learned.usual, learned.own) if learned else ({}, {})
         document = document or Document(model=kind.model)
-        self._peers = baseline if isinstance(baseline, PeerGroup) else None
-        if isinstance(baseline, PeerGroup):
-            baseline = KindBaseline(usual=dict(zip(kind.fields, baseline.usual, strict=True)))
+        if peers:
+            usual = dict(zip(kind.fields, peers.usual, strict=True))
             written = [rule for rule in document.any_of if not rule.id.startswith(LIMIT_PREFIX)]
-            limits = limits_document(kind, baseline.usual, CAUTION).any_of
+            limits = limits_document(kind, usual, CAUTION).any_of
             document = document.model_copy(update={"any_of": (*written, *limits)})
         self.rules = ProfileRules(kind, document)
-        self._usual = self._vector(baseline.usual)
-        self._own = np.array([*map(self._vector, baseline.own.values()), self._vector({})])
-        self._own_rows = {code: row for row, code in enumerate(baseline.own)}
+        self._usual = self._vector(usual)
+        self._own = np.array([*map(self._vector, own.values()), self._vector({})])
+        self._own_rows = {code: row for row, code in enumerate(own)}
         self._events = [kind.column(m.EVENTS, window) for window in (m.FIVE_MINUTES, m.HOUR)]
 
     def judge(self, codes: Indexes, profiles: Floats, step: StepContext) -> Iterator[Finding]:
@@ -62,17 +66,7 @@ class EntityJudge:
         limits = np.maximum(self.rules.limits, OWN_FACTOR * own)
         is_past = profiles > limits
         if is_past.any():
-            crowd = step.crowd(profiles[:, self._events])[:, None]
-            # A crowd brings more to all that many people share.
-            is_shared = (own > 0) | (self._kind.dimension == dim.NETWORK)
-            limits = np.where(is_shared, limits * crowd, limits)
-            is_past = (profiles > limits) & _is_active(profiles, own * crowd)
-            if self._peers:
-                is_past &= self._peers.stands_out(step.start_ms // 1000, codes, profiles)
-            if self._kind.name == self._kind.dimension == dim.NETWORK:
-                for row in np.flatnonzero(is_past.any(axis=1)):
-                    rest = profiles[row] - step.largest_address(codes[row], step.start_ms // 1000)
-                    is_past[row] &= rest > limits[row] / 2
+            limits, is_past = self._in_context(codes, profiles, own, limits, step)
         elif not self.rules.has_written:
             return
         rows = np.flatnonzero((is_past | (profiles > self.rules.written_gates)).any(axis=1))
@@ -80,14 +74,37 @@ class EntityJudge:
             return
         names = [step.texts.get(code) or "" for code in codes[rows].tolist()]
         for at, rules in self.rules.match(names, profiles[rows], step.start_ms):
-            row = rows[at]
+            row, code = rows[at], int(codes[rows[at]])
             report = EntityReport(
-                self._kind, self._layout, int(codes[row]), names[at], profiles[row], step.rare_marks
+                self._kind, self._layout, code, names[at], profiles[row], step.rare_marks
             )
             yield from self._written(report, rules)
             matched = [self.rules.limit_columns.get(rule.id, -1) for rule in rules]
             if past := [column for column in matched if column >= 0 and is_past[row, column]]:
                 yield self._past_limit(report, past, limits[row], own[row], step.start_ms)
+
+    def _in_context(
+        self, codes: Indexes, profiles: Floats, own: Floats, limits: Floats, step: StepContext
+    ) -> tuple[Floats, Mask]:
+        """The limits as they hold in this step, and where an entity is to blame for passing one."""
+        kind, now_s, events = self._kind, step.start_ms // 1000, profiles[:, self._events]
+        is_network = kind.dimension == dim.NETWORK
+        # A crowd brings more to whatever many people share.
+        crowd = step.traffic.crowd(events, self._busiest_hour)[:, None]
+        limits = np.where((own > 0) | is_network, limits * crowd, limits)
+        is_past = (profiles > limits) & _is_active(profiles, own * crowd)
+        hits = kind.column(m.RULE_HITS)
+        is_usual = step.traffic.others_hit_rules(events[:, 0], profiles[:, hits + m.FIVE_MINUTES])
+        is_past[is_usual, hits : hits + len(WINDOWS)] = False
+        if self._peers:
+            is_past &= self._peers.stands_out(now_s, codes, profiles)
+        if is_network:
+            # One that has always held most of the traffic is the site's own, or its proxy's.
+            is_past[2 * own[:, self._events[1]] > self._busiest_hour] = False
+            for row in np.flatnonzero(is_past.any(axis=1)):
+                rest = profiles[row] - step.largest_address(codes[row], now_s)
+                is_past[row] &= rest > limits[row] / 2
+        return limits, is_past
 
     def _written(self, report: EntityReport, rules: list[Rule]) -> Iterator[Finding]:
         for rule in rules:

@@ -22,7 +22,7 @@ def limit_of(measure: Measure, window: int, usual: float, caution: float) -> flo
 
 def limits_document(kind: EntityKind, usual: Mapping[str, float], caution: float) -> Document:
     """A rule for each field in `usual`, unless a longer window's limit makes it needless."""
-    rules = []
+    rules: list[dict[str, object]] = []
     for measure in kind.limited:
         lowest, own = math.inf, []
         for window in reversed(range(len(WINDOWS))):

@@ -9,6 +9,7 @@ from rulecast_stream.detectors.entities.measures import WINDOWS
 from rulecast_stream.detectors.entities.peaks import LISTED, Peaks
 from rulecast_stream.detectors.entities.snapshot import Arrays, nested, part_of
 from rulecast_stream.detectors.entities.store import ProfileStore
+from rulecast_stream.windows import dimensions as dim
 
 CAUTION = 3.0
 
@@ -41,7 +42,8 @@ class PeerGroup:
         """The rows to add, of a whole step with so many events."""
         while events > self._one_in * _MAX_EVENTS:
             self._one_in *= 2
-        return codes & (_SIGN_BIT | self._one_in - 1) == 0
+        sampled: Mask = codes & (_SIGN_BIT | self._one_in - 1) == 0
+        return sampled
 
     def add(self, now_s: int, step_s: int, codes: Indexes, sampled: Mask, table: Indexes) -> bool:
         """Return whether `usual` has changed."""
@@ -73,7 +75,8 @@ class PeerGroup:
         found: Mask = (is_burst | fails[:, None] & is_sign[:, None]).reshape(profiles.shape)
         # A burst that goes on soon becomes the entity's own pace.
         found[[now_s - self._suspects.get(c, -_HELD_S) < _HELD_S for c in codes.tolist()]] = True
-        return found
+        # With no others to compare it with, a network is most likely the site's own.
+        return found & (kind.dimension != dim.NETWORK or len(self.store) >= _MIN_RANK)
 
     def suspect(self, code: int, now_s: int) -> None:
         self._suspects[code] = now_s
