@@ -1,6 +1,8 @@
 """A test of a slice as conditions of the rule format, which select the same events."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
+from posixpath import commonpath
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,8 @@ Conditions = list[dict[str, Any]]
 
 MAX_ITEMS = 50
 _MAX_TEXT_CHARS = 199  # A longer text may have been cut.
+_MAX_ROUTES = 5
+_PADDED = re.compile(r"(^|\.)0\d")
 _READINGS = {dim.ROUTE: "route", dim.AGENT: "family"}
 
 
@@ -36,6 +40,7 @@ class ConditionWriter:
         writers: dict[str, Callable[[str, SliceTest], Conditions | None]] = {
             dim.ADDRESS: self._client,
             dim.NETWORK: self._client,
+            dim.ROUTE: self._routes,
             dim.STATUS: _status,
             dim.FAILED: self._failed,
             dim.MARKS: self._marks,
@@ -59,11 +64,34 @@ class ConditionWriter:
             return None
         return sorted(texts)
 
+    def _routes(self, field: str, test: SliceTest) -> Conditions | None:
+        """Many routes of one section are written as that section."""
+        routes = [self._evidence.texts.get(code) or "" for code in test.codes]
+        is_many = len(routes) > _MAX_ROUTES and all(route.startswith("/") for route in routes)
+        section = commonpath(routes) if is_many else "/"
+        if section == "/" or not _is_literal(section):
+            return self._listed(field, test)
+        items = [section] * (section in routes) + [section + WILDCARD]
+        return [{"field": field, "of": "route", "operator": "in", "value": items}]
+
+    def _peers(self, field: str, test: SliceTest, rows: Activity) -> Conditions | None:
+        """Rules read no address that has a port or padded numbers, so those go by their start."""
+        if not len(rows) or not (address := self._evidence.texts.get(rows[dim.ADDRESS].max())):
+            return self._listed(field, test)
+        has_port, is_network = (rows[dim.PORT] == 1).any(), test.dimension == dim.NETWORK
+        if not (has_port or (is_network and _PADDED.search(address))):
+            return self._listed(field, test)
+        if len(test.codes) > 1 or (is_network and ":" in address):
+            return None
+        start = f"[{address}]" if ":" in address else f"{address}:"
+        start = address[: address.rindex(".") + 1] if is_network else start
+        return [{"field": field, "operator": "starts with", "value": start}]
+
     def _client(self, field: str, test: SliceTest) -> Conditions | None:
         rows = self._evidence.take(test.select(self._evidence))
         headers, events = totals_by_code(rows[dim.FORWARDED], rows.events)
         if 2 * events.sum() <= rows.events.sum():
-            return self._listed(field, test)
+            return self._peers(field, test, rows)
         field = self._layout.field_of[dim.FORWARDED]
         if np.isin(headers, rows[dim.ADDRESS]).all():  # The header holds only the address.
             return self._listed(field, test)

@@ -1,5 +1,6 @@
 """A finding together with the recent events that it is about."""
 
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Literal
 
@@ -19,6 +20,7 @@ Symptom = Literal["abuse", "errors", "slow", "size", "drop", "rise"]
 SERVICE_SYMPTOMS = frozenset(("errors", "slow", "size"))
 
 _MIN_SHARE = 0.3  # Of an entity's events. From here on, all that it sends is suspect.
+_MIN_BUNDLE = 10
 _ESTABLISHED_MS = 10 * MINUTE_MS
 
 
@@ -26,6 +28,33 @@ def key_of(finding: Finding) -> str:
     """The same for each repeat of a finding, whichever marks or accounts it lists by then."""
     named = (test for test in finding.tests if test.operator != "has" and len(test.codes) <= 2)
     return " ".join([finding.check, *(f"{test.dimension}={test.codes}" for test in named)])
+
+
+def subject_of(finding: Finding) -> str:
+    """The entity, whichever of its limits it passes, or else the finding's key."""
+    if finding.kind != "entity":
+        return key_of(finding)
+    return f"{finding.tests[0].dimension}={finding.tests[0].codes[0]}"
+
+
+def bundle(findings: Iterable[Finding]) -> Iterator[Finding]:
+    """Many entities that pass one limit in one step have one cause, and become one finding."""
+    groups: dict[object, list[Finding]] = {}
+    for index, finding in enumerate(findings):
+        is_entity = finding.kind == "entity" and len(finding.tests[0].codes) == 1
+        likeness = finding.check, finding.severity, finding.tests[1:]
+        groups.setdefault(likeness if is_entity else index, []).append(finding)
+    for group in groups.values():
+        if len(group) < _MIN_BUNDLE:
+            yield from group
+        else:
+            first, *rest = group[0].tests
+            codes = tuple(each.tests[0].codes[0] for each in group)
+            yield group[0].model_copy(update={"tests": (first._replace(codes=codes), *rest)})
+
+
+def count_failures(rows: Activity) -> int:
+    return int(rows.events[(rows[dim.FAILED] == 1) | (rows[dim.STATUS] >= 500)].sum())
 
 
 class LocatedFinding:
@@ -61,6 +90,10 @@ class LocatedFinding:
             return "size"
         errors = rows.events[rows[dim.STATUS] >= 500].sum()
         return "errors" if finding.kind != "entity" and 2 * errors > rows.events.sum() else "abuse"
+
+    @cached_property
+    def is_failing(self) -> bool:
+        return 2 * count_failures(self.activity) > int(self.activity.events.sum())
 
     @cached_property
     def is_established(self) -> bool:

@@ -16,6 +16,7 @@ from rulecast_stream.windows.activity import Activity
 SAME_CAUSE = 0.5  # The least affinity at which a finding joins an incident.
 _ALIKE = 0.7  # The share of two sets of events that must agree for them to behave alike.
 _CONCURRENT_MS = 15 * MINUTE_MS
+_MAX_PAUSE_MS = 30 * MINUTE_MS  # After which likeness alone joins nothing to an incident.
 
 
 class IncidentView:
@@ -44,11 +45,13 @@ class IncidentView:
         incident, finding = self.incident, found.finding
         if incident.is_info and finding.severity != "info":
             return 0.0
+        if not incident.is_open and found.is_failing:  # Only its success has become normal.
+            return 0.0
         if found.has_events and (share := self.share_of(found)) >= SAME_CAUSE:
             return 1 + share
         if found.symptom == "drop":
             return self._drop_affinity(found)
-        if self._recent.end_ms - incident.active_ms > max(_CONCURRENT_MS, incident.calm_ms // 2):
+        if self._recent.end_ms - incident.active_ms > _MAX_PAUSE_MS:
             return 0.0
         if incident.is_info:
             return SAME_CAUSE
@@ -79,7 +82,13 @@ class IncidentView:
             if _agreement(ours[dimension], ours, theirs[dimension], theirs) >= SAME_CAUSE:
                 return 1.0
         likeness = _agreement(_actions(ours), ours, _actions(theirs), theirs)
-        return likeness if likeness >= _ALIKE else 0.0
+        # Two heavy readers of the same pages need not know each other.
+        is_group = len(self.incident.entities.get(dim.ADDRESS, ())) != 1
+        is_related = is_group or found.is_failing or self._began_with(found, _CONCURRENT_MS)
+        is_related = (
+            is_related or _agreement(ours[dim.AGENT], ours, theirs[dim.AGENT], theirs) > _ALIKE
+        )
+        return likeness if likeness >= _ALIKE and is_related else 0.0
 
     def _status(self, found: LocatedFinding) -> float:
         ours, theirs = self._recent.whole.take(self.rows), found.activity
@@ -97,10 +106,10 @@ class IncidentView:
             evidence.events[tests[0].select(evidence)].sum() / max(evidence.events.sum(), 1)
         )
 
-    def _began_with(self, found: LocatedFinding) -> bool:
-        apart_ms = abs(found.started_ms - self.incident.started_ms)
+    def _began_with(self, found: LocatedFinding, within_ms: int | None = None) -> bool:
+        within_ms = within_ms or max(_CONCURRENT_MS, 2 * found.finding.window_ms)
         is_alike = found.symptom != "rise" or "drop" not in self.incident.symptoms
-        return is_alike and apart_ms <= max(_CONCURRENT_MS, 2 * found.finding.window_ms)
+        return is_alike and abs(found.started_ms - self.incident.started_ms) <= within_ms
 
 
 def _places(rows: Activity) -> Indexes:

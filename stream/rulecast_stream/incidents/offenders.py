@@ -1,8 +1,11 @@
 """Who is behind an incident, and whether they got into accounts."""
 
+from itertools import islice
+
 import numpy as np
 
-from rulecast_stream.columns.columns import Mask
+from rulecast_stream.columns.columns import Indexes, Mask
+from rulecast_stream.incidents.evidence import count_failures
 from rulecast_stream.incidents.recent_activity import RecentActivity
 from rulecast_stream.incidents.record import Offender
 from rulecast_stream.incidents.state import TrackedIncident
@@ -12,9 +15,9 @@ from rulecast_stream.windows.activity import Activity
 _LISTED = {dim.ADDRESS: 20, dim.NETWORK: 5}
 _LISTED_OTHERS = 10
 _MIN_NETWORK_SHARE = 0.1
-_MIN_ELSEWHERE = (
-    0.2  # Of a client's events. From here on it is an ordinary client caught in a slice.
-)
+_MIN_ACCOUNT_SHARE = 0.02
+# A client with this many events elsewhere, for each in the incident, is an ordinary one.
+_MIN_ELSEWHERE = 0.2
 _MIN_ROUTES = 2  # With success. One alone may be only the login.
 
 
@@ -24,7 +27,7 @@ def drop_bystanders(incident: TrackedIncident, recent: RecentActivity, selected:
     for dimension in (dim.ADDRESS, dim.ACCOUNT):
         if not (tally := incident.tallies.get(dimension)):
             continue
-        named = _named(incident, dimension)
+        named = incident.entities.get(dimension, ())
         rows = np.isin(elsewhere[dimension], np.fromiter(tally.events, np.int64))
         codes, inverse = np.unique(elsewhere[dimension][rows], return_inverse=True)
         totals = np.bincount(inverse, elsewhere.events[rows], len(codes))
@@ -36,46 +39,48 @@ def drop_bystanders(incident: TrackedIncident, recent: RecentActivity, selected:
 def list_offenders(incident: TrackedIncident) -> tuple[Offender, ...]:
     if "abuse" not in incident.symptoms or incident.is_info:
         return ()
-    offenders = []
+    offenders, evidence = [], incident.evidence
     for dimension in sorted(incident.tallies, key=lambda name: (name not in _LISTED, name)):
-        heaviest = incident.tallies[dimension].heaviest(_LISTED.get(dimension, _LISTED_OTHERS))
-        for code, events in heaviest:
-            text = (
-                incident.evidence.texts.get(code)
-                if _is_sampled(incident, dimension, code)
-                else None
-            )
-            if text and (dimension != dim.NETWORK or _is_shared(incident, code, events)):
-                kind = dimension.removeprefix("field:")
-                offenders.append(Offender(kind=kind, value=text, events=events))
+        sampled, kind = set(evidence[dimension].tolist()), dimension.removeprefix("field:")
+        heaviest = incident.tallies[dimension].heaviest(None)
+        chosen = (
+            Offender(kind=kind, value=text, events=events)
+            for code, events in heaviest
+            if code in sampled and _is_worth_listing(incident, dimension, code, events)
+            if (text := evidence.texts.get(code))
+        )
+        offenders += islice(chosen, _LISTED.get(dimension, _LISTED_OTHERS))
     return tuple(offenders)
+
+
+def accounts_entered(evidence: Activity) -> Indexes:
+    """The accounts that had any success."""
+    return np.unique(_successes(evidence)[dim.ACCOUNT])
 
 
 def accounts_used(evidence: Activity) -> int:
     """How many accounts succeeded on several routes, where those make up much of the success."""
-    is_success = (evidence[dim.FAILED] == 0) & (evidence[dim.STATUS] < 400)
-    rows = evidence.take(is_success & (evidence[dim.ACCOUNT] != dim.ABSENT))
+    rows = _successes(evidence)
     places = np.maximum(rows[dim.ROUTE], rows[dim.TARGET])
     pairs = np.unique(np.column_stack([rows[dim.ACCOUNT], places]), axis=0)
     accounts, routes = np.unique(pairs[:, 0], return_counts=True)
     used = accounts[routes >= _MIN_ROUTES]
     events = rows.events[np.isin(rows[dim.ACCOUNT], used)].sum()
-    return len(used) if 4 * events >= evidence.events[is_success].sum() else 0
+    return len(used) if 4 * events >= evidence.events.sum() - count_failures(evidence) else 0
 
 
-def _is_sampled(incident: TrackedIncident, dimension: str, code: int) -> bool:
-    return bool((incident.evidence[dimension] == code).any())
+def _successes(evidence: Activity) -> Activity:
+    is_success = (evidence[dim.FAILED] != 1) & (evidence[dim.STATUS] < 400)
+    return evidence.take(is_success & (evidence[dim.ACCOUNT] != dim.ABSENT))
 
 
-def _is_shared(incident: TrackedIncident, network: int, events: int) -> bool:
-    """Whether several addresses of this network send much of the incident."""
-    evidence = incident.evidence
-    addresses = np.unique(evidence[dim.ADDRESS][evidence[dim.NETWORK] == network]).tolist()
-    offending = incident.tallies[dim.ADDRESS].events.keys() & addresses
-    return len(offending) > 1 and events >= _MIN_NETWORK_SHARE * incident.events
-
-
-def _named(incident: TrackedIncident, dimension: str) -> set[int]:
-    causes = (cause for cause in incident.causes.values() if not cause.is_explained)
-    firsts = (cause.finding.tests[0] for cause in causes if cause.finding.kind == "entity")
-    return {test.codes[0] for test in firsts if test.dimension == dimension}
+def _is_worth_listing(incident: TrackedIncident, dimension: str, code: int, events: int) -> bool:
+    """A network must hold several offenders. An account that was merely tried is not listed."""
+    evidence, share = incident.evidence, events / incident.events
+    if dimension == dim.NETWORK and share >= _MIN_NETWORK_SHARE:
+        addresses = evidence[dim.ADDRESS][evidence[dim.NETWORK] == code].tolist()
+        return len(incident.tallies[dim.ADDRESS].events.keys() & addresses) > 1
+    if dimension == dim.ACCOUNT and share < _MIN_ACCOUNT_SHARE:
+        rows = evidence.take(evidence[dim.ACCOUNT] == code)
+        return code in incident.entities.get(dimension, ()) or len(_successes(rows)) > 0
+    return dimension != dim.NETWORK

@@ -12,20 +12,19 @@ from rulecast_stream.windows.activity import NO_TEXTS, Activity, TextTable
 
 HORIZON_MS = 90 * MINUTE_MS
 _ROWS_A_MINUTE = 2000  # Past this, earlier steps are kept as samples.
-_MIN_CHANGE = 4.0  # The log-likelihood ratio from which a rate has visibly changed.
+_PRESENT_MS = 5 * MINUTE_MS
 
 
 class RecentActivity(BaseModel):
     step_ms: int
-    first_ms: int | None = None  # Of the first step ever seen.
+    first_ms: int = 0  # Of the first step ever seen.
     end_ms: int = 0
     steps: list[tuple[int, StoredActivity]] = []
     _whole: Activity | None = PrivateAttr(None)
 
     def add(self, start_ms: int, activity: Activity) -> None:
+        self.first_ms = self.first_ms if self.end_ms else start_ms
         self.end_ms, self._whole = start_ms + self.step_ms, None
-        if self.first_ms is None:
-            self.first_ms = start_ms
         steps = self.steps
         steps.append((start_ms, activity))
         while steps[0][0] < self.end_ms - HORIZON_MS:
@@ -39,7 +38,7 @@ class RecentActivity(BaseModel):
 
     @property
     def start_ms(self) -> int:
-        return max(self.first_ms or 0, self.end_ms - HORIZON_MS)
+        return max(self.first_ms, self.end_ms - HORIZON_MS)
 
     @property
     def latest(self) -> Activity:
@@ -65,19 +64,21 @@ class RecentActivity(BaseModel):
         return next((text for text in found if text is not None), None)
 
     def onset(self, rows: Mask, window_ms: int) -> int:
-        """When these rows of `whole` became more frequent, or else when the window began."""
+        """When these rows of `whole` last rose to their present rate, or else the window's start.
+
+        This is a cumulative sum of Poisson log-likelihood ratios, taken backwards.
+        """
         size = (self.end_ms - self.start_ms) // self.step_ms
-        steps = (self.whole.starts_ms[rows] - self.start_ms) // self.step_ms
-        counts = np.bincount(steps, self.whole.events[rows], size)
-        total, earlier = counts.sum(), counts.cumsum()[:-1]
-        if total and size > 1:
-            lengths = np.arange(1, size)
-            before, after = earlier / lengths, (total - earlier) / (size - lengths)
-            fit = earlier * np.log(before + 1e-12) + (total - earlier) * np.log(after + 1e-12)
-            gain = np.where(after > before, fit - total * np.log(total / size), 0)
-            if gain.max() >= _MIN_CHANGE:
-                return self.start_ms + (int(gain.argmax()) + 1) * self.step_ms
+        ages = (self.end_ms - 1 - self.whole.starts_ms[rows]) // self.step_ms
+        counts = np.bincount(ages, self.whole.events[rows], size)
+        present = counts[: max(min(window_ms, _PRESENT_MS) // self.step_ms, 1)].mean()
+        if present:
+            usual = np.clip(np.median(counts), present / 1000, present / 4)
+            # Clipped, so that an earlier and larger burst does not bridge the calm after it.
+            ratios = np.minimum(counts, 2 * present + 1) * np.log(present / usual) - present + usual
+            if (steps := int(ratios.cumsum().round(6).argmax()) + 1) < size:
+                return self.end_ms - steps * self.step_ms
         return self.window_start(window_ms)
 
     def window_start(self, window_ms: int) -> int:
-        return max(self.first_ms or 0, self.end_ms - max(window_ms, self.step_ms))
+        return max(self.first_ms, self.end_ms - max(window_ms, self.step_ms))

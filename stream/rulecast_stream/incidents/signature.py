@@ -17,11 +17,13 @@ from rulecast_stream.windows.slices import SliceTest
 MAX_RULES = 3
 _MAX_TESTS = 3
 _MAX_COMMON = 5  # Values in a list that no finding named.
+_MAX_NAMED = 10
 _MIN_GAIN = 0.02  # In F1, for one more test or rule.
+_MIN_NAMED_GAIN = 0.15  # For one more test beside a client.
 _MIN_EVENTS_EACH = 5  # Below this a list of clients says nothing about the next event.
 _CLIENTS = dim.ADDRESS, dim.NETWORK, dim.ACCOUNT
 _ORDERED = dim.LATENCY, dim.SIZE
-_NOT_LISTED = dim.FORWARDED, dim.FAILED, dim.MARKS, dim.RULE, dim.CARD
+_NOT_LISTED = dim.PORT, dim.FORWARDED, dim.FAILED, dim.MARKS, dim.RULE, dim.CARD
 
 
 class SignatureSearch:
@@ -52,12 +54,17 @@ class SignatureSearch:
         """`slices` are those of the findings. Each is tried as it is, and with more tests."""
         covered, score = np.zeros(len(self._true), np.bool_), 0.0
         starts = [self._writable(tests) for tests in slices]
+        # A few clients are best named as they are. Anything else may merely fit them.
+        is_named = all(_names_clients(*pair) for pair in zip(slices, starts, strict=True))
+        is_named &= len(starts) <= MAX_RULES
+        origins = dict.fromkeys(starts if is_named else [*starts, ()])
+        gain = _MIN_NAMED_GAIN if is_named else _MIN_GAIN
         rules: list[Tests] = []
         while len(rules) < MAX_RULES:
             options = list(self._options(covered))
-            grown = [self._grow(start, options, covered) for start in dict.fromkeys([*starts, ()])]
+            grown = [self._grow(start, options, covered, gain) for start in origins]
             best_score, best = max(grown, key=lambda each: each[0] - self._cost(each[1], starts))
-            if not best or best_score < score + _MIN_GAIN:
+            if not best or (rules and best_score < score + _MIN_GAIN):
                 break
             rules.append(best)
             covered, score = covered | self._rows(best), best_score
@@ -75,17 +82,21 @@ class SignatureSearch:
             if test.operator == "in" and len(test.codes) > 1:
                 rows = self._evidence.take(test.select(self._evidence))
                 codes, _ = totals_by_code(rows[test.dimension], rows.events)
-                test = test._replace(codes=tuple(codes[:MAX_ITEMS].tolist()))
+                test = test._replace(codes=tuple(codes.tolist()))
+                if len(codes) and not self._write(test):
+                    test = test._replace(codes=test.codes[:MAX_ITEMS])
             if test.codes and self._write(test):
                 kept.append(test)
         return tuple(kept)
 
-    def _grow(self, tests: Tests, options: list[SliceTest], covered: Mask) -> tuple[float, Tests]:
+    def _grow(
+        self, tests: Tests, options: list[SliceTest], covered: Mask, gain: float
+    ) -> tuple[float, Tests]:
         rows = self._rows(tests)
         score = self._f1(covered | rows) if tests else 0.0
         while len(tests) < _MAX_TESTS and options:
             scores = [self._f1(covered | rows & self._select(test)) for test in options]
-            if (best := max(scores)) < score + _MIN_GAIN:
+            if (best := max(scores)) < score + gain:
                 break
             test = options[scores.index(best)]
             # A narrower test of the same dimension makes the wider one needless.
@@ -112,6 +123,11 @@ class SignatureSearch:
         rest = self._evidence.take(~covered[: len(self._evidence)])
         for dimension in sorted(rest.codes.keys() - set(_NOT_LISTED)):
             yield from filter(self._write, _common_values(rest, dimension))
+
+
+def _names_clients(tests: Tests, writable: Tests) -> bool:
+    is_client = tests[0].dimension in _CLIENTS and len(tests[0].codes) <= _MAX_NAMED
+    return is_client and any(each.dimension == tests[0].dimension for each in writable)
 
 
 def _common_values(rows: Activity, dimension: str) -> Iterator[SliceTest]:

@@ -2,14 +2,13 @@
 
 from dataclasses import replace
 
-import numpy as np
 from pydantic import BaseModel
 
 from rulecast_stream.columns.columns import Mask
 from rulecast_stream.core.time import DAY_MS, MINUTE_MS
 from rulecast_stream.detectors.finding import Finding
 from rulecast_stream.incidents.conditions import Conditions
-from rulecast_stream.incidents.evidence import LocatedFinding, Symptom
+from rulecast_stream.incidents.evidence import LocatedFinding, Symptom, count_failures
 from rulecast_stream.incidents.recent_activity import RecentActivity
 from rulecast_stream.incidents.record import IncidentRecord
 from rulecast_stream.incidents.sampling import StoredActivity, sample, timeless
@@ -21,8 +20,10 @@ from rulecast_stream.windows.slices import select_slice
 
 ENTITY_DIMENSIONS = dim.ADDRESS, dim.NETWORK, dim.ACCOUNT
 
+_NOT_ENTITIES = (dim.COUNTRY,)  # A finding of first values may begin with the value.
 _SAMPLE_ROWS = 2000
-_MAX_CAUSES = 500
+_MAX_CAUSES, _MAX_CAUSES_EACH = 200, 10
+_MAX_NAMED = 50_000
 _MIN_BACKGROUND_MS = 5 * MINUTE_MS
 _EXPLAINED = 0.8  # A finding with this share of its events in the incident adds none to it.
 
@@ -30,7 +31,6 @@ _EXPLAINED = 0.8  # A finding with this share of its events in the incident adds
 class Cause(BaseModel):
     finding: Finding  # At its worst.
     symptom: Symptom
-    events: int  # When it was first found.
     is_explained: bool = False  # By the causes before it.
 
 
@@ -41,6 +41,7 @@ class TrackedIncident(BaseModel):
     active_ms: int  # The end of the last step with evidence.
     calm_ms: int  # It resolves after this long with none.
     causes: dict[str, Cause] = {}
+    entities: dict[str, set[int]] = {}  # By dimension, those that passed a limit of their own.
     selection: SliceUnion = SliceUnion()
     counted_ms: int  # Its events are counted up to here.
     events: int = 0
@@ -49,7 +50,8 @@ class TrackedIncident(BaseModel):
     evidence: StoredActivity = NO_ACTIVITY  # A sample of its events.
     background: StoredActivity = NO_ACTIVITY  # What the selection gave before it, in a day.
     rules: dict[int, Conditions] = {}  # Of the rules whose hits it holds.
-    is_established: bool = False
+    is_established: bool = False  # Whether it is about a client that was known before.
+    is_regular: bool = False  # Whether it had incidents lately, as a nightly job would.
     record: IncidentRecord | None = None  # The last one that was sent.
     is_changed: bool = True
 
@@ -62,6 +64,10 @@ class TrackedIncident(BaseModel):
         return next(iter(self.causes.values())).finding.severity == "info"
 
     @property
+    def is_failing(self) -> bool:
+        return 2 * self.failures > self.events
+
+    @property
     def is_open(self) -> bool:
         return self.record is None or self.record.status == "open"
 
@@ -71,18 +77,28 @@ class TrackedIncident(BaseModel):
             self.is_changed |= finding.severity != cause.finding.severity
             cause.finding = finding
 
+    def holds(self, finding: Finding) -> bool:
+        """Whether the finding is about one of a botnet's clients, which need no cause each."""
+        if finding.kind != "entity":
+            return False
+        named = self.entities.get(finding.tests[0].dimension, ())
+        return len(named) >= _MAX_CAUSES_EACH and finding.tests[0].codes[0] in named
+
     def add_cause(self, found: LocatedFinding, recent: RecentActivity, share: float) -> None:
         """`share` is how much of the finding's events the incident holds already."""
         finding = found.finding
         is_aside = bool(self.causes) and finding.severity == "info" and not self.is_info
-        is_explained = share >= _EXPLAINED or is_aside
+        entity = finding.tests[0] if finding.kind == "entity" else None
+        # What else an attack's victims do is no part of it.
+        is_victim = entity is not None and entity.dimension not in (dim.ADDRESS, dim.NETWORK)
+        is_explained = is_aside or share >= (0.5 if is_victim else _EXPLAINED)
         if len(self.causes) < _MAX_CAUSES:
-            events = int(found.activity.events.sum())
-            self.causes[found.key] = Cause(
-                finding=finding, symptom=found.symptom, events=events, is_explained=is_explained
-            )
+            cause = Cause(finding=finding, symptom=found.symptom, is_explained=is_explained)
+            self.causes[found.key] = cause
             self.is_changed |= finding.severity == "page"
-        if found.has_events and not is_aside and not (is_explained and finding.kind == "entity"):
+        if entity and len(named := self.entities.setdefault(entity.dimension, set())) < _MAX_NAMED:
+            named.update(entity.codes)
+        if found.has_events and not is_aside and not (is_explained and entity):
             self.widen(found.tests, recent)
 
     def widen(self, tests: Tests, recent: RecentActivity) -> None:
@@ -114,18 +130,11 @@ class TrackedIncident(BaseModel):
         if not len(rows):
             return
         self.events += int(rows.events.sum())
-        self.failures += int(
-            np.dot(rows.events, (rows[dim.FAILED] == 1) | (rows[dim.STATUS] >= 500))
-        )
-        for dimension in self._entity_dimensions():
+        self.failures += count_failures(rows)
+        for dimension in {*ENTITY_DIMENSIONS, *self.entities} - set(_NOT_ENTITIES):
             self.tallies.setdefault(dimension, Tally()).add(rows[dimension], rows.events)
         both = Activity.concatenate([self.evidence, sample(timeless(rows), _SAMPLE_ROWS, seed)])
         self.evidence = sample(both.merged(), _SAMPLE_ROWS, seed + 1)
-
-    def _entity_dimensions(self) -> set[str]:
-        findings = (cause.finding for cause in self.causes.values())
-        named = (each.tests[0].dimension for each in findings if each.kind == "entity")
-        return {*ENTITY_DIMENSIONS, *named}
 
 
 def _strength(finding: Finding) -> tuple[bool, bool, float]:

@@ -1,5 +1,6 @@
 """An incident's record: its severity, its words, its signature and its offenders."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,12 @@ from rulecast_stream.core.text import pluralize
 from rulecast_stream.core.time import DAY_MS, MINUTE_MS
 from rulecast_stream.detectors.finding import SEVERITIES, Severity
 from rulecast_stream.incidents.conditions import Conditions, ConditionWriter, written
-from rulecast_stream.incidents.offenders import accounts_used, drop_bystanders, list_offenders
+from rulecast_stream.incidents.offenders import (
+    accounts_entered,
+    accounts_used,
+    drop_bystanders,
+    list_offenders,
+)
 from rulecast_stream.incidents.recent_activity import RecentActivity
 from rulecast_stream.incidents.record import EvidenceItem, IncidentRecord
 from rulecast_stream.incidents.sampling import sample
@@ -32,7 +38,7 @@ def describe(
     """The record of an open incident. It also drops bystanders from the incident's tallies."""
     selected = incident.selection.select(recent.whole)
     drop_bystanders(incident, recent, selected)
-    causes = sorted(incident.causes.values(), key=_importance, reverse=True)
+    causes = sorted(incident.causes.values(), key=partial(_importance, incident), reverse=True)
     severity, title, reason = _verdict(incident, causes)
     checks = {cause.finding.check: cause.finding for cause in reversed(causes)}
     clients = (incident.tallies.get(name) for name in (dim.ADDRESS, dim.ACCOUNT))
@@ -61,28 +67,30 @@ def describe(
     )
 
 
-def _importance(cause: Cause) -> tuple[int, bool, bool]:
+def _importance(incident: TrackedIncident, cause: Cause) -> tuple[bool, int, bool, bool]:
     """Of equals the first one found leads, so that a title seldom changes."""
-    severity = SEVERITIES.index(cause.finding.severity)
-    return severity, cause.symptom not in ("rise", "drop"), not cause.is_explained
+    finding = cause.finding
+    # The few guesses that succeed look like takeovers. `_verdict` says whether they were.
+    is_minor = incident.is_failing and finding.kind == "entity" and finding.severity == "page"
+    is_located = cause.symptom not in ("rise", "drop")
+    return not is_minor, SEVERITIES.index(finding.severity), is_located, not cause.is_explained
 
 
 def _verdict(incident: TrackedIncident, causes: list[Cause]) -> tuple[Severity, str, str]:
     lead = causes[0].finding
-    severity, title, reason = lead.severity, lead.title, lead.reason
+    severity, title, reason = lead.severity, lead.title, lead.reason.rstrip(".")
     if incident.is_info:
         return severity, title, reason
-    findings = [cause.finding for cause in causes if not cause.is_explained]
-    entities = {each.tests[0] for each in findings if each.kind == "entity"}
     if lead.kind == "entity":
-        peers = sum(each.dimension == lead.tests[0].dimension for each in entities)
+        peers = len(incident.entities.get(lead.tests[0].dimension, ()))
         title += f" and {peers - 1:,} more" if peers > 1 else ""
         severity = "page" if peers >= _MANY_CLIENTS else severity
-    is_about_accounts = any("account" in cause.finding.check for cause in causes)
-    if is_about_accounts and (used := accounts_used(incident.evidence)) >= _MANY_ACCOUNTS:
-        accounts = pluralize(used, "account")
-        title = f"Likely takeover of {accounts}"
-        return "page", title, f"{reason.rstrip('.')}. {accounts} were then used with success"
+    if any("account" in cause.finding.check for cause in causes):
+        if (used := accounts_used(incident.evidence)) >= _MANY_ACCOUNTS:
+            severity, title = "page", f"Likely takeover of {pluralize(used, 'account')}"
+            reason += f". {pluralize(used, 'account')} were then used with success"
+        elif incident.is_failing and (entered := len(accounts_entered(incident.evidence))):
+            reason += f". At least {pluralize(entered, 'account')} had a request succeed"
     if incident.record and incident.record.severity == "page":
         severity = "page"
     return severity, title, reason

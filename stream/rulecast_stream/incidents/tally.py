@@ -38,7 +38,7 @@ class Tally(BaseModel):
                 islice(sorted({*self.lowest, *np.sort(codes)[:_KEPT].tolist()}), _KEPT)
             )
 
-    def heaviest(self, count: int) -> list[tuple[int, int]]:
+    def heaviest(self, count: int | None) -> list[tuple[int, int]]:
         return sorted(self.events.items(), key=lambda item: (-item[1], item[0]))[:count]
 
     @property

@@ -10,7 +10,7 @@ from rulecast_stream.core.time import DAY_MS, HOUR_MS, MILLISECOND, MINUTE_MS
 from rulecast_stream.detectors.bands.document import band_digest
 from rulecast_stream.detectors.finding import SEVERITIES, Finding
 from rulecast_stream.incidents.conditions import written
-from rulecast_stream.incidents.evidence import LocatedFinding, key_of
+from rulecast_stream.incidents.evidence import LocatedFinding, bundle, key_of, subject_of
 from rulecast_stream.incidents.grouping import SAME_CAUSE, IncidentView
 from rulecast_stream.incidents.recent_activity import RecentActivity
 from rulecast_stream.incidents.record import IncidentRecord
@@ -23,8 +23,10 @@ from rulecast_stream.windows.dimensions import Layout
 
 MAX_OPEN = 50  # Past this a finding joins the incident that it is most like.
 NORMAL_AFTER_MS = 2 * DAY_MS
-_MAX_CALM_MS = 6 * HOUR_MS
-_CALM_PER_PAUSE = 3  # A cause that paused and came back must stay away this many times as long.
+_FLAPPING_MS = 2 * HOUR_MS  # A cause that is back within this time is likely to do so again.
+_REGULAR_AFTER = 2  # So is a client with this many incidents in the last few days.
+_MAX_CALM_MS, _MAX_REGULAR_CALM_MS = 4 * HOUR_MS, 30 * HOUR_MS
+_CALM_PER_PAUSE = 3
 _REFRESH_MS = 15 * MINUTE_MS
 _MAX_FAILED = 0.1  # Of the events of an incident that may become normal.
 
@@ -45,21 +47,32 @@ class IncidentTracker:
 
     def close_step(self, findings: Sequence[Finding], layout: Layout) -> list[IncidentRecord]:
         """Take the findings of the latest step in `state.recent`."""
-        views: dict[str, IncidentView] = {}
+        state, new = self.state, []
+        state.resolved.expire(state.recent.end_ms)
         for finding in sorted(findings, key=_broadest_first):
-            if incident := self._place(finding, views):
+            if incident := self._repeated_in(finding):
                 self._mark_active(incident, finding)
-        return [each for one in list(self.state.incidents) for each in self._update(one, layout)]
+            elif not state.resolved.explains(finding, state.recent):
+                new.append(finding)
+        views: dict[str, IncidentView] = {}
+        for finding in bundle(new):
+            self._mark_active(self._place(finding, views), finding)
+        return [each for one in list(state.incidents) for each in self._update(one, layout)]
 
-    def _place(self, finding: Finding, views: dict[str, IncidentView]) -> TrackedIncident | None:
-        state, key = self.state, key_of(finding)
-        for incident in state.incidents:
-            if key in incident.causes and (finding.severity == "info" or not incident.is_info):
-                incident.repeat(key, finding)
-                return incident
+    def _repeated_in(self, finding: Finding) -> TrackedIncident | None:
+        key = key_of(finding)
+        for incident in self.state.incidents:
+            if finding.severity == "info" or not incident.is_info:
+                if key in incident.causes:
+                    incident.repeat(key, finding)
+                    return incident
+                if incident.holds(finding):
+                    return incident
+        return None
+
+    def _place(self, finding: Finding, views: dict[str, IncidentView]) -> TrackedIncident:
+        state = self.state
         found = LocatedFinding(finding, state.recent)
-        if state.resolved.explains(found, state.recent):
-            return None
         for incident in state.incidents:
             views.setdefault(incident.id, IncidentView(incident, state.recent))
         affinities = [views[each.id].affinity(found) for each in state.incidents]
@@ -75,24 +88,29 @@ class IncidentTracker:
         return incident
 
     def _open(self, found: LocatedFinding) -> TrackedIncident:
-        end_ms = self.state.recent.end_ms
-        pause_ms = self.state.resolved.pause_before(found.key, end_ms)
+        recent = self.state.recent
+        ends_ms, end_ms = self.state.resolved.ends_of(subject_of(found.finding)), recent.end_ms
+        is_entity, is_first_day = found.finding.kind == "entity", end_ms - recent.first_ms < DAY_MS
+        is_regular = is_entity and len(ends_ms) >= _REGULAR_AFTER
         incident = TrackedIncident(
             id=band_digest(self._name, end_ms, found.key),
             started_ms=found.started_ms,
             opened_ms=end_ms + self._settings.grace_ms,
             active_ms=end_ms,
-            calm_ms=max(self._settings.resolve_after // MILLISECOND, _calm_after(pause_ms)),
+            calm_ms=self._settings.resolve_after // MILLISECOND,
             counted_ms=found.started_ms,
-            is_established=found.finding.kind == "entity" and found.is_established,
+            is_established=is_entity and (is_regular or is_first_day or found.is_established),
+            is_regular=is_regular,
         )
+        if ends_ms and (is_regular or end_ms - ends_ms[-1] <= _FLAPPING_MS):
+            _allow_pause(incident, end_ms - ends_ms[-1])
         self.state.incidents.append(incident)
         return incident
 
     def _mark_active(self, incident: TrackedIncident, finding: Finding) -> None:
         if finding.severity != "info" or incident.is_info:
             end_ms = self.state.recent.end_ms
-            incident.calm_ms = max(incident.calm_ms, _calm_after(end_ms - incident.active_ms))
+            _allow_pause(incident, end_ms - incident.active_ms)
             incident.active_ms = end_ms
 
     def _update(self, incident: TrackedIncident, layout: Layout) -> Iterator[IncidentRecord]:
@@ -132,8 +150,10 @@ def _broadest_first(finding: Finding) -> tuple[bool, int, bool, float, str]:
     return is_vague, severity, is_other, -finding.actual, key_of(finding)
 
 
-def _calm_after(pause_ms: int) -> int:
-    return min(_CALM_PER_PAUSE * pause_ms, _MAX_CALM_MS)
+def _allow_pause(incident: TrackedIncident, pause_ms: int) -> None:
+    """A cause that paused and came back must stay away for longer before it counts as over."""
+    longest_ms = _MAX_REGULAR_CALM_MS if incident.is_regular else _MAX_CALM_MS
+    incident.calm_ms = max(incident.calm_ms, min(_CALM_PER_PAUSE * pause_ms, longest_ms))
 
 
 def _is_due(

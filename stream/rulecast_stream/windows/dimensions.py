@@ -27,9 +27,10 @@ RULE = "rule"  # MODEL/ID of the leading rule that flagged the event. An own rul
 STATUS = "status"
 FAILED = "failed"  # 1 for a status of 4xx or an outcome that names a failure, else 0.
 MARKS = "marks"  # The punctuation of the URL and its query, with bit i for `MARKS[i]`.
+PORT = "port"  # 1 where the address was logged with a port, else 0.
 LATENCY = "latency"  # A bucket: see `bucket_of`.
 SIZE = "size"
-NUMBER_DIMENSIONS = frozenset((STATUS, FAILED, MARKS, LATENCY, SIZE))
+NUMBER_DIMENSIONS = frozenset((STATUS, FAILED, MARKS, PORT, LATENCY, SIZE))
 
 # Bucket i holds the numbers from edge i up to edge i + 1. Round edges make readable rules.
 BUCKET_EDGES = np.array([0, *(float(f"{m}e{e}") for e in range(-6, 13) for m in (1, 2, 5))])
