@@ -49,7 +49,8 @@ class PartitionState:
         starts = checkpoint.starts.items()
         checkpoint.starts = {each: start for each, start in starts if each in series_ids}
         self._new_series = [each for each in series_ids if each not in checkpoint.starts]
-        self._previous_ends: EndOffsets | None = None
+        self.is_quiet = False
+        self._recent_ends: list[EndOffsets] = []  # The last two.
         self._missed_until_ms = 0
         self._has_every_event = max(first_offset, checkpoint.next_offset) <= 0
         if checkpoint.topic_id != topic_id:
@@ -94,13 +95,15 @@ class PartitionState:
         if end_offsets.topic_id != self.checkpoint.topic_id:
             return
         self._check_end(end_offsets)
+        if self._recent_ends[-1:] != [end_offsets]:
+            self._recent_ends = [*self._recent_ends[-1:], end_offsets]
         offset, caught_up_ms = position(self.partition), None
         # A busy partition never reaches its latest end offset, but it has passed the previous one.
-        for each in filter(None, (self._previous_ends, end_offsets)):
+        for each in self._recent_ends:
             if self.partition in each.ends and offset >= each.ends[self.partition]:
                 caught_up_ms = each.requested_ms
         watermark_ms = self.watermark.current(end_offsets.requested_ms, caught_up_ms)
-        self._previous_ends, checkpoint = end_offsets, self.checkpoint
+        checkpoint = self.checkpoint
         checkpoint.outages = sorted({*checkpoint.outages, *end_offsets.outages})[-MAX_OUTAGES:]
         checkpoint.clock_ms = watermark_ms or checkpoint.clock_ms
         checkpoint.leader_epoch = end_offsets.leader_epochs.get(self.partition)
@@ -108,10 +111,12 @@ class PartitionState:
     def update_checkpoint(self, next_offset: int) -> PartitionCheckpoint:
         checkpoint = self.checkpoint
         # An offset that stands still beyond the partition's end is from before a truncation.
-        end = self._previous_ends.ends.get(self.partition, 0) if self._previous_ends else 0
+        end = self._recent_ends[-1].ends.get(self.partition, 0) if self._recent_ends else 0
         if next_offset != self._loop_offset or next_offset <= end:
             self._loop_offset = next_offset
             checkpoint.next_offset = max(next_offset, checkpoint.next_offset)
+        if (delay_ms := self.watermark.shipping_delay_ms) is not None:
+            checkpoint.delay_ms = delay_ms
         if began_ms := self.watermark.began_ms:
             start = CountingStart(began_ms, 0 if self._has_every_event else began_ms)
             checkpoint.starts |= dict.fromkeys(self._new_series, start)
@@ -128,7 +133,7 @@ class PartitionState:
             self._reached = self.checkpoint.next_offset, now_ms()
 
     def _rewind(self, offset: int) -> None:
-        if not self._is_truncated:
+        if not self._is_truncated and not self.is_quiet:
             log.warning(
                 "The log of %s[%d] was truncated: its offsets went back from %d to %d. New events "
                 "are counted, and windows that have begun get no verdict",

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 
 from rulecast_stream.columns.columns import Columns, Indexes, Mask
 from rulecast_stream.columns.secrets import Secrets
-from rulecast_stream.core.time import HOUR_MS, now_ms, to_iso
+from rulecast_stream.core.time import now_ms, to_iso
 from rulecast_stream.runtime.metrics import WatcherMetrics
+from rulecast_stream.services.watcher.partition_states import MAX_AHEAD_MS
 from rulecast_stream.services.watcher.series import WatchedSeries
 from rulecast_stream.services.watcher.state_records import PartialTotals, PartitionCheckpoint
 from rulecast_stream.services.watcher.state_store import StateStore
@@ -18,13 +19,12 @@ from rulecast_stream.windows.totals import Totals
 
 log = logging.getLogger(__name__)
 
-MAX_AHEAD_MS = HOUR_MS
 _MAX_KEYS_WITHOUT_BANDS = 100  # In one partial total, so that it always fits in a record.
 _LOG_EVERY_SECONDS = 60
 
 
 class SeriesAggregator:
-    """Partitions are identified by the slots of `PartitionAggregator`."""
+    """Partitions are identified by their `Slots`."""
 
     def __init__(
         self, series: WatchedSeries, store: StateStore, secrets: Secrets, metrics: WatcherMetrics

@@ -1,27 +1,23 @@
 """The watcher as a process."""
 
 import logging
-import threading
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from functools import partial
 
 from rulecast_stream.columns.scanner import Scanner
-from rulecast_stream.config.series import SeriesSettings
 from rulecast_stream.config.settings import Settings
-from rulecast_stream.core.errors import BrokerError, RulecastError
+from rulecast_stream.core.errors import BrokerError
 from rulecast_stream.core.time import now_ms
-from rulecast_stream.kafka.clients import Clients
+from rulecast_stream.kafka.chunked_log import LogReader
 from rulecast_stream.kafka.control.topic import ControlReader
 from rulecast_stream.kafka.loop import ConsumeLoop
 from rulecast_stream.kafka.outbox import Outbox
 from rulecast_stream.kafka.start_offsets import commit_start_offsets
 from rulecast_stream.kafka.topic_health import grace_seconds
 from rulecast_stream.runtime.metrics import WatcherMetrics
-from rulecast_stream.runtime.stop import Stopped
 from rulecast_stream.services.process import ProcessContext
 from rulecast_stream.services.watcher.end_offsets import MIN_OUTAGE_MS, EndOffsetPoller
 from rulecast_stream.services.watcher.handler import Watcher
-from rulecast_stream.services.watcher.removed_series import RemovedSeries
 from rulecast_stream.services.watcher.staged_writer import StagedWriter
 from rulecast_stream.services.watcher.state_store import StateStore
 from rulecast_stream.windows.aggregator import WindowAggregator
@@ -34,21 +30,21 @@ _MIN_CHECKPOINT_SECONDS, _MAX_CHECKPOINT_SECONDS = 0.1, 5
 
 def run_watcher(process: ProcessContext, *, earliest: bool = False) -> None:
     settings = process.settings
-    if not (topics := settings.series_topics):
-        threading.Thread(target=_retire_all_series, args=[process], daemon=True).start()
-        process.idle("No series is configured, so there is nothing to watch")
-        return
-    metrics = WatcherMetrics(process.registry)
-    clients, cluster = process.connect(*topics, settings.anomalies_topic, *settings.watcher_topics)
+    topics, metrics = settings.event_topics, WatcherMetrics(process.registry)
+    alert_topics = [settings.anomalies_topic] if settings.series else []
+    clients, cluster = process.connect(*topics, *alert_topics, *settings.watcher_topics)
     was_down = bool(clients.last_failure) and cluster.waited_seconds * 1000 >= MIN_OUTAGE_MS
     with ExitStack() as stack:
         control = stack.enter_context(closing(ControlReader(clients, cluster)))
         state = stack.enter_context(closing(ControlReader(clients, cluster, settings.state_topic)))
         store, pollers = StateStore(state), {}
+        totals, snapshots = (
+            stack.enter_context(closing(LogReader(clients, cluster, topic)))
+            for topic in (settings.totals_topic, settings.snapshots_topic)
+        )
         read = {partition.topic for partition in store.checkpoints}
         starts = commit_start_offsets(clients, cluster, topics, earliest=earliest, read_before=read)
-        for series in settings.series.values():
-            load_kernels(series, settings)
+        load_kernels(settings)
         for topic in topics:
             report = partial(
                 metrics.health.report,
@@ -67,14 +63,14 @@ def run_watcher(process: ProcessContext, *, earliest: bool = False) -> None:
             pollers[topic] = stack.enter_context(closing(poller))
         _await_end_offsets(process, pollers)
         writer = StagedWriter(settings, Outbox(clients.producer()))
-        watcher = Watcher(settings, control, store, writer, pollers, metrics)
+        watcher = Watcher(settings, control, store, (totals, snapshots), writer, pollers, metrics)
         loop = ConsumeLoop(
             clients,
             cluster,
             watcher,
             metrics,
             topics=topics,
-            followed_topics=[settings.control_topic, settings.state_topic],
+            followed_topics=[settings.control_topic, settings.state_topic, settings.totals_topic],
             stateful_handler=watcher,
             start_offsets=starts,
             worker=process.worker,
@@ -82,35 +78,19 @@ def run_watcher(process: ProcessContext, *, earliest: bool = False) -> None:
         loop.run(process.stop)
 
 
-def load_kernels(series: SeriesSettings, settings: Settings) -> None:
-    """Run the kernels that a series needs, so that no event waits for the compiler."""
-    scan = Scanner([*series.fields, "a"]).scan([b'{"a":1e-7}', rb'{"a":"\n"}'])
-    WindowAggregator(series, secrets=settings.secrets).add(
-        scan.columns, scan.readable.astype("int64")
-    )
+def load_kernels(settings: Settings) -> None:
+    """Run the kernels that counting needs, so that no event waits for the compiler."""
+    for series in settings.series.values():
+        scan = Scanner([*series.fields, "a"]).scan([b'{"a":1e-7}', rb'{"a":"\n"}'])
+        WindowAggregator(series, secrets=settings.secrets).add(
+            scan.columns, scan.readable.astype("int64")
+        )
 
 
 def _checkpoint_seconds(settings: Settings) -> float:
-    shortest = min(series.interval for series in settings.series.values())
+    shortest = min([settings.incidents.step, *(each.interval for each in settings.series.values())])
     seconds = shortest.total_seconds() / _CHECKPOINTS_PER_WINDOW
     return min(max(seconds, _MIN_CHECKPOINT_SECONDS), _MAX_CHECKPOINT_SECONDS)
-
-
-def _retire_all_series(process: ProcessContext) -> None:
-    """Resolve the incidents of the series that there were. It creates no topic."""
-    settings = process.settings
-    try:
-        with suppress(Stopped):
-            clients = Clients(settings, process.role)
-            wait_seconds = settings.startup_timeout.total_seconds()
-            cluster = process.cluster_class(clients, wait_seconds, process.stop)
-            if cluster.has(settings.state_topic):
-                with closing(ControlReader(clients, cluster, settings.state_topic)) as state:
-                    writer = StagedWriter(settings, Outbox(clients.producer(), wait_seconds))
-                    RemovedSeries(StateStore(state), writer, ()).retire()
-                    writer.flush()
-    except RulecastError as error:
-        log.warning("Could not look for open incidents of removed series: %s", error)
 
 
 def _await_end_offsets(process: ProcessContext, pollers: dict[str, EndOffsetPoller]) -> None:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 from pydantic import BaseModel
 
+from rulecast_stream.core.time import HOUR_MS
 from rulecast_stream.detectors.bands.state import DetectorState
 from rulecast_stream.kafka.messages import Partition
 from rulecast_stream.windows.totals import Totals
@@ -77,14 +78,19 @@ class PartitionCheckpoint(PartitionRecord):
     outages: list[Outage] = []
     leader_epoch: int | None = None
     newest_ms: int | None = None  # The latest Kafka timestamp of the events that it covers.
+    delay_ms: int = 0  # How old the last of them were when they were sent.
 
     @property
     def name(self) -> str:
-        return f"{self.topic}/{self.partition}"
+        return checkpoint_name(self.source)
+
+
+def checkpoint_name(partition: Partition) -> str:
+    return f"{partition.topic}/{partition.number}"
 
 
 class ClosedWindows(StateRecord):
-    """A series' windows before `next_ms` are closed."""
+    """A series' windows, or the steps, before `next_ms` are closed and reported."""
 
     kind = "frontier"
     series_id: str
@@ -117,7 +123,33 @@ class DetectorSnapshot(StateRecord):
         return self.state.last_ms >= other.state.last_ms
 
 
+class SnapshotPointer(StateRecord):
+    """Where a judge's latest snapshot lies in the snapshots topic."""
+
+    kind = "snapshot"
+    judge: str
+    entry: str
+    topic_id: str
+    offset: int  # At or before its first chunk.
+    next_ms: int
+    saved_ms: int
+
+    @property
+    def name(self) -> str:
+        return self.judge
+
+    def supersedes(self, other: "SnapshotPointer") -> bool:
+        """A judge whose snapshot was lost may be behind it for good."""
+        return self.next_ms >= other.next_ms or self.saved_ms > other.saved_ms + HOUR_MS
+
+
 KINDS: dict[str, type[StateRecord]] = {
     each.kind: each
-    for each in (PartialTotals, PartitionCheckpoint, ClosedWindows, DetectorSnapshot)
+    for each in (
+        PartialTotals,
+        PartitionCheckpoint,
+        ClosedWindows,
+        DetectorSnapshot,
+        SnapshotPointer,
+    )
 }

@@ -14,6 +14,7 @@ from rulecast_stream.services.watcher.state_records import (
     DetectorSnapshot,
     PartialTotals,
     PartitionCheckpoint,
+    SnapshotPointer,
     StateRecord,
 )
 
@@ -27,6 +28,7 @@ class StateStore:
         self._closed_until_ms: dict[str, int] = {}
         self._has_warned = False
         self.checkpoints: dict[Partition, PartitionCheckpoint] = {}
+        self.pointers: dict[str, SnapshotPointer] = {}  # By judge.
         # By series and key.
         self.snapshots: dict[str, dict[str, DetectorSnapshot]] = defaultdict(dict)
         # By series id, window and partition.
@@ -89,6 +91,8 @@ class StateStore:
                 self._closed_until_ms[record.series_id] = record.next_ms
             case DetectorSnapshot():
                 self.snapshots[record.series][record.key] = record
+            case SnapshotPointer():
+                self.pointers[record.judge] = record
 
     def _drop(self, record: StateRecord | None) -> None:
         match record:

@@ -22,13 +22,15 @@ class Watermark:
         self._was_idle = False
         self._times: deque[int] = deque(maxlen=_SAMPLES)
         self._delays: deque[int] = deque(maxlen=_SAMPLES)
+        self._shipping_delays: deque[int] = deque(maxlen=_SAMPLES)
 
-    def observe(self, times_ms: Indexes, read_ms: int) -> None:
-        """Sample the times of some events, given in offset order."""
+    def observe(self, times_ms: Indexes, sent_ms: Indexes, read_ms: int) -> None:
+        """Sample the times and Kafka timestamps of some events, given in offset order."""
         self._first_times += times_ms[: _FIRST_SAMPLES - len(self._first_times)].tolist()
         # Spread over the batch, so that in a backlog even a burst of outliers is outvoted.
         self._times.extend(times_ms[:: len(times_ms) // _SAMPLES + 1].tolist())
         self._delays.extend((read_ms - times_ms[-_SAMPLES:]).tolist())
+        self._shipping_delays.extend((sent_ms[-_SAMPLES:] - times_ms[-_SAMPLES:]).tolist())
         self._last_event_ms = read_ms
 
     def current(self, requested_ms: int, caught_up_ms: int | None) -> int | None:
@@ -46,6 +48,12 @@ class Watermark:
             elif self._delays:  # Events that usually come this late may still be on their way.
                 estimates.append(caught_up_ms - max(median_high(self._delays), 0))
         return min(max(estimates), requested_ms) if estimates else None
+
+    @property
+    def shipping_delay_ms(self) -> int | None:
+        """How old the last events were when they were sent, or None if there are too few."""
+        delays = self._shipping_delays
+        return max(median_low(delays), 0) if len(delays) >= _MIN_SAMPLES else None
 
     @property
     def began_ms(self) -> int | None:

@@ -4,12 +4,12 @@ import time
 from collections.abc import Collection, Sequence
 
 from rulecast_stream.detectors.bands.document import BandDocument
-from rulecast_stream.kafka.consumer_health import MAX_TRANSACTION_SECONDS
 from rulecast_stream.kafka.messages import Partition
 from rulecast_stream.runtime.metrics import WatcherMetrics
 from rulecast_stream.services.watcher.keyed_detectors import KeyedDetectors
+from rulecast_stream.services.watcher.progress import StallWatch, incomplete_reason
 from rulecast_stream.services.watcher.series import WatchedSeries
-from rulecast_stream.services.watcher.series_metrics import Reason, SeriesMetrics
+from rulecast_stream.services.watcher.series_metrics import SeriesMetrics
 from rulecast_stream.services.watcher.staged_writer import StagedWriter, WriteStage
 from rulecast_stream.services.watcher.state_records import (
     ClosedWindows,
@@ -19,8 +19,6 @@ from rulecast_stream.services.watcher.state_records import (
 from rulecast_stream.services.watcher.state_store import StateStore
 
 _MAX_CLOSED_PARTIALS = 5000
-_UNCOUNTED_SECONDS = 60  # Longer than a rebalance takes.
-_MIN_OUTAGE_SHARE = 0.01  # Of a window. A minute without Kafka does not spoil a day's total.
 
 
 class WindowCloser:
@@ -38,8 +36,8 @@ class WindowCloser:
         self._writer = writer
         self._late = metrics.late_events.labels(series.name)
         self._next_ms = store.closed_until_ms(series.id)
-        self._health = metrics.health
-        self._slowest_ms: int | None = None
+        subject = f"window of series {series.name}"
+        self._stall = StallWatch(metrics.health, subject, series.settings.grace, "series")
         self._partials = store.partials[series.id]
         self._closed_events: dict[str, int] = {}  # By name, for recently closed partial totals.
         self.metrics = SeriesMetrics(series, metrics)
@@ -63,13 +61,10 @@ class WindowCloser:
     def close(self, partitions: Collection[Partition], deadline: float) -> bool:
         """Close the windows that are over. False if `deadline` came before all were closed."""
         series, before_ms, is_done = self._series, self._next_ms, True
-        clocks_ms = {each: self._watermark_ms(each) for each in partitions}
-        slowest = min(clocks_ms, key=clocks_ms.__getitem__)
-        self._report_stuck(slowest if clocks_ms[slowest] == self._slowest_ms else None)
-        self._slowest_ms = clocks_ms[slowest]
-        if self._slowest_ms:
+        found = {each: self._store.checkpoints.get(each) for each in partitions}
+        if watermark_ms := self._stall.lowest_watermark(found, series.id):
             checkpoints = [self._store.checkpoints[each] for each in partitions]
-            until_ms = series.window_start(self._slowest_ms - series.settings.grace_ms)
+            until_ms = series.window_start(watermark_ms - series.settings.grace_ms)
             is_done = self._close_until(until_ms, checkpoints, deadline)
         if self._next_ms != before_ms:
             self._save()
@@ -82,34 +77,12 @@ class WindowCloser:
 
     def stop(self) -> None:
         self.metrics.clear()
-        self._report_stuck(None)
+        self._stall.clear()
 
     def _save(self) -> None:
         self._detectors.save(self._next_ms)
         closed = ClosedWindows(series_id=self._series.id, next_ms=self._next_ms)
         self._writer.write_state(WriteStage.PROGRESS, closed)
-
-    def _watermark_ms(self, partition: Partition) -> int:
-        """0 until the partition's owner counts this series."""
-        checkpoint = self._store.checkpoints.get(partition)
-        return (
-            checkpoint.clock_ms or 0 if checkpoint and self._series.id in checkpoint.starts else 0
-        )
-
-    def _report_stuck(self, partition: Partition | None) -> None:
-        series = self._series
-        if self._slowest_ms:  # A producer's open transaction may be holding its events back.
-            seconds, cure = MAX_TRANSACTION_SECONDS, "its events' times and its watcher"
-        else:
-            seconds, cure = _UNCOUNTED_SECONDS, "that every watcher has the same series"
-        detail = partition and (
-            f"no window of series {series.name} closes, since {partition.topic}[{partition.number}]"
-            f" makes no progress; check {cure}"
-        )
-        patience = seconds + series.settings.grace.total_seconds()
-        self._health.report(
-            "windows", detail, subject=f"series {series.name}", grace_seconds=patience
-        )
 
     def _close_until(
         self, until_ms: int, checkpoints: Sequence[PartitionCheckpoint], deadline: float
@@ -131,7 +104,7 @@ class WindowCloser:
                 break
             has_events = filled[-1:] == [start_ms]
             partials = list(self._partials[filled.pop()].values()) if has_events else []
-            reason = self._incomplete_reason(start_ms, checkpoints)
+            reason = incomplete_reason(series.id, start_ms, interval_ms, checkpoints)
             self._detectors.check_window(start_ms, partials, bands, reason)
             self._delete_partials(partials)
             if time.monotonic() > deadline:
@@ -145,19 +118,6 @@ class WindowCloser:
             for each in bands.values()
         )
         return [start_ms for start_ms, end_ms in spans if start_ms < end_ms]
-
-    def _incomplete_reason(
-        self, start_ms: int, checkpoints: Sequence[PartitionCheckpoint]
-    ) -> Reason | None:
-        """Why this window may lack events that did happen, or None if it is complete."""
-        interval_ms = self._series.settings.interval_ms
-        if any(start_ms < each.starts[self._series.id].whole_from_ms for each in checkpoints):
-            return "partial"
-        for from_ms, until_ms in {outage for each in checkpoints for outage in each.outages}:
-            overlap_ms = min(until_ms, start_ms + interval_ms) - max(from_ms, start_ms)
-            if overlap_ms > _MIN_OUTAGE_SHARE * interval_ms:
-                return "outage"
-        return None
 
     def _delete_partials(self, partials: Collection[PartialTotals]) -> None:
         closed = self._closed_events

@@ -1,0 +1,1 @@
+"""From events to incidents: counting steps, sharing their totals, and judging them."""
