@@ -10,6 +10,7 @@ from rulecast_stream.columns.time_formats import read_time
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.core.time import HOUR_MS, now_ms
 from rulecast_stream.kafka.batch import MessageBatch
+from rulecast_stream.kafka.chunked_log import LogLost
 from rulecast_stream.kafka.control.topic import ControlEntry
 from rulecast_stream.kafka.messages import Partition
 from rulecast_stream.runtime.metrics import WatcherMetrics
@@ -43,15 +44,44 @@ class FakeControlReader:
     catch_up = poll
 
 
+class FakeLogReader:
+    def __init__(self, log):
+        self._log, self._at, self.topic_id = log, None, log.topic_id
+
+    def seek(self, offset):
+        self._at = self._log.first if offset is None else offset
+
+    def pause(self):
+        self._at = None
+
+    def end_offset(self):
+        self.topic_id = self._log.topic_id
+        return len(self._log.messages)
+
+    def poll(self):
+        log = self._log
+        if self.topic_id != log.topic_id or not log.first <= self._at <= len(log.messages):
+            raise LogLost("fake")
+        fresh, self._at = log.messages[self._at :], len(log.messages)
+        return fresh
+
+    def read_until(self, _):
+        return self.poll()
+
+
 class FakeWatcherBroker:
     """Holds every topic, and serves as the watchers' outbox. Write number `fatal_write` kills."""
 
     def __init__(self, **series):
         own = {"interval": "1m", "grace": "20s", "recovery": 2} | series
-        self.settings = Settings(series={"traffic": own})
+        self.settings = Settings(series={"traffic": own}, incidents={"shards": 1})
         self.events = {FIRST: [], SECOND: []}
         self.committed = {FIRST: 0, SECOND: 0}
         self.control, self.state, self.anomalies, self.windows = [], [], [], {}
+        self.totals, self.snapshots = (
+            SimpleNamespace(messages=[], first=0, topic_id="first") for _ in range(2)
+        )
+        self.incidents = []
         self.outages, self.topic_id = (), "first"
         self.writes, self.fatal_write = 0, None
 
@@ -76,6 +106,12 @@ class FakeWatcherBroker:
             self.state.append(ControlEntry(*record.key.decode().split("/", 1), record.value))
         elif record.topic == self.settings.anomalies_topic:
             self.anomalies.append(json.loads(record.value))
+        elif record.topic == self.settings.incidents_topic:
+            self.incidents.append(json.loads(record.value))
+        elif record.topic != self.settings.windows_topic:
+            log = self.totals if record.topic == self.settings.totals_topic else self.snapshots
+            place = record.topic, 0, len(log.messages)
+            log.messages.append(Message(*place, record.key, record.value, timestamp=(1, now_ms())))
         else:
             row = json.loads(record.value)
             self.windows[(read_time(row["time"]) - START_MS) // MINUTE_MS, row["key"]] = row
@@ -103,6 +139,7 @@ class WatcherDriver:
             broker.settings,
             FakeControlReader(broker.control),
             StateStore(self.state_reader),
+            (FakeLogReader(broker.totals), FakeLogReader(broker.snapshots)),
             StagedWriter(broker.settings, broker),
             {"requests": self.poller},
             WatcherMetrics(self.registry),
@@ -123,13 +160,14 @@ class WatcherDriver:
         self.offsets |= {at: max(self.broker.committed[at] - uncommitted, 0) for at in partitions}
         self.watcher.on_assign(dict.fromkeys(partitions, self.broker.topic_id), self.offsets)
 
-    def step(self, events=0, *, requested_ms=None, only=None):
+    def step(self, events=0, *, requested_ms=None, only=None, commits=True):
         """Read some events of each partition, then flush and commit."""
         self.read(events, only)
         self.poller.latest = self.broker.end_offsets(requested_ms or now_ms())
         self.watcher.after_poll(self.offsets.get)
         self.watcher.flush()
-        self.broker.committed |= self.offsets
+        if commits:
+            self.broker.committed |= self.offsets
 
     def read_all(self, events=40):
         while any(at < len(self.broker.events[each]) for each, at in self.offsets.items()):
@@ -137,5 +175,15 @@ class WatcherDriver:
         self.step()
         return self
 
+    def settle(self, *others):
+        """Read everything, and let closings and results go through the totals log."""
+        for _ in range(4):
+            for member in (self, *others):
+                member.read_all(500)
+        return self
+
+    def sample(self, name, **labels):
+        return self.registry.get_sample_value(f"rulecast_{name}", labels)
+
     def metric(self, name, **labels):
-        return self.registry.get_sample_value(f"rulecast_{name}", {"series": "traffic"} | labels)
+        return self.sample(name, **{"series": "traffic"} | labels)

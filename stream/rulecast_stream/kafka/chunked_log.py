@@ -22,8 +22,11 @@ _ABANDONED_MS = 600_000  # An entry that is unfinished for this long was cut sho
 _WAIT_SECONDS = 0.005
 
 
-class LogLost(Exception):
+class LogLost(OutputFailed):
     """The records that a reader was to read next have expired, or were truncated or deleted."""
+
+    def __init__(self, topic: str) -> None:
+        super().__init__(f"topic {topic!r} has lost records")
 
 
 def chunk_records(topic: str, name: str, value: bytes) -> Iterator[Record]:
@@ -111,13 +114,13 @@ class LogReader:
     def poll(self) -> list[Message]:
         """Some of the records that have arrived, without blocking. Raises `LogLost`."""
         if (topic_id := self._id_watch.poll()) and topic_id != self.topic_id:
-            raise LogLost
+            raise LogLost(self._topic)
         return self._consume(0)
 
     def read_until(self, end_offset: int) -> Iterator[Message]:
         """Blocks for the records before this offset, and may give more. Raises `LogLost`."""
         if (self._next_offset or 0) > end_offset:
-            raise LogLost
+            raise LogLost(self._topic)
         deadline = time.monotonic() + self._clients.timeout_seconds
         while (self._next_offset or 0) < end_offset:
             if messages := self._consume(_WAIT_SECONDS):
@@ -140,7 +143,7 @@ class LogReader:
             if error and error.code() != KafkaError._PARTITION_EOF:
                 self._clients.log_error(error, self._topic)
             elif self._next_offset not in (None, offset):
-                raise LogLost
+                raise LogLost(self._topic)
             elif error:
                 self._next_offset = offset
             else:

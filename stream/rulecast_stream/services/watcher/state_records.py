@@ -143,13 +143,5 @@ class SnapshotPointer(StateRecord):
         return self.next_ms >= other.next_ms or self.saved_ms > other.saved_ms + HOUR_MS
 
 
-KINDS: dict[str, type[StateRecord]] = {
-    each.kind: each
-    for each in (
-        PartialTotals,
-        PartitionCheckpoint,
-        ClosedWindows,
-        DetectorSnapshot,
-        SnapshotPointer,
-    )
-}
+_RECORDS = PartialTotals, PartitionCheckpoint, ClosedWindows, DetectorSnapshot, SnapshotPointer
+KINDS: dict[str, type[StateRecord]] = {each.kind: each for each in _RECORDS}

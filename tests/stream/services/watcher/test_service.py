@@ -188,10 +188,11 @@ def test_a_broker_outage_is_no_anomaly_though_its_events_are_lost(new_broker, tm
         assert (empty["events"], empty["unjudged"]) == (0, "outage")
 
 
-def test_with_no_series_it_says_so_and_stays_healthy(site):
-    watcher = site.start("watcher")
-    watcher.wait_for("No series is configured")
-    watcher.wait_until("ready")
-    assert (watcher.get("/healthz")[0], watcher.get("/readyz")[0]) == (200, 200)
-    assert watcher.samples("assigned_partitions") == []
+def test_with_no_settings_it_waits_for_the_fields_and_keeps_the_events(site):
+    watcher = site.start("watcher").joined()
+    site.send([{"ip": "198.18.0.1"}] * 30)
+    assert watcher.get("/healthz")[0] == 200
+    assert "does not know the events' fields" in watcher.get("/readyz")[1]
     watcher.stop()
+    site.configure(fields={"client": "ip"}, incidents={"step": "1s", "grace": "1s"})
+    site.start("watcher").wait_until("ready").wait_until("tracked_entities", entity="address")

@@ -41,8 +41,8 @@ class LogFollower:
         return judge if isinstance(judge, IncidentJudge) else None
 
     def stop(self) -> None:
-        """For a watcher with no partitions, and after `LogLost`."""
-        self.judges, self._is_reading = {}, False
+        """For a watcher that has no partitions left."""
+        self._is_reading = False
         self.totals = TotalsLog(self._settings, LogPosition())
         self._reader.pause()
 
@@ -52,25 +52,34 @@ class LogFollower:
         positions = [self._snapshots.restore(judge) for judge in added.values()]
         end_offset = self._reader.end_offset()
         kept = {name: judge for name, judge in self.judges.items() if name in wanted}
-        if positions or not self._is_reading:
+        is_same_topic = self.totals.position.topic_id == self._reader.topic_id
+        if positions or not (self._is_reading and is_same_topic):
             positions += [self.totals.position_for(each.next_ms) for each in kept.values()]
             positions = positions or [self._snapshots.position_of(LEADER)]
             self._rewind(min(positions, key=self._offset_of), kept | added)
         self.judges = kept | added
         try:
             self._read_until(end_offset)
-        except LogLost:
-            log.warning("Part of the totals topic is lost; its steps are not judged")
+        except LogLost as error:
+            log.warning("Reading it from its start: %s", error)
+            self._snapshots.mark_unsaved()
             self._rewind(LogPosition(), self.judges)
             self._read_until(end_offset)
 
     def poll(self) -> bool:
-        """Whether anything was read. Raises `LogLost`."""
+        """Whether anything was read. After `LogLost`, it reads nothing until `catch_up`."""
         deadline, has_read = time.monotonic() + _MAX_READING_SECONDS, False
-        while self._is_reading and time.monotonic() < deadline and (more := self._reader.poll()):
-            has_read = True
-            for message in more:
-                self._apply(message, is_live=True)
+        try:
+            while self._is_reading and time.monotonic() < deadline:
+                if not (messages := self._reader.poll()):
+                    break
+                has_read = True
+                for message in messages:
+                    self._apply(message, is_live=True)
+        except LogLost:
+            self._is_reading = False
+            self._snapshots.mark_unsaved()
+            raise
         return has_read
 
     def save_snapshots(self) -> None:

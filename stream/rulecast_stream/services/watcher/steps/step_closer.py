@@ -39,21 +39,19 @@ class StepCloser:
         checkpoints = [each for each in found.values() if each and self._id in each.starts]
         if not (from_ms := position.closed_ms or self._first_step(totals, checkpoints)):
             return
-        if watermark_ms:
-            watermark_ms = min(watermark_ms, now_ms() - _shipping_delay_ms(checkpoints))
-        due_ms = (watermark_ms - self._settings.grace_ms) // step_ms * step_ms
+        delay_ms = _shipping_delay_ms(checkpoints)
+        due_ms = min(watermark_ms, now_ms() - delay_ms) - self._settings.grace_ms
+        due_ms -= due_ms % step_ms
         if (end_ms := max(due_ms, _overflow_ms(totals, step_ms))) <= from_ms:
             return
-        next_ms = until_ms = min(end_ms, from_ms + _MAX_STEPS * step_ms)
-        if (filled_ms := min((ms for ms in totals.open_steps if ms >= from_ms), default=end_ms)) > (
-            until_ms
-        ):
-            next_ms = min(filled_ms, end_ms)
-        incomplete: dict[int, Incomplete] = {}
+        until_ms = min(end_ms, from_ms + _MAX_STEPS * step_ms)
+        filled_ms = min([end_ms, *(each for each in totals.open_steps if each >= from_ms)])
+        next_ms = max(until_ms, filled_ms)
+        incomplete: dict[int, Incomplete] = {} if position.closed_ms else {from_ms: "partial"}
         for start_ms in range(from_ms, until_ms, step_ms):
             if start_ms >= due_ms:
                 incomplete[start_ms] = "overflow"
-            elif reason := incomplete_reason(self._id, start_ms, step_ms, checkpoints):
+            elif reason := incomplete_reason(self._id, start_ms + delay_ms, step_ms, checkpoints):
                 incomplete[start_ms] = reason
         entry = StepsClosed(
             from_ms=from_ms, until_ms=until_ms, next_ms=next_ms, incomplete=incomplete
@@ -80,10 +78,10 @@ def _shipping_delay_ms(checkpoints: Sequence[PartitionCheckpoint]) -> int:
 
     An idle partition's watermark is the present, but events this old may be on their way to it.
     """
-    by_age = sorted(
-        (each for each in checkpoints if each.newest_ms), key=lambda c: c.newest_ms or 0
+    sent = sorted(
+        (each.newest_ms, each.topic, each.delay_ms) for each in checkpoints if each.newest_ms
     )
-    return max({each.topic: each.delay_ms for each in by_age}.values(), default=0)
+    return max({topic: delay_ms for _, topic, delay_ms in sent}.values(), default=0)
 
 
 def _overflow_ms(totals: TotalsLog, step_ms: int) -> int:

@@ -38,6 +38,7 @@ log = logging.getLogger(__name__)
 
 # A watcher that was replaced while frozen learns that sooner, and must not fence its successor.
 RECLAIM_SECONDS = 30
+_CHECK_SECONDS = 1
 _SHARD_SECONDS = 300  # Longer than a rebalance and a restore take.
 
 
@@ -66,6 +67,7 @@ class StepWatch:
         self._owned: set[Partition] = set()
         self._partition_count = 0  # Of the first topic, when the shards were last shared out.
         self._reclaim_at: dict[Partition, float] = {}
+        self._check_at = 0.0
         self._learned = ""  # Empty until there is something to judge by.
         self._proposed: str | None = None  # Documents that are on their way to the log.
 
@@ -109,14 +111,13 @@ class StepWatch:
         if self._owned and len(ends[self._first_topic].ends) != self._partition_count:
             self._catch_up(ends)
         try:
-            if not self._follower.poll():
+            if not self._follower.poll() and time.monotonic() < self._check_at:
                 return
-        except LogLost:
-            log.warning("Topic %s has lost records", self._settings.totals_topic)
-            self._follower.stop()
-            self._stop_leading()
+        except LogLost as error:
+            log.warning("Steps that have begun are judged as partial: %s", error)
             self._reclaim_at = dict.fromkeys(self._owned, 0)
             return
+        self._check_at = time.monotonic() + _CHECK_SECONDS
         if fenced := self.counter.fenced(self._follower.totals.owner_of):
             self.counter.on_revoke(fenced)
             self._reclaim_at |= dict.fromkeys(fenced, time.monotonic() + RECLAIM_SECONDS)

@@ -28,6 +28,8 @@ from rulecast_stream.windows.activity import Activity
 
 log = logging.getLogger(__name__)
 
+_MAX_RESOLVED = 1000
+
 
 class LogPosition(BaseModel):
     """All that a reader needs to go on from a place in the log, but for open steps' totals."""
@@ -44,6 +46,7 @@ class LogPosition(BaseModel):
     checkpoints: dict[str, PartitionCheckpoint] = {}
     learned: str = ""
     alerts: tuple[SeriesChange, ...] = ()  # Those that no step has taken yet.
+    resolved: tuple[str, ...] = ()  # The latest alerts that ended. A fenced leader may repeat one.
 
 
 class ClosedStep(NamedTuple):
@@ -111,8 +114,10 @@ class TotalsLog:
                 return self._add_totals(entry, payload)
             case DocumentsChange():
                 self._update(learned=entry.learned)
-            case SeriesChange():
-                self._update(alerts=(*position.alerts, entry))
+            case SeriesChange(alert=alert) if alert.incident_id not in position.resolved:
+                ended = () if alert.is_open else (alert.incident_id,)
+                resolved = (position.resolved + ended)[-_MAX_RESOLVED:]
+                self._update(alerts=(*position.alerts, entry), resolved=resolved)
             case StepsClosed() if entry.next_ms > position.closed_ms:
                 return self._close(entry)
             case ShardResults():
@@ -130,9 +135,8 @@ class TotalsLog:
         late, unseen_ms = None, position.unseen_ms
         for start_ms, activity in Activity.from_bytes(payload).by_step() if payload else ():
             if start_ms < position.closed_ms:
-                late = LateEvents(
-                    int(activity.events.sum()) + (late.events if late else 0), start_ms
-                )
+                events = int(activity.events.sum())
+                late = LateEvents(events + late.events if late else events, start_ms)
             else:
                 self.open_steps[start_ms].append(activity)
                 unseen_ms = max(unseen_ms, start_ms + self._step_ms)
