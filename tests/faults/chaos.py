@@ -67,7 +67,7 @@ def backlog(_, folder):
 
 
 def replay(options, folder):
-    """Learns from the events before `--day` of `--data`, or of a made-up log, and replays that day."""
+    """Replays one day of `--data`, or of a made-up log, with what the days before it taught."""
     if options.data:
         events = list(map(json.loads, Path(options.data).read_bytes().splitlines()))
     else:

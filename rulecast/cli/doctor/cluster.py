@@ -42,7 +42,7 @@ def check_topics(connection: Connection) -> Iterator[CheckResult]:
             yield CheckResult(FAIL, f"Topic {topic} does not exist", "run 'rulecast topics create'")
     if cluster.has(settings.control_topic):
         yield _compaction(connection, settings.control_topic, ["compact"], "rules")
-    if settings.series and cluster.has(settings.state_topic):
+    if cluster.has(settings.state_topic):
         policies = ["compact", "compact,delete", "delete,compact"]
         yield _compaction(connection, settings.state_topic, policies, "the watchers' state")
 
