@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from rulecast_stream.config.settings import Settings
-from rulecast_stream.detectors.entities.detector import EntityDetector, EntityResult
+from rulecast_stream.detectors.entities.detector import EntityDetector
+from rulecast_stream.detectors.entities.result import EntityResult
 from rulecast_stream.detectors.learned import Learned
 from rulecast_stream.incidents.engine import IncidentEngine
 from rulecast_stream.services.watcher.staged_writer import StagedWriter, WriteStage
@@ -32,15 +33,18 @@ class StepJudge:
         self.next_ms = 0
         self.unsaved: Counter[str] = Counter()  # The steps and the rows since its last snapshot.
         self._settings = settings
-        self._learned: str | None = None
+        self.learned: str | None = None  # The documents in use, as the log has them.
 
     def on_steps(self, steps: Sequence[ClosedStep]) -> None:
         raise NotImplementedError
 
+    def use(self, learned: str) -> None:
+        if learned != self.learned:
+            self.learned = learned
+            self._use(_parse(learned))
+
     def _begin(self, step: ClosedStep) -> None:
-        if step.learned != self._learned:
-            self._learned = step.learned
-            self._use(_parse(step.learned))
+        self.use(step.learned)
         self.next_ms = step.start_ms + self._settings.incidents.step_ms
         self.unsaved.update(steps=1, rows=len(step.activity))
 

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, TypeAdapter
 
 from rulecast_stream.config.incidents import IncidentSettings
-from rulecast_stream.detectors.entities.detector import EntityResult
+from rulecast_stream.detectors.entities.result import EntityResult
 from rulecast_stream.incidents.series_findings import SeriesAlert
 from rulecast_stream.services.watcher.state_records import PartitionCheckpoint
 

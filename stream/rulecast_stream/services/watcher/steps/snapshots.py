@@ -7,7 +7,7 @@ from secrets import token_hex
 from pydantic import BaseModel
 
 from rulecast_stream.config.incidents import IncidentSettings
-from rulecast_stream.core.errors import InvalidData
+from rulecast_stream.core.errors import InvalidData, InvalidDocument
 from rulecast_stream.core.time import HOUR_MS, now_ms
 from rulecast_stream.kafka.chunked_log import ChunkJoiner, LogLost, LogReader
 from rulecast_stream.services.watcher.staged_writer import StagedWriter, WriteStage
@@ -26,6 +26,7 @@ _MAX_AGE_MS = HOUR_MS
 
 class _SnapshotHeader(BaseModel):
     next_ms: int
+    learned: str
     position: LogPosition
 
 
@@ -60,7 +61,9 @@ class SnapshotStore:
             next_ms=judge.next_ms,
             saved_ms=now_ms(),
         )
-        header = _SnapshotHeader(next_ms=judge.next_ms, position=position)
+        header = _SnapshotHeader(
+            next_ms=judge.next_ms, learned=judge.learned or "", position=position
+        )
         value = encode_entry(header, judge.detector.to_bytes())
         self._writer.write_snapshot(pointer.entry, value)
         self._writer.write_state(WriteStage.PROGRESS, pointer)
@@ -75,8 +78,9 @@ class SnapshotStore:
             return LogPosition()
         try:
             header, state = self._load(pointer)
+            judge.use(header.learned)
             judge.detector.restore(state)
-        except (InvalidData, ValueError) as error:
+        except (InvalidData, InvalidDocument, ValueError) as error:
             log.warning("Judging %s from the totals alone: %s", judge.name, str(error)[:200])
             return LogPosition()
         judge.next_ms = header.next_ms

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import get_args
 
 from rulecast_stream.core.time import now_ms, to_iso
-from rulecast_stream.detectors.entities.detector import EntityResult
+from rulecast_stream.detectors.entities.result import EntityResult
 from rulecast_stream.detectors.finding import SEVERITIES
 from rulecast_stream.incidents.record import IncidentRecord
 from rulecast_stream.runtime.metrics import WatcherMetrics
