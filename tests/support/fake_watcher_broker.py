@@ -83,7 +83,11 @@ class FakeWatcherBroker:
         )
         self.incidents = []
         self.outages, self.topic_id = (), "first"
-        self.writes, self.fatal_write = 0, None
+        self.written_topics, self.fatal_write = [], None
+
+    @property
+    def writes(self):
+        return len(self.written_topics)
 
     def add(self, partition, time_ms, **event):
         log, value = self.events[partition], json.dumps(event).encode()
@@ -99,7 +103,7 @@ class FakeWatcherBroker:
         self.control.append(flat_bands(self.settings, "traffic", expected, 1, key))
 
     def send(self, record):
-        self.writes += 1
+        self.written_topics.append(record.topic)
         if self.writes == self.fatal_write:
             raise Killed
         if record.topic == self.settings.state_topic:

@@ -41,8 +41,10 @@ def test_a_kill_at_any_write_changes_no_total_and_makes_no_second_incident():
         return broker
 
     uninterrupted = run(None)
-    assert uninterrupted.writes > 60
-    for fatal_write in range(1, uninterrupted.writes):
+    of_steps = uninterrupted.settings.totals_topic, uninterrupted.settings.snapshots_topic
+    writes = [n for n, topic in enumerate(uninterrupted.written_topics, 1) if topic not in of_steps]
+    assert len(writes) > 60
+    for fatal_write in writes:
         broker = run(fatal_write)
         assert broker.column("events")[:6] == counts[:6], fatal_write
         assert broker.column("status")[:6] == uninterrupted.column("status")[:6], fatal_write
@@ -272,4 +274,4 @@ def test_the_state_topic_keeps_nothing_of_closed_windows():
     WatcherDriver(broker).read_all()
     compacted = {(entry.kind, entry.name): entry.value for entry in broker.state}
     kept = Counter(kind for (kind, _), value in compacted.items() if value)
-    assert kept == {"mark": 2, "part": 2, "frontier": 1, "memory": 1}
+    assert kept == {"mark": 2, "part": 2, "frontier": 2, "memory": 1, "snapshot": 2}

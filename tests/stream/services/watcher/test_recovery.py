@@ -133,7 +133,11 @@ def test_a_removed_series_is_resolved_once_no_watcher_counts_it():
     assert (resolved["status"], resolved["incident"]["id"]) == ("resolved", opened["id"])
     assert "its series was removed" in resolved["reason"]
     compacted = {(entry.kind, entry.name): entry.value for entry in broker.state}
-    assert {kind for (kind, _), value in compacted.items() if value} == {"mark", "frontier"}
+    assert {kind for (kind, _), value in compacted.items() if value} == {
+        "mark",
+        "frontier",
+        "snapshot",
+    }
 
 
 def test_a_leader_that_waits_for_ever_for_a_partition_is_not_ready(monkeypatch, caplog):
