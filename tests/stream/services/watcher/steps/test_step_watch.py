@@ -10,7 +10,7 @@ from confluent_kafka import Message
 from rulecast_stream.kafka.control.learning import entries_of
 
 from rulecast_stream.config.settings import Settings
-from rulecast_stream.core.time import DAY_MS, HOUR_MS, now_ms
+from rulecast_stream.core.time import DAY_MS, HOUR_MS, now_ms, to_iso
 from rulecast_stream.kafka import chunked_log
 from rulecast_stream.services.watcher.state_records import Outage
 from rulecast_stream.services.watcher.steps import snapshots, step_closer, step_watch
@@ -125,8 +125,10 @@ def test_an_incident_keeps_its_id_when_the_documents_change_around_a_crash():
     WatcherDriver(broker).settle()
 
     assert broker.incidents.count(before) == 2
-    overlapping = [each for each in broker.incidents if each["started"] <= before["opened"]]
-    assert {each["id"] for each in overlapping} == {before["id"]}
+    second_attack = to_iso(LONG_AGO_MS + 22 * MINUTE_MS)
+    assert {each["id"] for each in broker.incidents if each["opened"] < second_attack} == {
+        before["id"]
+    }
 
 
 def test_events_wait_in_kafka_until_their_fields_are_known():
