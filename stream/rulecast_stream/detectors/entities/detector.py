@@ -91,8 +91,8 @@ class EntityDetector:
         self._judges = {}
 
     def _check(self, start_ms: int, whole: Activity) -> tuple[list[Finding], list[FirstValues]]:
-        now_s = start_ms // 1000
-        events = self._traffic.add(now_s, whole)
+        now_s, events = start_ms // 1000, int(whole.events.sum())
+        self._traffic.add(now_s, events)
         kinds = [e.kind for e in self._profilers.values() if e.kind.dimension in whole.codes]
         shares = {kind.name: self._share(kind, whole) for kind in kinds}
         samples = {

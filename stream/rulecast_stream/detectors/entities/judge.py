@@ -93,9 +93,6 @@ class EntityJudge:
         crowd = step.traffic.crowd(events, self._busiest_hour)[:, None]
         limits = np.where((own > 0) | is_network, limits * crowd, limits)
         is_past = (profiles > limits) & _is_active(profiles, own * crowd)
-        hits = kind.column(m.RULE_HITS)
-        is_usual = step.traffic.others_hit_rules(events[:, 0], profiles[:, hits + m.FIVE_MINUTES])
-        is_past[is_usual, hits : hits + len(WINDOWS)] = False
         if self._peers:
             is_past &= self._peers.stands_out(now_s, codes, profiles)
         if is_network:

@@ -80,12 +80,13 @@ def profile_fields(settings: Settings) -> dict[str, tuple[str, ...]]:
 
 def _is_limited(measure: Measure, dimension: str, layout: Layout) -> bool:
     needed = {measure.source, _DIMENSION_OF_FLAG.get(measure.flag, "")} - {""}
-    if measure == m.ROUTES or not needed <= layout.field_of.keys():  # Routes rise with events.
+    # Routes rise with events. A learned rule may flag all that a harmless crawler sends.
+    if measure in (m.ROUTES, m.RULE_HITS) or not needed <= layout.field_of.keys():
         return False
     if measure.flag == m.REFUSED and measure.total == "count":  # With no 404s, it is `failures`.
         return dim.STATUS in layout.field_of
-    # Any crowd brings a network more addresses and more rule hits.
-    return dimension != dim.NETWORK or (measure.source != dim.ADDRESS and measure != m.RULE_HITS)
+    # Any crowd brings a network more addresses.
+    return dimension != dim.NETWORK or measure.source != dim.ADDRESS
 
 
 def _distinct(field: str, layout: Layout) -> Measure:

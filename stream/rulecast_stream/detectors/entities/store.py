@@ -1,6 +1,5 @@
 """`ProfileStore`: the last day's totals of each entity of one kind."""
 
-import mmap
 from collections.abc import Iterator
 
 import numpy as np
@@ -145,11 +144,4 @@ class ProfileStore:
 
 
 def _new_cells(blocks: Indexes, size: int) -> EntityCells:
-    # From malloc, cells of ever growing sizes would leave holes that are never given back.
-    memory = (
-        mmap.mmap(-1, 12 * size, access=mmap.ACCESS_COPY)
-        if size > _MIN_CELLS
-        else bytearray(12 * size)
-    )
-    bodies = np.frombuffer(memory, np.int64, size)
-    return EntityCells(blocks, np.frombuffer(memory, np.int32, size, bodies.nbytes), bodies)
+    return EntityCells(blocks, np.empty(size, np.int32), np.empty(size, np.int64))
