@@ -78,7 +78,7 @@ class IncidentEngine:
     def open_incidents(self) -> list[IncidentRecord]:
         """The last record of each."""
         tracked = self._tracker.state.incidents
-        return [each.record for each in tracked if each.record and each.is_open]
+        return [each.record for each in tracked if each.record]
 
     def to_bytes(self) -> bytes:
         snapshot = _EngineSnapshot(

@@ -57,6 +57,10 @@ def count_failures(rows: Activity) -> int:
     return int(rows.events[(rows[dim.FAILED] == 1) | (rows[dim.STATUS] >= 500)].sum())
 
 
+def _is_failing(rows: Activity) -> bool:
+    return 2 * count_failures(rows) > int(rows.events.sum())
+
+
 class LocatedFinding:
     def __init__(self, finding: Finding, recent: RecentActivity) -> None:
         self.finding, self.key, self._recent = finding, key_of(finding), recent
@@ -66,7 +70,10 @@ class LocatedFinding:
     def started_ms(self) -> int:
         if not self.has_events:
             return self._recent.window_start(self.finding.window_ms)
-        return self._recent.onset(self._ever, self.finding.window_ms)
+        onset_ms = self._recent.onset(self._ever, self.finding.window_ms)
+        # Older events cannot be seen. Those of a client that fails can be taken to be alike.
+        is_failing = _is_failing(self._recent.whole.take(self._ever))
+        return onset_ms if is_failing else max(onset_ms, self._recent.start_ms)
 
     @cached_property
     def rows(self) -> Mask:
@@ -93,7 +100,7 @@ class LocatedFinding:
 
     @cached_property
     def is_failing(self) -> bool:
-        return 2 * count_failures(self.activity) > int(self.activity.events.sum())
+        return _is_failing(self.activity)
 
     @cached_property
     def is_established(self) -> bool:

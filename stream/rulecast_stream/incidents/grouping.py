@@ -45,8 +45,6 @@ class IncidentView:
         incident, finding = self.incident, found.finding
         if incident.is_info and finding.severity != "info":
             return 0.0
-        if not incident.is_open and found.is_failing:  # Only its success has become normal.
-            return 0.0
         if found.has_events and (share := self.share_of(found)) >= SAME_CAUSE:
             return 1 + share
         if found.symptom == "drop":

@@ -5,11 +5,12 @@ from pydantic import BaseModel
 from rulecast_stream.core.time import DAY_MS
 from rulecast_stream.detectors.finding import Finding
 from rulecast_stream.incidents.evidence import LocatedFinding, subject_of
+from rulecast_stream.incidents.normal import is_still_normal, size_of
 from rulecast_stream.incidents.recent_activity import RecentActivity
 from rulecast_stream.incidents.state import TrackedIncident
 
 _MAX_KEPT = 200
-_KEPT_MS = 3 * DAY_MS
+_KEPT_MS = 8 * DAY_MS  # Long enough for a job that runs on weekdays, or once a week.
 _KEPT_ENTITIES = 200
 
 
@@ -17,18 +18,20 @@ class ResolvedIncident(BaseModel):
     ended_ms: int
     is_info: bool
     subjects: set[str]
+    normal_size: float = 0  # Of its largest finding, if it became normal.
     entities: dict[str, dict[int, int]]  # The events of the heaviest, by dimension and code.
 
 
 class ResolvedIncidents(BaseModel):
     incidents: list[ResolvedIncident] = []
 
-    def add(self, incident: TrackedIncident) -> None:
+    def add(self, incident: TrackedIncident, *, is_normal: bool) -> None:
         tallies = incident.tallies.items()
         latest = ResolvedIncident(
             ended_ms=incident.active_ms,
             is_info=incident.is_info,
             subjects={subject_of(cause.finding) for cause in incident.causes.values()},
+            normal_size=is_normal * max(size_of(each.finding) for each in incident.causes.values()),
             entities={name: dict(tally.heaviest(_KEPT_ENTITIES)) for name, tally in tallies},
         )
         self.incidents = [*self.incidents, latest][-_MAX_KEPT:]
@@ -38,10 +41,14 @@ class ResolvedIncidents(BaseModel):
             self.incidents = [each for each in self.incidents if each.ended_ms >= now_ms - _KEPT_MS]
 
     def explains(self, finding: Finding, recent: RecentActivity) -> bool:
-        """True for a change that was told already, and for a window that old events fill."""
+        """True for what was told already or is normal now, and for a window of old events."""
+        subject = subject_of(finding)
         for past in reversed(self.incidents):
-            if finding.severity == "info":
-                if subject_of(finding) in past.subjects and recent.end_ms - past.ended_ms < DAY_MS:
+            if past.normal_size and subject in past.subjects:
+                if is_still_normal(LocatedFinding(finding, recent), past.normal_size):
+                    return True
+            elif finding.severity == "info":
+                if subject in past.subjects and recent.end_ms - past.ended_ms < DAY_MS:
                     past.ended_ms = recent.end_ms if past.is_info else past.ended_ms
                     return True
             elif finding.kind == "entity" and not past.is_info:

@@ -67,10 +67,6 @@ class TrackedIncident(BaseModel):
     def is_failing(self) -> bool:
         return 2 * self.failures > self.events
 
-    @property
-    def is_open(self) -> bool:
-        return self.record is None or self.record.status == "open"
-
     def repeat(self, key: str, finding: Finding) -> None:
         cause = self.causes[key]
         if _strength(finding) >= _strength(cause.finding):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-import numpy as np
 from pydantic import BaseModel
 
 from rulecast_stream.config.incidents import IncidentSettings
@@ -12,6 +11,7 @@ from rulecast_stream.detectors.finding import SEVERITIES, Finding
 from rulecast_stream.incidents.conditions import written
 from rulecast_stream.incidents.evidence import LocatedFinding, bundle, key_of, subject_of
 from rulecast_stream.incidents.grouping import SAME_CAUSE, IncidentView
+from rulecast_stream.incidents.normal import has_become_normal
 from rulecast_stream.incidents.recent_activity import RecentActivity
 from rulecast_stream.incidents.record import IncidentRecord
 from rulecast_stream.incidents.resolved import ResolvedIncidents
@@ -22,13 +22,11 @@ from rulecast_stream.windows import dimensions as dim
 from rulecast_stream.windows.dimensions import Layout
 
 MAX_OPEN = 50  # Past this a finding joins the incident that it is most like.
-NORMAL_AFTER_MS = 2 * DAY_MS
 _FLAPPING_MS = 2 * HOUR_MS  # A cause that is back within this time is likely to do so again.
 _REGULAR_AFTER = 2  # So is a client with this many incidents in the last few days.
 _MAX_CALM_MS, _MAX_REGULAR_CALM_MS = 4 * HOUR_MS, 30 * HOUR_MS
 _CALM_PER_PAUSE = 3
 _REFRESH_MS = 15 * MINUTE_MS
-_MAX_FAILED = 0.1  # Of the events of an incident that may become normal.
 
 
 class TrackerState(BaseModel):
@@ -118,26 +116,21 @@ class IncidentTracker:
         now_ms, last = recent.end_ms + self._settings.grace_ms, incident.record
         is_active = incident.active_ms == recent.end_ms
         is_over = recent.end_ms - incident.active_ms >= incident.calm_ms
-        if is_over:
-            state.incidents.remove(incident)
-            state.resolved.add(incident)
-        if not incident.is_open:
-            return
+        is_normal = False
         if is_active:
             incident.count_events(recent)
         if last is None or _is_due(incident, last, now_ms, is_active=is_active, is_over=is_over):
             incident.record, incident.is_changed = describe(incident, recent, layout, now_ms), False
-        if not (record := incident.record):
-            return
-        ending = {"status": "resolved", "ended_ms": incident.active_ms, "updated_ms": now_ms}
-        if is_over:
-            incident.record = record.model_copy(update=ending)
-        elif record is not last and _has_become_normal(incident, recent):
-            reason = f"{record.reason.rstrip('.')}. It has lasted for days, and is now normal"
-            incident.record = record.model_copy(
-                update=ending | {"reason": reason, "is_normal": True}
-            )
-        if incident.record is not last:
+            is_normal = has_become_normal(incident, recent)
+        if incident.record and (is_over or is_normal):
+            ending = {"status": "resolved", "ended_ms": incident.active_ms, "updated_ms": now_ms}
+            if is_normal:
+                reason = f"{incident.record.reason}. It has lasted for days, and is now normal"
+                ending |= {"reason": reason, "is_normal": True}
+            incident.record = incident.record.model_copy(update=ending)
+            state.incidents = [each for each in state.incidents if each is not incident]
+            state.resolved.add(incident, is_normal=is_normal)
+        if incident.record and incident.record is not last:
             yield incident.record
 
 
@@ -165,19 +158,3 @@ def _is_due(
     wait_ms = min(last.updated_ms - last.opened_ms, _REFRESH_MS)
     is_worse = last.severity != "page" and incident.is_changed
     return is_over or is_worse or now_ms - last.updated_ms >= wait_ms
-
-
-def _has_become_normal(incident: TrackedIncident, recent: RecentActivity) -> bool:
-    """Only successful traffic of clients that also do ordinary things, or a lasting lower level."""
-    if incident.active_ms - incident.started_ms < NORMAL_AFTER_MS or incident.is_info:
-        return False
-    whole, slices = recent.whole, incident.selection.slices
-    if not slices:
-        return len(whole) > 0
-    is_flagged = any(test.dimension in (dim.MARKS, dim.RULE) for each in slices for test in each)
-    if is_flagged or incident.failures > _MAX_FAILED * incident.events:
-        return False
-    rows = incident.selection.select(whole)
-    clients = whole[dim.ADDRESS if dim.ADDRESS in whole.codes else dim.ACCOUNT]
-    known = whole.events[rows][np.isin(clients[rows], clients[~rows])].sum()
-    return incident.is_established or bool(2 * known > whole.events[rows].sum())
