@@ -23,7 +23,7 @@ _COMMIT_SECONDS = 0.5
 
 def floor(job: dict) -> None:
     """Consume and discard."""
-    _loop(job, lambda messages, produce: None)
+    consume_until_stopped(job, lambda messages, produce: None)
 
 
 def hand_tuned(job: dict) -> None:
@@ -43,7 +43,7 @@ def hand_tuned(job: dict) -> None:
                     anomaly = explainers[model].explain(event, matched, origin)
                     produce(topic, dumps(anomaly), anomaly["id"])
 
-    _loop(job, handle)
+    consume_until_stopped(job, handle)
 
 
 def onnx_forest(job: dict) -> None:
@@ -65,7 +65,7 @@ def onnx_forest(job: dict) -> None:
         for row in np.flatnonzero(labels < 0).tolist():
             produce(topic, orjson.dumps([messages[row].partition(), messages[row].offset()]))
 
-    _loop(job, handle)
+    consume_until_stopped(job, handle)
 
 
 def quix(job: dict) -> None:
@@ -106,7 +106,7 @@ def _rules(job: dict):
     return compile_rules(job["documents"], job["facts"]), explainers
 
 
-def _loop(job: dict, handle) -> None:
+def consume_until_stopped(job: dict, handle) -> None:
     """At least once, the cheapest way: flush the producer, then commit the consumer's position."""
     stopping = []
     signal.signal(signal.SIGTERM, lambda *_: stopping.append(True))

@@ -1,4 +1,4 @@
-"""CPU per event of the whole watcher process, beside the scorer's, on real Kafka.
+"""CPU per event of the watcher with declared series, beside the scorer's, on real Kafka.
 
 Both read the scorer benchmark's events, and are measured as it does: the CPU time for a long topic
 minus that for a very short one. The scorer runs that benchmark's five models. It takes two minutes.
