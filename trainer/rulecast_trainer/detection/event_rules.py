@@ -12,12 +12,12 @@ from rulecast_trainer.pipeline.budget import TooLittleData
 from rulecast_trainer.pipeline.training import train_model
 
 _MIN_HISTORY_MS = HOUR_MS
-_LONGEST_WAIT_MS = 4 * DAY_MS
-_SAMPLED_ROWS = 50_000  # Unless the settings give `max_rows`.
+_GROWTH, _LONGEST_WAIT_MS = 4, 7 * DAY_MS
+_SAMPLED_ROWS = 20_000  # Unless the settings give `max_rows`.
 
 
 class EventRuleTrainer:
-    """A training takes seconds, so it waits until the history has doubled."""
+    """A training takes seconds, so it waits until the history is four times as long."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -35,7 +35,8 @@ class EventRuleTrainer:
         age_ms = history.until_ms - history.since_ms
         for name, due_ms in self._due_ms.items():
             if age_ms >= _MIN_HISTORY_MS and history.until_ms >= due_ms:
-                self._due_ms[name] = history.until_ms + min(age_ms, _LONGEST_WAIT_MS)
+                wait_ms = min((_GROWTH - 1) * age_ms, _LONGEST_WAIT_MS)
+                self._due_ms[name] = history.until_ms + wait_ms
                 self._train(name, events, history, exclusions)
         return list(self._documents.values())
 
