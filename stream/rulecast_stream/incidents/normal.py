@@ -2,16 +2,17 @@
 
 import numpy as np
 
-from rulecast_stream.core.time import DAY_MS
+from rulecast_stream.core.time import DAY_MS, HOUR_MS
 from rulecast_stream.detectors.finding import Finding
-from rulecast_stream.incidents.evidence import LocatedFinding
+from rulecast_stream.incidents.evidence import LocatedFinding, subject_of
 from rulecast_stream.incidents.recent_activity import RecentActivity
 from rulecast_stream.incidents.state import TrackedIncident
 from rulecast_stream.windows import dimensions as dim
 
 NORMAL_AFTER_MS = 2 * DAY_MS
 _MAX_FAILED = 0.1
-_MAX_GROWTH = 3
+_MAX_GROWTH = 2
+_MAX_PAUSE_MS = 6 * HOUR_MS  # A surge or drop that returns later than this is a new one.
 
 
 def has_become_normal(incident: TrackedIncident, recent: RecentActivity) -> bool:
@@ -31,16 +32,17 @@ def has_become_normal(incident: TrackedIncident, recent: RecentActivity) -> bool
     return incident.is_established or bool(2 * of_known > whole.events[rows].sum())
 
 
-def size_of(finding: Finding) -> float:
-    """How far out it is, as a ratio that compares across windows."""
-    low, high = sorted((abs(finding.actual), abs(finding.usual)))
-    return (high + 1) / (low + 1)
-
-
-def is_still_normal(found: LocatedFinding, normal_size: float) -> bool:
-    """Whether a subject that became normal is doing no worse than it did then."""
-    is_alike = not _is_never_normal(found.finding) and not found.is_failing
-    return is_alike and size_of(found.finding) <= _MAX_GROWTH * normal_size
+def is_still_normal(found: LocatedFinding, normal: Finding, pause_ms: int) -> bool:
+    """Whether a finding is no worse than one that became normal, until training has learned it."""
+    finding = found.finding
+    if (finding.check, subject_of(finding)) != (normal.check, subject_of(normal)):
+        return False
+    scale = finding.window_ms / normal.window_ms
+    if finding.kind != "entity" and pause_ms > _MAX_PAUSE_MS:
+        return False
+    if finding.is_drop:
+        return _MAX_GROWTH * (finding.actual + 1) >= normal.actual * scale
+    return finding.actual <= _MAX_GROWTH * normal.actual * max(scale, 1) and not found.is_failing
 
 
 def _is_never_normal(finding: Finding) -> bool:

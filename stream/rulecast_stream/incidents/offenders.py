@@ -39,7 +39,8 @@ def drop_bystanders(incident: TrackedIncident, recent: RecentActivity, selected:
 def list_offenders(incident: TrackedIncident) -> tuple[Offender, ...]:
     if "abuse" not in incident.symptoms or incident.is_info:
         return ()
-    offenders, evidence = [], incident.evidence
+    offenders: list[Offender] = []
+    evidence = incident.evidence
     for dimension in sorted(incident.tallies, key=lambda name: (name not in _LISTED, name)):
         sampled, kind = set(evidence[dimension].tolist()), dimension.removeprefix("field:")
         heaviest = incident.tallies[dimension].heaviest(None)

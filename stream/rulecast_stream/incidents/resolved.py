@@ -2,10 +2,10 @@
 
 from pydantic import BaseModel
 
-from rulecast_stream.core.time import DAY_MS
+from rulecast_stream.core.time import DAY_MS, HOUR_MS
 from rulecast_stream.detectors.finding import Finding
 from rulecast_stream.incidents.evidence import LocatedFinding, subject_of
-from rulecast_stream.incidents.normal import is_still_normal, size_of
+from rulecast_stream.incidents.normal import is_still_normal
 from rulecast_stream.incidents.recent_activity import RecentActivity
 from rulecast_stream.incidents.state import TrackedIncident
 
@@ -18,7 +18,7 @@ class ResolvedIncident(BaseModel):
     ended_ms: int
     is_info: bool
     subjects: set[str]
-    normal_size: float = 0  # Of its largest finding, if it became normal.
+    normal: list[Finding]  # Its findings, if it became normal.
     entities: dict[str, dict[int, int]]  # The events of the heaviest, by dimension and code.
 
 
@@ -31,21 +31,23 @@ class ResolvedIncidents(BaseModel):
             ended_ms=incident.active_ms,
             is_info=incident.is_info,
             subjects={subject_of(cause.finding) for cause in incident.causes.values()},
-            normal_size=is_normal * max(size_of(each.finding) for each in incident.causes.values()),
+            normal=[each.finding for each in incident.causes.values() if is_normal],
             entities={name: dict(tally.heaviest(_KEPT_ENTITIES)) for name, tally in tallies},
         )
         self.incidents = [*self.incidents, latest][-_MAX_KEPT:]
 
     def expire(self, now_ms: int) -> None:
-        if self.incidents and self.incidents[0].ended_ms < now_ms - _KEPT_MS:
+        if now_ms % HOUR_MS == 0:
             self.incidents = [each for each in self.incidents if each.ended_ms >= now_ms - _KEPT_MS]
 
     def explains(self, finding: Finding, recent: RecentActivity) -> bool:
         """True for what was told already or is normal now, and for a window of old events."""
         subject = subject_of(finding)
         for past in reversed(self.incidents):
-            if past.normal_size and subject in past.subjects:
-                if is_still_normal(LocatedFinding(finding, recent), past.normal_size):
+            if past.normal and subject in past.subjects:
+                found, pause_ms = LocatedFinding(finding, recent), recent.end_ms - past.ended_ms
+                if any(is_still_normal(found, each, pause_ms) for each in past.normal):
+                    past.ended_ms = recent.end_ms
                     return True
             elif finding.severity == "info":
                 if subject in past.subjects and recent.end_ms - past.ended_ms < DAY_MS:
