@@ -25,21 +25,23 @@ class SurgingSlice(BaseModel):
     active: float  # The last step in which it surged.
     is_harmful: bool
     is_chosen: bool = False
-    hits: int = 0  # Its clients that the chosen slices do not explain, and its parent's.
-    trials: int = 0
+    hits: float = 0  # Its clients that the chosen slices do not explain, and its parent's.
+    trials: float = 0
+    sampled: float = 0
 
-    def add_unexplained(self, hits: int, trials: int, share: float) -> bool:
+    def add_unexplained(self, hits: float, sampled: float, trials: float, share: float) -> bool:
         """True once they would be a surge by themselves."""
         trait, share = TRAITS[self.key.trait], min(max(share, 1e-4), 0.99)
         self.hits, self.trials = self.hits + hits, self.trials + trials
-        found = self.hits / max(self.trials, 1)
+        self.sampled += sampled
+        found = self.hits / self.trials if self.hits else 0
         if found <= share + trait.excess or found * (1 - share) < trait.ratio * share * (1 - found):
-            self.hits = self.trials = 0
+            self.hits = self.trials = self.sampled = 0
             return False
         score = self.hits * math.log(found / share)
-        if others := self.trials - self.hits:
+        if (others := self.trials - self.hits) > 0:
             score += others * math.log((1 - found) / (1 - share))
-        return self.hits >= trait.clients and score >= trait.limit
+        return self.sampled >= trait.clients and score * self.sampled / self.hits >= trait.limit
 
 
 class CauseChooser:
@@ -70,9 +72,10 @@ class CauseChooser:
             state = known.setdefault(surge.key, _track(surge, now, is_chosen=False))
             state.active, state.is_harmful = now, surge.is_harmful
             if not state.is_chosen:
-                left = masks[surge.key] & ~covered, select_rows(surge.key.parent, rows) & ~covered
-                hits, trials = (count_clients(rows, each) for each in left)
-                state.is_chosen = state.add_unexplained(hits, trials, surge.share)
+                burst = TRAITS[surge.key.trait].burst
+                hits = count_clients(rows, masks[surge.key] & ~covered, burst)
+                trials, _ = count_clients(rows, select_rows(surge.key.parent, rows) & ~covered)
+                state.is_chosen = state.add_unexplained(*hits, trials, surge.share)
             if state.is_chosen:
                 chosen[surge.key] = surge
                 covered |= masks[surge.key]

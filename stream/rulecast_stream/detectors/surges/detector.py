@@ -100,6 +100,8 @@ class SurgeDetector:
             since = (start_ms + step_ms - found.window_ms) / MINUTE_MS
             if found.is_drop or not self._chooser.has_chosen(since):  # Else a slice has told it.
                 findings.append(found)
+        elif findings and (start_ms + step_ms) % MINUTE_MS == 0:
+            self._traffic.volume.discount_last_minute()
         return findings
 
     def _is_notable(self, surge: Surge) -> bool:

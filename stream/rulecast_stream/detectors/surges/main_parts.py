@@ -12,7 +12,7 @@ from rulecast_stream.detectors.surges.kernels.parts import follow_parts
 from rulecast_stream.detectors.surges.slice_tracker import SliceTracker
 from rulecast_stream.detectors.surges.traits import SliceKey
 
-GONE_LIMIT = 20.0
+GONE_LIMIT = 25.0
 _MIN_SHARE = 0.02  # Of the site's clients.
 _CHOICE_MS = 10 * MINUTE_MS
 _MIN_GONE_MINUTES = 3

@@ -17,7 +17,6 @@ from rulecast_stream.detectors.surges.kernels.count import (
 )
 from rulecast_stream.detectors.surges.kernels.judge import HALF_LIFE_MINUTES, judge_slices
 from rulecast_stream.detectors.surges.traits import PLACES, TRAITS, SliceKey, make_policies
-from rulecast_stream.windows import dimensions as dim
 from rulecast_stream.windows.dimensions import Layout
 from rulecast_stream.windows.group_by import KeyIndex, extended
 
@@ -44,7 +43,7 @@ class SliceTracker:
         self._number(np.zeros((3, 1), np.int64))  # The whole site is always in slot 0.
 
     def set_limits(self, limits: dict[str, float] | None) -> None:
-        self._policies = make_policies(limits, has_clients=dim.ADDRESS in self._layout.field_of)
+        self._policies = make_policies(limits)
         self._no_policies = self._policies.copy()
         self._no_policies["clients"] = np.inf
 
@@ -91,7 +90,16 @@ class SliceTracker:
             size = list_slices(rows, first, end, table[:3], table[3:])
             slots = self._number(table[:3, :size])
             count = count_slices(
-                rows, slots, table[3:], self.slices, self.runs, now, self._touched, count
+                rows,
+                slots,
+                table[0],
+                self._policies,
+                table[3:],
+                self.slices,
+                self.runs,
+                now,
+                self._touched,
+                count,
             )
         if not count:
             return volume, []

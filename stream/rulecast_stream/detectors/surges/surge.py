@@ -95,9 +95,10 @@ def select_rows(key: SliceKey, rows: Indexes) -> Mask:
     return chosen & (rows[r.SIZE_OF] >= EMPTY_SIZE) if key.trait == r.SMALL else chosen
 
 
-def count_clients(rows: Indexes, chosen: Mask) -> int:
-    """Without their weights. Rows are sorted by client."""
-    clients = rows[r.CLIENT_OF, chosen]
-    known = clients[clients != ABSENT]
-    anonymous = rows[r.EVENTS_OF, chosen][: len(clients) - len(known)].sum()
-    return int(np.count_nonzero(known[1:] != known[:-1]) + bool(len(known)) + anonymous)
+def count_clients(rows: Indexes, chosen: Mask, burst: int = 1) -> tuple[float, float]:
+    """With their weights, and as evidence: without, and with `burst` anonymous events as one."""
+    clients, weights, events = rows[: r.EVENTS_OF + 1, chosen]
+    is_first = clients != ABSENT  # Rows are sorted by client.
+    anonymous = events[~is_first].sum()
+    is_first[1:] &= clients[1:] != clients[:-1]
+    return float(weights[is_first].sum() + anonymous), float(is_first.sum() + anonymous / burst)

@@ -81,7 +81,7 @@ class SurgeWriter:
             "value": self._value(key, texts),
         }
         title, action = (each.format_map(words) for each in _WORDS[key.trait])
-        is_local = len(routes) == 1 and routes[0] >= 0 and count_clients(rows, chosen) >= _LOCAL
+        is_local = len(routes) == 1 and routes[0] >= 0 and count_clients(rows, chosen)[1] >= _LOCAL
         if is_local and not place:
             title = _WORDS[key.trait][0].format_map(
                 words | {"on": f" on {name_of(texts, int(routes[0]))}"}
@@ -98,10 +98,10 @@ class SurgeWriter:
         if key.trait != r.ANY and TRAITS[key.trait].is_fault:
             reason += f". That is {surge.counted / surge.trials:.0%} of those"
             reason += " there" if place else " on the site"
-        elif not surge.is_harmful:
-            reason += ". They do other things too, as usual visitors do"
         elif self._noun == "clients" and self._place in self._layout.field_of:
-            reason += ". Most of them do nothing else"
+            reason += ". Most of them do " + (
+                "little else" if surge.is_harmful else "other things too"
+            )
         return Finding(
             kind="rule" if key.trait == r.RULE else "surge",
             check=self._check(key, place),

@@ -37,7 +37,8 @@ class TrafficDetector:
         change, minute_ms = self.volume.state.change, end_ms - end_ms % MINUTE_MS
         if change and change.is_drop:
             return self.writer.drop(change, minute_ms, self._locate(change, missing))
-        if change and len(activity):
+        # A slice that holds the rise says more, and has its first minute to show.
+        if change and len(activity) and minute_ms - change.start_ms > MINUTE_MS:
             return rise_finding(change, minute_ms, rows)
         # Without a day of history, a part that comes and goes is not known to do so.
         gone = [each for each in missing if each.is_gone] if self.volume.band.expected else []

@@ -77,12 +77,14 @@ def _code(key: SliceKey) -> int:
 
 def rise_finding(change: TrafficChange, end_ms: int, rows: Indexes) -> Finding:
     sampled = rows[r.WEIGHT_OF] > 0
-    everyone = count_clients(rows, sampled)
-    is_flood = count_clients(rows, sampled & (rows[r.NARROW_OF] > 0)) >= _NARROW_SHARE * everyone
-    if 2 * count_clients(rows, rows[r.CLIENT_OF] < 0) > everyone:
-        is_flood = change.events >= _ANONYMOUS_FLOOD * change.usual_events
-    if is_flood:
-        return _finding(change, end_ms, "Flood across the site", ". It is not on any one route")
+    everyone, narrow, anonymous = (
+        count_clients(rows, sampled & chosen)[0]
+        for chosen in (sampled, rows[r.NARROW_OF] > 0, rows[r.CLIENT_OF] < 0)
+    )
+    if 2 * anonymous > everyone and change.events >= _ANONYMOUS_FLOOD * change.usual_events:
+        return _finding(change, end_ms, "Flood of traffic")
+    if narrow >= _NARROW_SHARE * everyone:
+        return _finding(change, end_ms, "Flood of traffic", ". Most clients call only one thing")
     return _finding(change, end_ms, "More traffic").model_copy(update={"severity": "info"})
 
 

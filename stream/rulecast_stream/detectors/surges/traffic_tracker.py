@@ -69,6 +69,15 @@ class TrafficTracker:
         if minute.is_complete:
             state.end_ms = end_ms
 
+    def discount_last_minute(self) -> None:
+        """It held an attack, whose end must not look like a drop."""
+        volumes = self.state.volumes
+        if len(volumes) > 1 and not self.state.change:
+            earlier = sorted(volumes[-31:-1])
+            level, volume = earlier[len(earlier) // 2], volumes[-1]
+            if volume > level:
+                volumes[-1], self.state.events[-1] = level, self.state.events[-1] * level / volume
+
     def _add_minute(self, end_ms: int, minute: TrafficMinute) -> None:
         state, forecast = self.state, self.band.expected_at(end_ms - MINUTE_MS)
         self.score = 0.0
@@ -80,7 +89,7 @@ class TrafficTracker:
         if len(state.volumes) <= MIN_MINUTES:
             return
         volumes = np.array(state.volumes)
-        usual = sorted(state.volumes)[len(volumes) // 2] if forecast is None else forecast
+        usual = sorted(state.volumes)[len(volumes) // 3] if forecast is None else forecast
         least, most = 0.0, _MAX_GROWTH * usual
         if forecast and self.band.knows_week:
             least = _LOWEST_SHARE * forecast

@@ -115,6 +115,8 @@ def list_slices(rows: Indexes, first: int, end: int, keys: Indexes, links: Index
 def count_slices(
     rows: Indexes,
     slots: Indexes,
+    kinds: Indexes,
+    policies: Any,
     links: Indexes,
     slices: Any,
     runs: Any,
@@ -135,8 +137,8 @@ def count_slices(
             run.low_bits = run.high_bits = 0
         if client < 0:
             run.clients += events
-            run.sampled += events
-            run.anonymous += events
+            run.sampled += events / policies[kinds[at]].burst
+            run.anonymous += events / policies[kinds[at]].burst
         elif client != state.last_client:
             state.last_client = client
             run.clients += rows[r.WEIGHT_OF, row]

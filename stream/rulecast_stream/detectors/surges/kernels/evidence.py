@@ -12,6 +12,7 @@ _BITS = 128
 _FULL_BITS = 120
 _COUNTING_ERROR = 1.15
 _MIN_RISE = 1.5  # In clients a minute. A share also grows when the other clients leave.
+_TAIL_SHARE = 0.1
 _NARROW_SHARE = 0.7
 _FLOOD_SHARE = 0.4
 _HARMFUL_SHARE, _HARMFUL_RATE = 0.08, 30  # Of all clients, or clients a minute.
@@ -78,11 +79,14 @@ def is_large(run: Any, trials: float, minutes: float, policy: Any) -> bool:
 
 
 @inline
-def is_far(trait: int, bucket: int, place: Any, site: Any) -> bool:
+def is_far(kind: int, bucket: int, share: float, place: Any, site: Any) -> bool:
     """Whether a latency or size is far from its place's typical one, not just over an edge."""
+    trait = kind & r.TRAIT_MASK
     if trait == r.SLOW:
+        # Over several routes, the middle of the range moves whenever their mix does.
         return bool(
-            bucket >= place.latency / place.latency_events + _SLOW_MARGIN
+            (share <= _TAIL_SHARE or kind >> r.TRAIT_BITS == r.ROUTE)
+            and bucket >= place.latency / place.latency_events + _SLOW_MARGIN
             and bucket >= site.latency / site.latency_events + _SITE_SLOW_MARGIN
         )
     if trait == r.LARGE:
@@ -100,7 +104,7 @@ def is_harmful(run: Any, trials: float, minutes: float, trait: int, policy: Any)
         _HARMFUL_SHARE * trials, _HARMFUL_RATE * minutes
     ):
         return False  # Such as an image that another site embeds.
-    if 2 * run.anonymous <= run.sampled:
+    if run.anonymous * policy.burst <= run.sampled - run.anonymous:
         return bool(run.narrow / run.sampled >= _NARROW_SHARE * (1 - usual / run.clients))
     # With no clients to follow, only its size tells a flood from a new feature, and an attack
     # from a deploy after which a rule flags everything.

@@ -144,7 +144,7 @@ def judge_slices(
             state.is_surging = runs[r.SHARP].sampled = runs[r.GRADUAL].sampled = 0
         _set_usual(step, state, parent, trait, floor, span)
         state.parent_count = count
-        if not state.is_surging and is_far(trait, keys[2, slot], parent, site):
+        if not state.is_surging and is_far(keys[0, slot], keys[2, slot], step.share, parent, site):
             for index, ratio in ((r.SHARP, _SHARP_RATIO), (r.GRADUAL, _GRADUAL_RATIO)):
                 if _goes_on(runs[index], parent, ratio, now):
                     _extend(runs[index], step)

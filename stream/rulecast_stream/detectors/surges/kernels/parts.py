@@ -11,6 +11,7 @@ from rulecast_stream.jit.decorators import inline, noalloc_kernel
 _HALF_LIFE_MINUTES = 45.0
 _LULL, _GONE = 0.6, 0.05  # The two shares of what is expected that the CUSUM tells apart.
 _MAX_GROWTH = 1.2
+_MIN_RATE = 1.0  # Clients a minute. A smaller part is a few sessions, which end.
 _MAX_GONE_MINUTES = 1440.0
 
 
@@ -26,6 +27,7 @@ def follow_parts(
     """Add the latest step to each part's shortfall. Return the largest, as a share of its limit."""
     site, largest = slices[0], 0.0
     everyone, kept = runs[0, r.STEP].clients, np.exp2(-step_minutes / _HALF_LIFE_MINUTES)
+    proof = runs[0, r.STEP].sampled / max(everyone, 1)  # Of each client.
     for slot in slots:
         part = slices[slot]
         clients = runs[slot, r.STEP].clients if part.time == now else 0.0
@@ -35,7 +37,9 @@ def follow_parts(
             odds = min(odds, _MAX_GROWTH * learned)
         # A flood elsewhere adds other clients, but none that should have come here.
         expected = min(odds * (everyone - clients), _MAX_GROWTH * part.recent * (1 - kept))
-        evidence = (_LULL - _GONE) * expected - clients * np.log(_LULL / _GONE)
+        evidence = proof * ((_LULL - _GONE) * expected - clients * np.log(_LULL / _GONE))
+        if proof * part.recent * (1 - kept) < _MIN_RATE * step_minutes:
+            evidence = -limit
         if not part.shortfall:
             part.gone_start, part.gone_clients, part.gone_expected, part.gone_score = now, 0, 0, 0
         part.gone_clients += clients

@@ -29,7 +29,7 @@ def _record(floats: str, integers: str = "") -> np.dtype[np.void]:
 RUN = _record(
     "start"
     " clients sampled"  # With their weights, and without.
-    " anonymous"  # Events with no client, each of which counts as one.
+    " anonymous"  # The part of `sampled` that stands for events with no client.
     " narrow"  # Sampled clients that have used hardly any other route.
     " parent_before"  # The parent's `count` at the start.
     " share history rate",  # What was usual then: of how many clients, and clients a minute.
@@ -51,6 +51,6 @@ SLICE = _record(
 )
 
 # What it takes for a slice of one kind to surge.
-POLICY = _record("limit clients ratio excess", "is_fault")
+POLICY = _record("limit clients ratio excess burst", "is_fault")
 
 RECENT_CLIENT = _record("time", "client routes")

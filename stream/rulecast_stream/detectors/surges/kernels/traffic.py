@@ -10,6 +10,7 @@ _WINDOWS = (2, 3, 4, 5, 6, 8, 10, 13, 17, 22, 30, 40)
 _LEVEL_MINUTES = 60
 _NOISE_MINUTES = 180
 _BLOCK_MINUTES = 3  # Sessions last minutes, so single minutes understate the noise.
+_VISIT_MINUTES = 4
 _MIN_DISPERSION = 1.5
 _LULL = 0.65  # Real traffic sinks to this share of its level for no reason.
 _MAX_RATIO = 0.58
@@ -36,6 +37,14 @@ def _median(values: Floats, start: int, end: int) -> float:
             if 2 * count >= end - start:
                 median = value
     return float(median)
+
+
+@inline
+def _count_empty(values: Floats, end: int) -> int:
+    count = 0
+    for value in values[max(end - _NOISE_MINUTES, 0) : end]:
+        count += value == 0
+    return count
 
 
 @noalloc_kernel
@@ -75,6 +84,10 @@ def find_drop(volumes: Floats, least: float, most: float) -> tuple[float, int, f
         fit = lull * known * np.log(lull / pooled)
         fit += actual * np.log(max(actual, 1e-9) / window / pooled)
         score = fit / dispersion(volumes, start) * (_BRIEF_WEIGHT if window < 3 else 1)
+        empty = _count_empty(volumes, start)
+        if empty:
+            # Where minutes are often empty, visits are few, and each spans several minutes.
+            score = min(score, window / _VISIT_MINUTES * np.log(min(start, _NOISE_MINUTES) / empty))
         if score > best:
             best, best_window, best_level = score, window, level
     return best, best_window, best_level
