@@ -149,6 +149,13 @@ def dictionary_encode(values: Indexes) -> tuple[Indexes, Indexes]:
     return index.keys[0], groups
 
 
+def is_among(values: Indexes, listed: Indexes | Sequence[int]) -> Mask:
+    """`np.isin` in linear time."""
+    index = KeyIndex(1)
+    index.number([np.asarray(listed, np.int64)])
+    return index.find(values[None]) != kernels.NO_GROUP
+
+
 def extended(array: _Array, size: int) -> _Array:
     """A copy with rows of zeros at its end."""
     longer: Any = np.zeros((size, *array.shape[1:]), array.dtype)

@@ -7,6 +7,7 @@ import numpy as np
 
 from rulecast_stream.columns.columns import Indexes, Mask
 from rulecast_stream.windows.activity import Activity
+from rulecast_stream.windows.group_by import is_among
 
 
 class SliceTest(NamedTuple):
@@ -25,7 +26,7 @@ class SliceTest(NamedTuple):
             return (found >= codes[0]) & (found <= codes[1])
         if self.operator == "has":
             return np.logical_and(found > 0, found & codes[0])
-        return np.equal(found, codes[0]) if len(codes) == 1 else np.isin(found, codes)
+        return np.equal(found, codes[0]) if len(codes) == 1 else is_among(found, codes)
 
 
 def equal_to(dimension: str, code: int) -> SliceTest:

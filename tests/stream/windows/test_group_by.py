@@ -4,7 +4,7 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from rulecast_stream.windows.group_by import GroupBy, KeyIndex, distinct_rows
+from rulecast_stream.windows.group_by import GroupBy, KeyIndex, distinct_rows, is_among
 
 
 @pytest.mark.parametrize("rows", [0, 1, 30, 20_000])
@@ -43,3 +43,9 @@ def test_columns_of_the_wrong_shape_are_refused():
         KeyIndex(2).number([np.arange(3)])
     with pytest.raises(ValueError, match="each of 3 rows"):
         GroupBy(1).add([np.arange(3)], [np.arange(2)])
+
+
+@pytest.mark.parametrize("listed", [(), (3, -1, 3), range(0, 900, 2)])
+def test_is_among_agrees_with_numpy(listed):
+    values = np.arange(-5, 1000)
+    assert is_among(values, listed).tolist() == np.isin(values, listed).tolist()
