@@ -22,7 +22,7 @@ from rulecast_trainer.evaluation.backtest.page import render
 from rulecast_trainer.evaluation.backtest.summary import describe_unlabelled
 
 _MAX_PRINTED, _MAX_ON_PAGE = 50, 1000
-_PRINTED_OFFENDERS, _PRINTED_ID = 3, 8
+_PRINTED_OFFENDERS = 3
 _DETAILS = {dim.COUNTRY, dim.AGENT, dim.CARD, dim.LATENCY, dim.SIZE}
 
 
@@ -90,9 +90,7 @@ class DetectionReport(Sequence[dict[str, Any]]):
 
     def __repr__(self) -> str:
         shown = sorted(self._worst(_MAX_PRINTED), key=lambda each: each.opened_ms)
-        heading, *rows = incident_table(
-            each.model_copy(update={"id": each.id[:_PRINTED_ID]}) for each in shown
-        )
+        heading, *rows = incident_table(shown)
         lines = [heading] if rows else []
         for row, incident in zip(rows, shown, strict=True):
             lines += [row, *(f"    {line}" for line in self._brief(incident)), ""]

@@ -8,7 +8,7 @@ from rulecast_stream.columns.secrets import DEFAULT_SECRETS, Secrets
 from rulecast_stream.core.text import one_line, pluralize
 from rulecast_stream.core.time import DAY_MS, HOUR_MS, MINUTE_MS
 from rulecast_stream.incidents.exclusions import parse_signature
-from rulecast_stream.incidents.record import IncidentRecord
+from rulecast_stream.incidents.record import IncidentRecord, short_id
 from rulecast_stream.rules.sentences import describe_rule
 
 Sections = Mapping[str, Sequence[str]]
@@ -25,7 +25,7 @@ def incident_table(
         lasted = "open" if each.ended_ms is None else _duration(each.ended_ms - each.started_ms)
         verdict = (verdicts or {}).get(each.id) or ("normal" if each.is_normal else "-")
         figures = iso_seconds(each.opened_ms), lasted, f"{each.events:,}"
-        lines.append([each.id, each.severity, *figures, verdict, each.title])
+        lines.append([short_id(each.id), each.severity, *figures, verdict, each.title])
     has_verdicts = any(line[-2] != "-" for line in lines[1:])
     return aligned(lines if has_verdicts else [[*line[:-2], line[-1]] for line in lines])
 
@@ -33,7 +33,9 @@ def incident_table(
 def incident_line(record: IncidentRecord) -> str:
     """For a log of changes, where no heading stays in sight."""
     state = record.status + ", now normal" * record.is_normal
-    head = f"{iso_seconds(record.updated_ms)}  {record.id}  {record.severity:6}  {state:8}"
+    head = (
+        f"{iso_seconds(record.updated_ms)}  {short_id(record.id)}  {record.severity:6}  {state:8}"
+    )
     return one_line(f"{head}  {record.title}: {record.reason}")
 
 

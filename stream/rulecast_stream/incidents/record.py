@@ -13,6 +13,11 @@ from rulecast_stream.detectors.finding import Severity
 FORMAT = 1
 
 
+def short_id(incident_id: str) -> str:
+    """For people. Commands take the start of an id."""
+    return incident_id[:8]
+
+
 def _parse_time(raw: object) -> object:
     return to_ms(datetime.fromisoformat(raw)) if isinstance(raw, str) else raw
 
@@ -34,6 +39,8 @@ class EvidenceItem(_RecordPart):
     kind: str
     check: str
     reason: str
+    actual: float | None = None  # The figure at its worst,
+    seconds: int = 0  # over a window of this length.
 
 
 class IncidentRecord(_RecordPart):

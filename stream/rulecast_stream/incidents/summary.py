@@ -7,7 +7,7 @@ import numpy as np
 
 from rulecast_stream.core.text import pluralize
 from rulecast_stream.core.time import DAY_MS, MINUTE_MS
-from rulecast_stream.detectors.finding import SEVERITIES, Severity
+from rulecast_stream.detectors.finding import SEVERITIES, Finding, Severity
 from rulecast_stream.incidents.conditions import Conditions, ConditionWriter, written
 from rulecast_stream.incidents.offenders import (
     accounts_entered,
@@ -59,11 +59,21 @@ def describe(
         failures=incident.failures,
         examples=_examples(incident.evidence),
         evidence=tuple(
-            EvidenceItem(kind=checks[name].kind, check=name, reason=checks[name].reason)
+            _evidence_item(checks[name])
             for name in list(dict.fromkeys(each.finding.check for each in causes))[
                 :_LISTED_EVIDENCE
             ]
         ),
+    )
+
+
+def _evidence_item(finding: Finding) -> EvidenceItem:
+    return EvidenceItem(
+        kind=finding.kind,
+        check=finding.check,
+        reason=finding.reason,
+        actual=finding.actual,
+        seconds=finding.window_ms // 1000,
     )
 
 

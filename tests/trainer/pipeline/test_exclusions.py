@@ -81,7 +81,7 @@ def test_the_command_reads_what_detect_wrote(tmp_path, monkeypatch):
         command = "train e.jsonl --alert-rate 0.5% --incidents i.jsonl -o r.json"
         return CliRunner().invoke(app, command, catch_exceptions=False).output
 
-    assert f"600 of {RECORD.id}" in run(RECORD.to_json(), b"")
+    assert f"600 of {RECORD.id[:8]}" in run(RECORD.to_json(), b"")
     assert guards_catch(rulecast.load(tmp_path / "r.json")) == {"kind", "amount"}
     assert "leaving out" not in run(b"")
     bad_rule = RECORD.model_copy(update={"signature": ({"and": [{"field": "a"}]},)})

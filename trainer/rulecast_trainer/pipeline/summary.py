@@ -8,6 +8,7 @@ from rulecast_stream.columns.secrets import Secrets
 from rulecast_stream.core.text import one_line, pluralize
 from rulecast_stream.core.time import DAY_MS, to_iso
 from rulecast_stream.datasets.scope import ExcludedCount
+from rulecast_stream.incidents.record import short_id
 from rulecast_stream.rules.document import Document
 from rulecast_stream.rules.formatting import plain_number
 from rulecast_stream.rules.sentences import document_lines, plain_text
@@ -119,7 +120,7 @@ def _excluded_lines(report: Report) -> list[str]:
     if not excluded.events:
         return []
     largest = excluded.by_incident.most_common(_INCIDENTS_SHOWN)
-    parts = ", ".join(f"{events:,} of {one_line(name)}" for name, events in largest)
+    parts = ", ".join(f"{events:,} of {short_id(name)}" for name, events in largest)
     more = ", …" * (len(excluded.by_incident) > len(largest))
     return [f"after leaving out {excluded}, so as not to learn them:", parts + more]
 
@@ -129,9 +130,8 @@ def _lone_lines(report: Report, clients: Sequence[str], secrets: Secrets) -> lis
         return []
     names = _list_names([plain_text(client, secrets) for client in clients])
     return [
-        f"after leaving out {pluralize(report['lone_events'], 'event')} of {names}, with values "
-        "that hardly any other client sends:",
-        _list_names(report["lone_fields"]),
+        f"after leaving out {pluralize(report['lone_events'], 'event')} of {names},",
+        f"whose values hardly any other client sends: {_list_names(report['lone_fields'])}",
     ]
 
 

@@ -65,7 +65,8 @@ def unexpired(
         if each.written_ms >= since_ms:
             kept[name] = each
         elif verdicts.get(name, NO_VERDICTS).in_force == "confirmed":
-            details = {"reason": "", "offenders": (), "examples": (), "evidence": ()}
+            figures = tuple(x.model_copy(update={"reason": ""}) for x in each.record.evidence)
+            details = {"reason": "", "offenders": (), "examples": (), "evidence": figures}
             kept[name] = each._replace(record=each.record.model_copy(update=details))
     return kept
 

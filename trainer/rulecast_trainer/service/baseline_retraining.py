@@ -5,7 +5,6 @@ The baseline is not kept in the version store: it names busy clients, and can be
 
 import logging
 from collections import Counter
-from collections.abc import Callable
 
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.core.time import MILLISECOND, now_ms
@@ -14,7 +13,6 @@ from rulecast_stream.datasets.scans.jobs import JobSource
 from rulecast_stream.datasets.scope import Scope
 from rulecast_stream.detectors.baseline import BaselineDocument
 from rulecast_stream.detectors.learned import Learned
-from rulecast_stream.incidents.exclusions import Exclusions
 from rulecast_stream.kafka.clients import Clients
 from rulecast_stream.kafka.control.learning import BASELINE, PublishedLearning
 from rulecast_stream.kafka.control.models import KINDS
@@ -27,6 +25,7 @@ from rulecast_trainer.baselines.step_counts import (
     first_step_ms,
 )
 from rulecast_trainer.baselines.training import HISTORY_MS, BaselineTrainer
+from rulecast_trainer.release.incident_log import IncidentLog
 from rulecast_trainer.release.limits import publish_limits
 from rulecast_trainer.release.publisher import Publisher
 from rulecast_trainer.release.registry import ModelRegistry
@@ -44,13 +43,13 @@ class BaselineRetrainer:
         settings: Settings,
         clients: Clients,
         publisher: Publisher,
-        exclusions: Callable[[], Exclusions],
+        incidents: IncidentLog,
         metrics: TrainerMetrics,
         *,
         take_over: bool,
     ) -> None:
         self._settings, self._clients, self._publisher = settings, clients, publisher
-        self._exclusions, self._metrics, self._take_over = exclusions, metrics, take_over
+        self._incidents, self._metrics, self._take_over = incidents, metrics, take_over
         self._retry_ms = min(settings.trainer.retry, settings.trainer.interval) // MILLISECOND
         # By this long after a step, its events are in the archive.
         self._lag_ms = settings.archive.max_file_age // MILLISECOND + settings.incidents.grace_ms
@@ -104,7 +103,7 @@ class BaselineRetrainer:
         has_new_events = until_ms > trainer.until_ms
         if until_ms > first_ms:
             self._rewind_for_late_events(trainer, counts)
-            trainer.train(source, first_ms, until_ms, self._exclusions(), live.rules)
+            trainer.train(source, first_ms, until_ms, self._incidents.exclusions(), live.rules)
         status = self._publish(trainer.learned, live)
         self._trainer = trainer
         due_ms = max(trainer.due_ms, first_ms + step_ms)
@@ -131,9 +130,9 @@ class BaselineRetrainer:
     def _publish(self, learned: Learned, live: Learned) -> TrainingStatus:
         if (baseline := learned.baseline) is None:
             return TrainingStatus("waiting", "The archive has no readable events yet")
-        registry = ModelRegistry(self._publisher)
+        registry, incidents = ModelRegistry(self._publisher), self._incidents.refresh()
         holds = [
-            publish_limits(registry, each, baseline.events, take_over=self._take_over)
+            publish_limits(registry, each, baseline.events, incidents, take_over=self._take_over)
             for each in learned.limits
         ]
         self._publish_baseline(baseline)

@@ -91,7 +91,7 @@ class _Scheduler:
             self._settings, clients, publisher, incidents, metrics, take_over=take_over
         )
         self.baseline = BaselineRetrainer(
-            self._settings, clients, publisher, incidents.exclusions, metrics, take_over=take_over
+            self._settings, clients, publisher, incidents, metrics, take_over=take_over
         )
         self._baseline_status: TrainingStatus | None = None
         self._due_at = dict.fromkeys(self._settings.models, 0.0)
