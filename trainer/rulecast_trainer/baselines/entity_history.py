@@ -20,6 +20,7 @@ _MAX_PERIOD_HOURS = 8
 _MAX_OWN = 300
 _MAX_OWN_RATIO = 3  # A single peak counts for at most this many times the next.
 _MAX_RATES = 100
+_REGULAR = 4  # Periods.
 _RANK = 4  # So many entities, less one, may be attackers and change nothing.
 # However many they are, they raise the usual most to at most this many times that of a lower rank.
 _LOWER_RANK, _MAX_RATIO = 30, 4
@@ -80,18 +81,23 @@ class EntityHistory:
                 column = first + window
                 highest, again = _two_peaks(entities, periods, values[:, column], len(codes))
                 most = usual[kind.fields[column]] = max(_usual_most(highest, again), floors[column])
-                own[:, column] = np.minimum(highest, _MAX_OWN_RATIO * again)
+                # One peak of volume was a job or a crawl. One peak of failures was an attack.
+                supported = np.minimum(highest, _MAX_OWN_RATIO * again)
+                own[:, column] = highest if measure.is_volume else supported
                 excess = OWN_FACTOR * own[:, column] / limit_of(measure, window, most, caution)
                 weights = np.maximum(weights, excess)
                 is_busy |= excess > 1
             own[~is_busy, first : first + len(WINDOWS)] = 0
         busiest = np.argsort(-weights, kind="stable")[: min((weights > 1).sum(), _MAX_OWN)]
+        visits = np.bincount(entities)
+        regulars = np.argsort(-visits, kind="stable")[: min((visits >= _REGULAR).sum(), _MAX_OWN)]
         return KindBaseline(
             usual=usual,
             own={
                 int(codes[row]): {kind.fields[at]: own[row, at] for at in np.flatnonzero(own[row])}
                 for row in busiest
             },
+            regulars=tuple(codes[regulars].tolist()),
             firsts={each.name: self._rates(each.name) for each in kind.firsts},
         )
 

@@ -49,6 +49,7 @@ class EntityJudge:
         self._busiest_hour = baseline.busiest_hour if baseline else 0
         learned = baseline.kinds.get(kind.name) if baseline else None
         usual, own = (learned.usual, learned.own) if learned else ({}, {})
+        self._regulars = frozenset(learned.regulars if learned else ())
         document = document or Document(model=kind.model)
         if peers:
             usual = dict(zip(kind.fields, peers.usual, strict=True))
@@ -122,9 +123,18 @@ class EntityJudge:
             self._peers.suspect(report.code, start_ms // 1000)
             whose = "with no history yet it is compared with its peers, which reach"
             return report.past_limit(column, self._usual[column], whose)
-        if own[column] > self._usual[column]:
-            return report.past_limit(column, own[column], "its own usual most is")
-        return report.past_limit(column, self._usual[column], "the usual most is")
+        is_own = own[column] > self._usual[column]
+        usual = max(own[column], self._usual[column])
+        finding = report.past_limit(
+            column, usual, f"{'its own' if is_own else 'the'} usual most is"
+        )
+        # A regular client that is steadily busier, and does nothing else wrong, has changed.
+        is_slow = all(
+            measure == m.EVENTS and window >= m.HOUR for measure, window in map(self._kind.at, past)
+        )
+        if is_slow and report.code in self._regulars:
+            return finding.model_copy(update={"severity": "info"})
+        return finding
 
     def _vector(self, figures: Figures) -> Floats:
         return np.array([figures.get(field, 0.0) for field in self._kind.fields])
