@@ -39,7 +39,12 @@ def check_topics(connection: Connection) -> Iterator[CheckResult]:
         if cluster.has(topic):
             yield _replicas(cluster.metadata.topics[topic], wanted)
         elif not cluster.denied([Permission(AclOperation.DESCRIBE, TOPIC, topic)]):
-            yield CheckResult(FAIL, f"Topic {topic} does not exist", "run 'rulecast topics create'")
+            # A site need not run a watcher, and one that starts makes its own topics.
+            yield CheckResult(
+                WARN if topic in settings.watcher_topics else FAIL,
+                f"Topic {topic} does not exist",
+                "run 'rulecast topics create'",
+            )
     if cluster.has(settings.control_topic):
         yield _compaction(connection, settings.control_topic, ["compact"], "rules")
     if cluster.has(settings.state_topic):

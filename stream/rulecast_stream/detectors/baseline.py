@@ -34,6 +34,10 @@ class BaselineDocument(BaseModel):
         """Less the chosen ones, which must not outlast their setting."""
         return Roles.model_validate(self.roles.model_dump(exclude=set(self.chosen)))
 
+    @property
+    def events_per_ms(self) -> float:
+        return self.events / max(self.until_ms - self.since_ms, 1)
+
     def describe(self) -> str:
         if not self.events:
             return "the roles alone"

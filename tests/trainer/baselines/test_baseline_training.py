@@ -5,9 +5,12 @@ import pytest
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.core.time import DAY_MS, HOUR_MS, MINUTE_MS
 from rulecast_stream.datasets.source import open_data
+from rulecast_stream.detectors.entities.baseline import EntityBaseline, KindBaseline
 from rulecast_stream.detectors.learned import Learned
 from rulecast_stream.incidents.exclusions import Exclusion, Exclusions
+from rulecast_trainer.baselines.entity_learner import MIN_HOURS
 from rulecast_trainer.baselines.schedule import next_training_ms
+from rulecast_trainer.baselines.size_limit import fitted
 from rulecast_trainer.baselines.step_counts import first_late_ms, first_step_ms
 from rulecast_trainer.baselines.training import BaselineTrainer
 from tests.support.log_shapes import START_MS, visits
@@ -106,10 +109,38 @@ def test_it_says_what_is_warming_up_and_for_how_long(usual):
     early = train(traffic(), hours=(1,))[0]
     assert early.entities is None
     assert early.warming_up()[0] == (
-        "each address and network is compared only with its peers until 4 hours have had events, "
-        "in about 3 hours"
+        f"each address and network is compared only with its peers until {MIN_HOURS} hours "
+        f"have had events, in about {MIN_HOURS - 1} hours"
     )
     assert not any("peers" in each for each in usual.warming_up())
+
+
+def test_a_long_history_is_read_over_several_calls(usual):
+    trainer = BaselineTrainer(Settings())
+    train(traffic(), trainer=trainer, max_events=100)
+    assert START_MS < trainer.until_ms < END_MS
+    assert train(traffic(), trainer=trainer)[0] == usual
+
+
+@pytest.mark.parametrize(("gap_ms", "is_proxy"), [(2000, True), (20, False)])
+def test_a_site_may_move_behind_proxies_but_a_flood_of_bots_is_none(gap_ms, is_proxy):
+    def visit(v, at_ms, ip):
+        return {"at": at_ms, "ip": ip, "url": v.uri, "agent": v.agent}
+
+    events = [visit(v, START_MS + 2000 * v.row, v.ip) for v in visits(1800)]
+    later_ms = START_MS + HOUR_MS
+    events += [visit(v, later_ms + gap_ms * v.row, ATTACKERS[v.port % 8]) for v in visits(20_000)]
+    hours = 1 + gap_ms * 20_000 / HOUR_MS
+    assert train(events, hours=(1, hours))[0].baseline.roles.behind_proxy is is_proxy
+
+
+def test_a_baseline_that_is_too_large_keeps_the_busiest_entities(usual):
+    kind = KindBaseline(own={code: {"events_1m": 5000 - code} for code in range(3000)})
+    entities = EntityBaseline(kinds={"address": kind})
+    baseline = fitted(usual.baseline.model_copy(update={"entities": entities}), 40_000)
+    kept = list(baseline.entities.kinds["address"].own)
+    assert len(baseline.to_json()) <= 40_000
+    assert kept == list(range(max(len(kept), 500)))
 
 
 def test_the_schedule_thins_out_as_history_grows():

@@ -102,8 +102,9 @@ def test_the_time_role_and_time_field_are_one_setting():
         requests(ip=lambda v: v.server, xff=lambda v: v.ip, agent=lambda _: "app/1"),
         requests(ip=lambda v: v.server) + [{"ip": "10.9.0.1", "agent": "probe/1"}] * 900,
         [{"ip": v.server, "url": v.uri} for v in visits(1200)],
+        requests(ip=lambda _: "10.0.0.1") + [{"ip": "192.0.2.1", "agent": "monitor/1"}] * 20,
     ],
-    ids=["balancers", "cdn", "forwarded", "health checks", "no agents"],
+    ids=["balancers", "cdn", "forwarded", "health checks", "no agents", "monitor"],
 )
 def test_proxies_are_noticed(events):
     roles, (note,) = choose(events)

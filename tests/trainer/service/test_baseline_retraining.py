@@ -1,5 +1,7 @@
 """The way from the archive to the control topic, for the baseline and the entities' limits."""
 
+import signal
+
 import pytest
 from typer.testing import CliRunner
 
@@ -55,9 +57,9 @@ def test_roles_then_limits_are_published_and_are_ruled_like_any_model(site, rule
     assert "peers" in first.warming_up()[0]
 
     # The later hours come first, as from an archiver that catches up unevenly.
-    site.send(events[1500:])
-    old = await_learned(site, lambda found: found.limits and found.baseline.events == 1520)
-    site.send(events[20:1500])
+    site.send(events[600:])
+    old = await_learned(site, lambda found: found.limits and found.baseline.events == 2420)
+    site.send(events[20:600])
     new = await_learned(site, lambda found: found.baseline.events == len(events))
     assert [each.model for each in new.limits] == [
         "entity.account",
@@ -81,9 +83,11 @@ def test_roles_then_limits_are_published_and_are_ruled_like_any_model(site, rule
 
     before = learned(site)
     assert (before.limits[1], before.limits[2].rules) == (old.limits[1], ())
+    trainer.process.send_signal(signal.SIGSTOP)  # A write to no topic would wait for its timeout.
     site.admin.delete_topics([site.control_topic])[site.control_topic].result()
-    trainer.wait_for("Restored the baseline")
-    assert learned(site) == before
+    site.create_topics()
+    trainer.process.send_signal(signal.SIGCONT)
+    await_learned(site, lambda found: found == before)
 
 
 def test_own_rules_for_an_entity_need_no_training_and_no_scorer_runs_them(site, rulecast):

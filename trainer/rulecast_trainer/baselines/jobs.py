@@ -20,9 +20,10 @@ from rulecast_trainer.pipeline.sampling import draw_sample
 ROLE_SAMPLE_ROWS = 4000
 
 
-def sample_events(source: JobSource, scope: Scope, secrets: Secrets) -> Columns:
+def sample_events(source: JobSource, scope: Scope, secrets: Secrets) -> tuple[Columns, int]:
+    """A sample with all fields, and the number of events that it was drawn from."""
     sample = draw_sample(source, scope, partial(_may_have_role, secrets), ROLE_SAMPLE_ROWS, seed=0)
-    return sample.reservoir.finish().columns()
+    return sample.reservoir.finish().columns(), sample.count.rows
 
 
 def _may_have_role(secrets: Secrets, field: str) -> bool:

@@ -1,6 +1,7 @@
 """The roles of a site's fields, and what its operator should be told about them."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +15,9 @@ from rulecast_trainer.features.field_sample import FieldSample
 from rulecast_trainer.features.roles.choice import find_roles
 from rulecast_trainer.features.roles.proxies import find_proxies, is_in_blocks, is_private
 
-# The share of events through proxies that starts `behind_proxy`, and the share that keeps it.
-_START_SHARE, _KEEP_SHARE = 0.7, 0.3
+# The share of events through proxies that sets `behind_proxy`: at first, once clients have been
+# seen to come directly, and once it is set.
+_START_SHARE, _CHANGE_SHARE, _KEEP_SHARE = 0.7, 0.9, 0.3
 
 
 class RoleChoice(NamedTuple):
@@ -29,50 +31,52 @@ def choose_roles(
     previous: Roles = NO_ROLES,
     *,
     is_settled: bool = True,
+    is_flood: bool = False,
     finds_time: bool = True,
 ) -> RoleChoice:
     """`columns` are events in time order, with all their fields.
 
     A role of `previous` that these events do not show stays, since its field may be a rare one.
-    If `is_settled`, it also stays where another field now looks better.
+    If `is_settled`, it also stays where another field now looks better. `is_flood` says that
+    the events came far faster than usual.
     """
-    chosen, secrets = settings.fields, settings.secrets
-    samples = [FieldSample(columns, field, secrets) for field in columns.fields]
+    chosen = settings.fields
+    samples = [FieldSample(columns, field, settings.secrets) for field in columns.fields]
     present = [each.field for each in samples if each.count]
     found = find_roles(samples, chosen, previous if is_settled else NO_ROLES).to_dict()
-    if time := chosen.time or settings.time_field:
-        found["time"] = time
-    elif not finds_time or "time" in chosen.model_fields_set:
-        found.pop("time", None)
-    elif previous.time in present:
-        found["time"] = previous.time
-    elif times := find_time_field(
-        columns.take(np.arange(columns.rows), [each for each in present if each not in secrets])
-    ):
-        found["time"] = times.field
-    unseen = {
-        role: field
-        for role, field in previous.to_dict().items()
-        if field not in present and field not in found.values() and (finds_time or role != "time")
-    }
-    roles = Roles.model_validate(unseen | found).overruled_by(chosen)
-    proxies = []
-    if chosen.behind_proxy is not False:
-        proxies = find_proxies(
-            columns, roles, _KEEP_SHARE if previous.behind_proxy is True else _START_SHARE
-        )
-    untrusted = [
-        each
-        for each in proxies
-        if not (roles.forwarded and is_in_blocks(each, settings.trusted_proxies))
-    ]
-    roles = roles.model_copy(update={"behind_proxy": bool(untrusted)}).overruled_by(chosen)
+    taken = {*present, *found.values()}
+    unseen = {role: field for role, field in previous.to_dict().items() if field not in taken}
+    time = settings.time_field
+    if not time and finds_time and "time" not in chosen.model_fields_set:
+        time = _find_time(columns, present, settings, previous)
+    roles = Roles.model_validate(unseen | found | {"time": time}).overruled_by(chosen)
 
-    notes = [
-        *_missing_notes(chosen, present, columns.rows),
-        *_client_notes(roles, untrusted, settings),
-    ]
-    return RoleChoice(roles, tuple(notes))
+    was_direct = is_settled and previous.behind_proxy is False
+    share = (
+        _KEEP_SHARE
+        if previous.behind_proxy is True
+        else _CHANGE_SHARE
+        if was_direct
+        else _START_SHARE
+    )
+    # Bots that change their agents look like proxies, and can drown the site's own clients.
+    is_direct = chosen.behind_proxy is False or (was_direct and is_flood)
+    proxies = [] if is_direct else find_proxies(columns, roles, share)
+    trusted = settings.trusted_proxies if roles.forwarded else ()
+    untrusted = [each for each in proxies if not is_in_blocks(each, trusted)]
+    roles = roles.model_copy(update={"behind_proxy": bool(untrusted)}).overruled_by(chosen)
+    notes = _missing_notes(chosen, present, columns.rows), _client_notes(roles, untrusted, settings)
+    return RoleChoice(roles, tuple(chain(*notes)))
+
+
+def _find_time(
+    columns: Columns, present: Sequence[str], settings: Settings, previous: Roles
+) -> str | None:
+    if previous.time in present:
+        return previous.time
+    fields = [each for each in present if each not in settings.secrets]
+    found = find_time_field(columns.take(np.arange(columns.rows), fields))
+    return found.field if found else previous.time
 
 
 def _missing_notes(chosen: Roles, present: Sequence[str], rows: int) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """`BaselineTrainer`: from events to roles, a baseline and limits, a stretch of time at a time."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,11 +21,13 @@ from rulecast_trainer.baselines.jobs import ROLE_SAMPLE_ROWS, count_activity, sa
 from rulecast_trainer.baselines.learner_state import LearnerCheckpoints, LearnerState
 from rulecast_trainer.baselines.role_choice import RoleChoice, choose_roles
 from rulecast_trainer.baselines.schedule import next_training_ms
+from rulecast_trainer.baselines.size_limit import fitted
 from rulecast_trainer.baselines.warm_up import warming_up
 
 HISTORY_MS = 15 * DAY_MS  # How far back a new start reads. No learner remembers more.
 
 _SETTLED_EVENTS = 1000  # Roles that were found in fewer may still give way to better fields.
+_FLOOD_FACTOR = 2  # Of the average rate. A daily peak may pass it too, which does no harm.
 _STRETCH_ROWS = 1_000_000  # The rows of totals that one scan should give.
 _FIRST_STRETCH_MS, _LONGEST_STRETCH_MS = 5 * MINUTE_MS, DAY_MS
 
@@ -52,6 +55,7 @@ class BaselineTrainer:
         self._choice = RoleChoice(previous.found_roles if previous else NO_ROLES)
         self._is_settled = bool(previous and previous.events >= _SETTLED_EVENTS)
         self._recognised_ms, self._recognised_events = 0, 0
+        self._events_per_ms = previous.events_per_ms if previous else 0.0
         self._exclusions = NO_EXCLUSIONS  # Under which the learners were given their totals.
         self._stretch_ms = _FIRST_STRETCH_MS
         self.layout = Layout.of(settings, self._choice.roles)
@@ -71,13 +75,18 @@ class BaselineTrainer:
         until_ms: int,
         exclusions: Exclusions = NO_EXCLUSIONS,
         rules: Sequence[Document] = (),
+        max_events: float = math.inf,
     ) -> Learned:
-        """Learn from the whole steps up to `until_ms`, reading only what is new or has changed."""
+        """Learn from the whole steps up to `until_ms`, reading only what is new or has changed.
+
+        Past `max_events` it stops short, as `until_ms` then shows, and the next call goes on.
+        """
         self.recognise_stored(source, first_ms, until_ms)
         step_ms, secrets = self.layout.step_ms, self._settings.secrets
         until_ms -= until_ms % step_ms
         since_ms = self.resume(exclusions, first_ms, until_ms)
-        while since_ms < until_ms:
+        max_events += self._state.events
+        while since_ms < until_ms and self._state.events < max_events:
             self._checkpoints.save(self._state, until_ms)
             period = Period(since_ms, min(since_ms + self._stretch_ms, until_ms))
             scope = Scope((), self._topics, period, exclusions=exclusions.within(*period))
@@ -97,21 +106,25 @@ class BaselineTrainer:
         has_grown = state.events >= 1.5 * self._recognised_events
         if not has_grown and until_ms - self._recognised_ms < self._role_wait_ms:
             return
-        span_ms = DAY_MS
-        if state.first_ms is not None and state.until_ms is not None:
-            span_ms = (state.until_ms - state.first_ms) * 2 * ROLE_SAMPLE_ROWS // state.events
-        scope = Scope((), self._topics, Period(max(until_ms - span_ms, first_ms), until_ms))
-        if (columns := sample_events(source, scope, self._settings.secrets)).rows:
-            self.recognise(columns)
+        usual_rate = self._events_per_ms
+        span_ms = int(2 * ROLE_SAMPLE_ROWS / usual_rate) + 1 if usual_rate else DAY_MS
+        period = Period(max(until_ms - span_ms, first_ms), until_ms)
+        columns, events = sample_events(
+            source, Scope((), self._topics, period), self._settings.secrets
+        )
+        if columns.rows:
+            usual_events = usual_rate * (until_ms - period.since_ms)
+            self.recognise(columns, is_flood=0 < _FLOOD_FACTOR * usual_events < events)
             self._recognised_ms, self._recognised_events = until_ms, state.events
 
-    def recognise(self, columns: Columns) -> bool:
+    def recognise(self, columns: Columns, *, is_flood: bool = False) -> bool:
         """Take events with all their fields. True if the layout changed, and learning restarts."""
         self._choice = choose_roles(
             columns,
             self._settings,
             self._choice.roles,
             is_settled=self._is_settled,
+            is_flood=is_flood,
             finds_time=self._finds_time,
         )
         self._is_settled |= max(columns.rows, self._state.events) >= _SETTLED_EVENTS
@@ -160,6 +173,7 @@ class BaselineTrainer:
             entities=entities,
             surges=state.surges.learn(until_ms) if state.events else None,
         )
+        self._events_per_ms = baseline.events_per_ms
         self.learned = Learned.of(baseline, [*limits, *rules])
         return self.learned
 
@@ -168,4 +182,4 @@ class BaselineTrainer:
         roles, notes = self.layout.roles, self._choice.notes
         document = BaselineDocument(roles=roles, chosen=chosen, notes=notes, **learned)
         waits = warming_up(document, self._settings, self.layout)
-        return document.model_copy(update={"warming_up": tuple(waits)})
+        return fitted(document.model_copy(update={"warming_up": tuple(waits)}))

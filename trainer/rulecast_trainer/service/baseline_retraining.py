@@ -7,7 +7,7 @@ import logging
 from collections import Counter
 
 from rulecast_stream.config.settings import Settings
-from rulecast_stream.core.time import MILLISECOND, now_ms
+from rulecast_stream.core.time import MILLISECOND, now_ms, to_iso
 from rulecast_stream.datasets.projection import Period
 from rulecast_stream.datasets.scans.jobs import JobSource
 from rulecast_stream.datasets.scope import Scope
@@ -34,6 +34,7 @@ from rulecast_trainer.service.rounds import TrainingTask
 
 log = logging.getLogger(__name__)
 
+_ROUND_EVENTS = 50_000_000  # After so many of a long history, the models get their turn.
 _FIRST_WAIT_MS = 2000  # For the archive's first events. It doubles, up to `trainer.retry`.
 
 
@@ -63,6 +64,10 @@ class BaselineRetrainer:
     @property
     def is_due(self) -> bool:
         return self._due_ms <= now_ms()
+
+    @property
+    def is_catching_up(self) -> bool:
+        return self._due_ms == 0
 
     def training_task(self) -> TrainingTask[TrainingStatus]:
         """A task that trains and publishes. If it fails, it is due again soon."""
@@ -103,7 +108,12 @@ class BaselineRetrainer:
         has_new_events = until_ms > trainer.until_ms
         if until_ms > first_ms:
             self._rewind_for_late_events(trainer, counts)
-            trainer.train(source, first_ms, until_ms, self._incidents.exclusions(), live.rules)
+            exclusions = self._incidents.exclusions()
+            trainer.train(source, first_ms, until_ms, exclusions, live.rules, _ROUND_EVENTS)
+            if trainer.until_ms < until_ms:
+                self._trainer, self._due_ms = trainer, 0
+                reached = to_iso(trainer.until_ms)[:16]
+                return TrainingStatus("waiting", f"Still reading the archive, now at {reached}Z")
         status = self._publish(trainer.learned, live)
         self._trainer = trainer
         due_ms = max(trainer.due_ms, first_ms + step_ms)

@@ -121,7 +121,8 @@ class _Scheduler:
 
     def run_once(self) -> None:
         with self._open_round() as training_round:
-            baseline = self._train_baseline(training_round)
+            while self.baseline.is_catching_up:
+                baseline = self._train_baseline(training_round)
             statuses = {
                 f"model {name}": status
                 for name, status in self._train_models(training_round, self.models).items()

@@ -92,6 +92,7 @@ def test_spark_gives_the_rules_bands_and_counts_of_the_local_engine(site, cluste
             storage=engine,
             models=models,
             series=SERIES,
+            entities={"route": {"field": "route"}},
             engine=engine,
             spark=cluster.properties,
             startup_timeout="2m",
@@ -105,9 +106,11 @@ def test_spark_gives_the_rules_bands_and_counts_of_the_local_engine(site, cluste
             [rules["or"] for rules, _ in trained],
             [report["fidelity"] or report["held_out_anomalies"] for _, report in trained],
             [(each["key"], each["about"]["windows"], each["expected"][0]) for each in bands],
+            json.loads(records[f"baseline/{site.name}".encode()]),
         )
     assert outcomes["spark"] == outcomes["local"]
     assert len(outcomes["spark"][2]) == 4
+    assert outcomes["spark"][3]["events"] == 90_000
     state = cluster.state()
     assert (len(state["completedapps"]), state["activeapps"]) == (1, [])
 

@@ -74,7 +74,11 @@ def find_proxies(columns: Columns, roles: Roles, min_share: float = 0.5) -> list
     others = events.total() - sum(events[host] for host in probes)
     # A CDN has many addresses that were seen too seldom to tell, but one attacker must not pass.
     unknown = len(busiest) - len(proxies) - len(direct)
-    is_outnumbered = len(direct) - len(probes) >= len(proxies) or unknown > 5 * len(proxies)
+    # Beside a private proxy, a few public addresses are monitors. No outsider has a private one.
+    monitors = _MAX_PROBES if all(map(is_private, proxies)) else 0
+    is_outnumbered = len(direct) - max(len(probes), monitors) >= len(proxies) or unknown > 5 * len(
+        proxies
+    )
     is_minor = through < min_share * others or through < 0.1 * events.total()
     return [] if is_outnumbered or is_minor else proxies
 
