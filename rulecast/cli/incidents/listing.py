@@ -35,7 +35,11 @@ def print_incidents(
             verdicts = {each.record.id: each.history.in_force or "" for each in shown}
             print("\n".join(incident_table([each.record for each in shown], verdicts)), flush=True)
         else:
-            print_message("No open incidents" if only_open else "No incidents")
+            print_message(
+                "No open incidents"
+                if only_open
+                else "No incidents" + " in this period" * bool(resolved)
+            )
         if (older := len(resolved) - len(recent)) and not only_open:
             print_message(f"--since all adds {pluralize(older, 'older incident')}")
 

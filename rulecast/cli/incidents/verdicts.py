@@ -12,6 +12,7 @@ from rulecast.cli.incidents.reading import find_incident, read_known
 from rulecast_stream.core.errors import InvalidSettings
 from rulecast_stream.core.time import now_ms
 from rulecast_stream.core.validation import describe_error
+from rulecast_stream.incidents.record import short_id
 from rulecast_stream.kafka.control.topic import ControlEntry
 from rulecast_stream.kafka.control.verdicts import (
     VERDICTS,
@@ -47,7 +48,7 @@ def give_verdict(
                 incident._replace(history=incident.history.followed_by(verdict))
             )
             done = "Undid the verdict on" if decision == "undone" else decision.capitalize()
-            print_message(f"{done} {record.id}: {record.title}")
+            print_message(f"{done} {short_id(record.id)}: {record.title}")
             print_message(f"From its next run, training {now}")
 
 

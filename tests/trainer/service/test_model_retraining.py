@@ -8,12 +8,14 @@ from contextlib import closing
 import pytest
 from prometheus_client import CollectorRegistry
 
+from rulecast import RuleSet
 from rulecast_stream.datasets.source import open_data
 from rulecast_stream.runtime.metrics import TrainerMetrics
 from rulecast_trainer.release.incident_log import IncidentLog
 from rulecast_trainer.release.publisher import Publisher
 from rulecast_trainer.release.registry import ModelRegistry
 from rulecast_trainer.service.model_retraining import ModelRetrainer
+from tests.trainer.pipeline.test_lone_values import ATTACKS, traffic
 
 
 class Trainer:
@@ -71,6 +73,14 @@ def test_a_harmless_new_value_replaces_the_guard_that_floods(start, since):
         plans += dice.choices(["free", "pro", "trial"], weights, k=20_000 - since)
         assert trainer.retrain([{"plan": plan} for plan in plans]).result == "published"
     assert b"trial" in trainer.registry.model("default").rules.to_json()
+
+
+def test_one_clients_steady_attack_is_neither_learned_nor_taken_for_a_flood(start):
+    trainer = start(form=None, alert_rate=0.005)
+    events = traffic(lambda _: ATTACKS["punctuation"], every=20)
+    status = trainer.retrain(events)
+    assert (status.result, "leaving out 400 events" in status.detail) == ("published", True)
+    assert RuleSet(trainer.registry.model("default").rules).check(events[0])
 
 
 def test_short_rules_are_held_for_their_fidelity_only_if_a_minimum_is_set(start):

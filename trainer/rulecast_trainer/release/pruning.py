@@ -1,4 +1,4 @@
-"""Choosing what `rules prune` deletes from the version store. Nothing else deletes from it."""
+"""Choosing what `rules prune` deletes from the version store. Nothing else deletes a version."""
 
 from collections.abc import Iterator
 from contextlib import suppress
