@@ -56,7 +56,7 @@ def kinds_of(settings: Settings, layout: Layout) -> list[EntityKind]:
     for name in dict.fromkeys([*BUILT_IN_ENTITIES, *settings.entities]):
         entity = settings.entities.get(name, EntitySettings())
         dimension = layout.dimension_of(entity.field) if entity.field else name
-        built_in = [each for each in m.BUILT_IN_MEASURES if each.source != name]
+        built_in = [each for each in m.BUILT_IN_MEASURES if entity.field or each.source != name]
         declared = [_distinct(field, layout) for field in dict.fromkeys(entity.distinct)]
         declared += map(_sum, dict.fromkeys(entity.sums))
         firsts = [m.NEW_COUNTRIES] * (name == dim.ACCOUNT)
