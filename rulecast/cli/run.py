@@ -26,10 +26,20 @@ From = Annotated[
 ]
 
 
+@app.command("all")
+def run_all(config: Config = None, start: From = StartPosition.LATEST) -> None:
+    """Run all four processes, for a small site, and print incidents. If one ends, all do."""
+    # Before the slow imports, so that an early signal is clean too.
+    stop = StopFlag.on_signals(has_deadline=True)
+    from rulecast.cli.all_processes import run_all_processes
+    from rulecast_stream.config.loading import load_settings
+
+    run_all_processes(load_settings(config), stop, earliest=start is StartPosition.EARLIEST)
+
+
 @app.command()
 def scorer(config: Config = None, workers: Workers = 1, start: From = StartPosition.LATEST) -> None:
     """Check events against the live rules, and write anomalies."""
-    # Before the slow imports, so that an early signal is clean too.
     stop = StopFlag.on_signals(has_deadline=True)
     from rulecast_stream.config.loading import load_settings
     from rulecast_stream.services.process import run_process
@@ -43,7 +53,7 @@ def scorer(config: Config = None, workers: Workers = 1, start: From = StartPosit
 def watcher(
     config: Config = None, workers: Workers = 1, start: From = StartPosition.LATEST
 ) -> None:
-    """Add events up into series, judge them, and write incidents."""
+    """Judge clients, surges and series, and write incidents."""
     stop = StopFlag.on_signals(has_deadline=True)
     from rulecast_stream.config.loading import load_settings
     from rulecast_stream.services.process import run_process
@@ -76,7 +86,7 @@ def trainer(
         typer.Option("--take-over", help="Replace what another version store published."),
     ] = False,
 ) -> None:
-    """Learn rules and bands on a schedule, and publish them."""
+    """Learn rules, limits and bands on a schedule, and publish them."""
     stop = StopFlag.on_signals(has_deadline=True)
     from rulecast_stream.config.loading import load_settings
     from rulecast_stream.services.process import run_process
