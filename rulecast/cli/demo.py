@@ -15,7 +15,7 @@ def demo(
         typer.Option(metavar="FILE", help="Your own events, in place of simulated traffic."),
     ] = None,
 ) -> None:
-    """Run the whole loop on an embedded broker for under a minute. It needs no set-up."""
+    """Catch made-up attacks and outages on an embedded broker, in a minute. No set-up."""
     stop = StopFlag.on_signals()
     from rulecast.demo import own_data, shop
 

@@ -17,7 +17,7 @@ def simulate(
     ] = None,
     config: Config = None,
 ) -> None:
-    """Send made-up shop traffic to the events topic. It has an incident every few minutes."""
+    """Send made-up shop traffic to the events topic. It has an incident every ten minutes."""
     from rulecast_stream.runtime.stop import StopFlag
 
     stop = StopFlag.on_signals()

@@ -4,22 +4,28 @@ import logging
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 
 from rich.console import Console
 from rich.text import Text
 
+from rulecast.cli.common.incident_text import incident_sections, labelled_lines
 from rulecast.cli.common.terminal import unguarded
+from rulecast.cli.incidents.following import IncidentNews
 from rulecast.demo.services import DemoServices
 from rulecast.demo.trainer_process import TrainerProcess
 from rulecast_stream.core.errors import RulecastError
 from rulecast_stream.core.text import one_line
+from rulecast_stream.incidents.record import IncidentRecord
 from rulecast_stream.rules.explain import Anomaly
 from rulecast_stream.runtime.stop import StopFlag
 from rulecast_stream.services.archiver.service import run_archiver
 from rulecast_stream.services.scorer.service import run_scorer
+from rulecast_stream.services.watcher.service import run_watcher
 
 _TICK_SECONDS = 0.05
 _TIMEOUT_SECONDS = 300
+_SHOWN_SECTIONS, _LINES_A_SECTION = ("Why", "Offenders", "Signature"), 3
 _NARRATED_LOGGERS = (
     "rulecast_stream.services.scorer.handler",
     "rulecast_stream.archive.writer.rows",
@@ -32,11 +38,11 @@ class Narrator(logging.Handler):
         self.services = services
         self.anomalies: list[Anomaly] = []
         self.versions: dict[str, None] = {}  # Those that went live, in order.
-        self.incidents: list[Anomaly] = []  # The alerts that opened them.
-        self.open_incidents: set[str] = set()
+        self.incidents: dict[str, IncidentRecord] = {}  # The latest state of each.
         self.send_due_events: Callable[[], None] | None = None
         self.trainer_message = ""
         self._stop = stop
+        self._news = IncidentNews()
         self._console = Console(file=unguarded(sys.stdout), soft_wrap=True, highlight=False)
         self._started = time.monotonic()
         self._last_lines: dict[str, str] = {}
@@ -52,6 +58,8 @@ class Narrator(logging.Handler):
         source, line = record.threadName or "", record.getMessage()
         if source == "trainer" and line.startswith("Model"):
             self.trainer_message = line
+        if line.startswith("Baseline") and record.levelno == logging.INFO and self.versions:
+            return  # It is renewed every few seconds.
         if self._last_lines.get(source) != line:
             self._last_lines[source] = line
             self.report(source, line, "dim" if record.levelno == logging.INFO else "yellow")
@@ -77,6 +85,10 @@ class Narrator(logging.Handler):
         self.wait_until("the archive", lambda: self.archived >= events)
         trainer.may_train.set()
 
+    def start_watcher(self) -> None:
+        """It reads the history too, and so knows each client's recent past."""
+        self.services.start("watcher", partial(run_watcher, earliest=True))
+
     @property
     def archived(self) -> int:
         return self.services.total("archiver", "archive_rows_total")
@@ -88,30 +100,35 @@ class Narrator(logging.Handler):
                 raise RulecastError(f"the demo gave up waiting for {what}")
             self.step()
 
-    def wait(self, seconds: float) -> None:
-        end = self.seconds + seconds
-        self.wait_until("time to pass", lambda: self.seconds >= end)
-
     def step(self) -> None:
         self._stop.check()
         if self.send_due_events:
             self.send_due_events()
-        for anomaly in self.services.anomalies(_TICK_SECONDS):
-            if anomaly["kind"] == "band":
-                self._report_incident(anomaly)
+        anomalies, incidents = self.services.outputs(_TICK_SECONDS)
+        self.anomalies += anomalies
+        for record in incidents:
+            self.incidents[record.id] = record
+            if not self._news.is_news(record):
+                continue
+            if record.status == "open":
+                self.report_incident(record)
             else:
-                self.anomalies.append(anomaly)
+                self.report("RESOLVED", record.title, "green")
         for labels, _ in self.services.samples("scorer", "live_rules"):
             self.versions[labels["version"]] = None
 
-    def _report_incident(self, anomaly: Anomaly) -> None:
-        if anomaly["status"] == "open":
-            self.incidents.append(anomaly)
-            self.open_incidents.add(anomaly["id"])
-            self.report("INCIDENT", anomaly["reason"], "red")
-        else:
-            self.open_incidents.discard(anomaly["incident"]["id"])
-            self.report("RESOLVED", anomaly["reason"], "green")
+    def report_incident(self, record: IncidentRecord, *more_sections: str) -> None:
+        self.report("INCIDENT", f"{record.severity}: {record.title}", "bold red")
+        sections = incident_sections(record, self.services.settings.secrets)
+        labels = *more_sections, *_SHOWN_SECTIONS
+        for line in labelled_lines({each: sections[each][:_LINES_A_SECTION] for each in labels}):
+            self.print_line(f"{'':17}{line}")
+
+    @property
+    def has_open_incident(self) -> bool:
+        """An `info` may stay open until its change has become normal."""
+        records = self.incidents.values()
+        return any(each.status == "open" and each.severity != "info" for each in records)
 
     def has_rules(self) -> bool:
         """Raises `RulecastError` if a training run has ended without publishing any."""

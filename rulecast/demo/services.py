@@ -13,6 +13,8 @@ from prometheus_client import CollectorRegistry
 
 from rulecast.demo.broker import EMBEDDED_PROPERTIES, EmbeddedCluster, embedded_broker
 from rulecast_stream.config.settings import Settings
+from rulecast_stream.incidents.record import IncidentRecord
+from rulecast_stream.incidents.record_file import parse_incident
 from rulecast_stream.kafka.clients import Clients
 from rulecast_stream.kafka.paced_producer import PacedProducer
 from rulecast_stream.rules.explain import Anomaly
@@ -24,12 +26,17 @@ class DemoServices:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self._clients = Clients(settings, "demo")
-        cluster, topic = EmbeddedCluster(self._clients), settings.anomalies_topic
+        cluster = EmbeddedCluster(self._clients)
         cluster.require(settings.all_topics)
         self.sender = PacedProducer(self._clients, settings.event_topics[0])
         self._reader = self._clients.standalone_consumer()
-        numbers = cluster.partitions(topic)
-        self._reader.assign([TopicPartition(topic, each, OFFSET_BEGINNING) for each in numbers])
+        self._reader.assign(
+            [
+                TopicPartition(topic, number, OFFSET_BEGINNING)
+                for topic in (settings.anomalies_topic, settings.incidents_topic)
+                for number in cluster.partitions(topic)
+            ]
+        )
         self._running: dict[str, tuple[ProcessContext, threading.Thread]] = {}
         self._failures: list[Exception] = []
 
@@ -57,12 +64,19 @@ class DemoServices:
         samples = self.samples(role, metric)
         return int(sum(value for found, value in samples if labels.items() <= found.items()))
 
-    def anomalies(self, seconds: float) -> list[Anomaly]:
-        """The anomalies that arrive within `seconds`. Re-raises a service's failure."""
+    def outputs(self, seconds: float) -> tuple[list[Anomaly], list[IncidentRecord]]:
+        """Those that arrive within `seconds`. Re-raises a service's failure."""
         for failure in self._failures:
             raise failure
-        messages = self._reader.consume(100_000, seconds)
-        return [orjson.loads(each.value() or b"") for each in messages if not each.error()]
+        anomalies, incidents = [], []
+        for message in self._reader.consume(100_000, seconds):
+            if message.error():
+                continue
+            if message.topic() == self.settings.incidents_topic:
+                incidents.append(parse_incident(message.value() or b""))
+            else:
+                anomalies.append(orjson.loads(message.value() or b""))
+        return anomalies, incidents
 
     def stop(self, *roles: str) -> None:
         """Stop these services, or all of them, and wait until they have ended."""

@@ -1,20 +1,20 @@
-"""`rulecast simulate`: the shop's traffic in real time, with an incident every two minutes."""
+"""`rulecast simulate`: the shop's traffic in real time, with an incident every ten minutes."""
 
-import itertools
 import math
 import time
 from collections.abc import Callable
+from random import Random
 
 import orjson
 
-from rulecast.demo.traffic import FAILURE_JUMP, ORDINARY, TRAFFIC_DROP, SeriesIncident, Shop
+from rulecast.demo.scenarios import ODD_REQUESTS, ORDINARY, SCENARIOS, Scenario
+from rulecast.demo.traffic import Shop
 from rulecast_stream.kafka.paced_producer import PacedProducer
 from rulecast_stream.runtime.stop import StopFlag
 
 _TICK_SECONDS = 0.05
-_INCIDENT_EVERY_SECONDS = 120
-_INCIDENT_REQUESTS = 12
-_SERIES_INCIDENT_SECONDS = 40
+# Rare enough that an incident resolves, with default settings, before its scenario returns.
+_FIRST_SECONDS, _EVERY_SECONDS, _SCENARIO_SECONDS = 240, 600, 120
 
 
 def send_traffic(
@@ -24,26 +24,25 @@ def send_traffic(
     stop: StopFlag,
     report: Callable[[str], None],
 ) -> None:
-    """The first series incident comes after six minutes, when ten-second windows have bands."""
-    shop, started, planted = Shop(), time.monotonic(), 0
-    first, second, third, fourth = shop.incidents
-    order: list[str | SeriesIncident] = [first, second, TRAFFIC_DROP, third, FAILURE_JUMP, fourth]
-    plan = itertools.cycle(order)
+    shop, rng, started = Shop(), Random(), time.monotonic()
     ongoing, due, before = ORDINARY, 0.0, 0.0
     limit = math.inf if seconds is None else seconds
     while not stop.requested and (elapsed := time.monotonic() - started) < limit:
-        if elapsed >= planted * _INCIDENT_EVERY_SECONDS + _SERIES_INCIDENT_SECONDS:
-            ongoing = ORDINARY
-        due, before = due + (elapsed - before) * rate * ongoing.traffic, elapsed
-        requests = [shop.request_during(ongoing) for _ in range(int(min(due, rate)))]
+        due, before = due + (elapsed - before) * rate * ongoing.total_traffic, elapsed
+        requests = [ongoing.request(shop, rng) for _ in range(int(min(due, 2 * rate)))]
         due -= len(requests)
-        if elapsed >= (planted + 1) * _INCIDENT_EVERY_SECONDS:
-            planted += 1
-            if isinstance(incident := next(plan), SeriesIncident):
-                ongoing = incident
-                report(f"Planted {ongoing.name}, for {_SERIES_INCIDENT_SECONDS} s")
+        if (scenario := _scenario_at(elapsed)) is not ongoing:
+            ongoing = scenario
+            if scenario is ORDINARY:
+                name = rng.choice(list(ODD_REQUESTS))
+                requests.append(ODD_REQUESTS[name](shop))
+                report(f"Back to ordinary traffic, but for {name}")
             else:
-                requests += [shop.incidents[incident]() for _ in range(_INCIDENT_REQUESTS)]
-                report(f"Planted {incident}")
+                report(f"Planted {scenario.name}, for {_SCENARIO_SECONDS} s")
         sender.send(list(map(orjson.dumps, requests)))
         stop.wait(_TICK_SECONDS)
+
+
+def _scenario_at(elapsed: float) -> Scenario:
+    number, within = divmod(int(elapsed) - _FIRST_SECONDS, _EVERY_SECONDS)
+    return SCENARIOS[number % len(SCENARIOS)] if within < _SCENARIO_SECONDS else ORDINARY

@@ -1,25 +1,11 @@
-"""Made-up requests to a web shop, and incidents to plant among them."""
+"""Made-up requests to a web shop: ordinary ones, and those of attacks and faults."""
 
 import random
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from rulecast_stream.core.time import now_ms, to_iso
 
 Request = dict[str, Any]
-
-
-class SeriesIncident(NamedTuple):
-    """A period in which each request is ordinary, but their count or failure rate may not be."""
-
-    name: str
-    traffic: float = 1  # As a share of the usual.
-    failing: float = 0  # The share that fails, besides the usual one in a hundred.
-
-
-ORDINARY = SeriesIncident("ordinary traffic")
-TRAFFIC_DROP = SeriesIncident("a traffic drop", traffic=0.3)
-FAILURE_JUMP = SeriesIncident("a failure-rate jump", failing=0.15)
 
 
 class _Endpoint(NamedTuple):
@@ -30,86 +16,102 @@ class _Endpoint(NamedTuple):
     response_bytes: int
 
 
+class _Visitor(NamedTuple):
+    account: str
+    client: dict[str, str]
+
+
 _ENDPOINTS = (
-    _Endpoint("GET", "/", 22, 25, 18_000),
-    _Endpoint("GET", "/product", 36, 45, 32_000),
+    _Endpoint("GET", "/", 21, 25, 18_000),
+    _Endpoint("GET", "/product", 35, 45, 32_000),
     _Endpoint("GET", "/search", 18, 90, 24_000),
     _Endpoint("GET", "/orders", 6, 70, 9_000),
     _Endpoint("POST", "/cart", 9, 60, 1_200),
     _Endpoint("POST", "/login", 5, 140, 600),
-    _Endpoint("POST", "/checkout", 4, 260, 2_400),
+    _Endpoint("POST", "/checkout", 6, 260, 2_400),
 )
 _COUNTRIES = {"DE": 34, "FR": 22, "NL": 14, "ES": 12, "IT": 10, "PL": 8}
 _AGENTS = {"Chrome": 48, "Safari": 26, "ShopApp": 16, "Firefox": 10}
 _STATUSES = {200: 955, 304: 20, 404: 15, 500: 10}
 _WORDS = ("red", "wool", "linen", "large", "lamp", "chair", "mug", "boots", "kettle", "rug", "oak")
+_CUSTOMERS, _BOTS = 50_000, 5000
+_VISITORS_AT_ONCE = 40
+_REQUESTS_A_VISIT = 8
+_MISTYPED_PASSWORDS = 0.06
 
 
 class Shop:
+    """Its customers come, send a few requests and leave. No event holds a count or a label."""
+
     def __init__(self, seed: int | None = None) -> None:
         self._random = random.Random(seed)
+        self._visitors = [self._customer() for _ in range(_VISITORS_AT_ONCE)]
 
     def request(self) -> Request:
         rng = self._random
+        place = rng.randrange(_VISITORS_AT_ONCE)
+        if rng.random() < 1 / _REQUESTS_A_VISIT:
+            self._visitors[place] = self._customer()
         endpoint = rng.choices(_ENDPOINTS, [each.weight for each in _ENDPOINTS])[0]
+        return self._request_to(endpoint.path, self._visitors[place])
+
+    def credential_stuffing(self) -> Request:
+        client = {"address": "203.0.113.7", "country": "NL", "agent": "python-requests"}
+        return self._guess(client)
+
+    def botnet_guess(self) -> Request:
+        """From one of thousands of addresses, each of which looks like a customer's."""
+        return self._guess(_visitor(_CUSTOMERS + self._random.randrange(_BOTS)).client)
+
+    def during_checkout_outage(self) -> Request:
+        request = self.request()
+        timeout = {"status": 504, "latency_ms": self._random.randint(15_000, 15_900)}
+        return request | timeout if request["path"] == "/checkout" else request
+
+    def bulk_download(self) -> Request:
+        size = self._random.randint(40_000_000, 90_000_000)
+        request = self._request_to("/orders", self._customer())
+        return request | {"status": 200, "response_bytes": size, "latency_ms": size // 20_000}
+
+    def injection_probe(self) -> Request:
+        query = "lamp' UNION SELECT " + "NULL, " * self._random.randint(150, 300)
+        return self._request_to("/search", self._customer()) | {"status": 400, "query": query}
+
+    def _customer(self) -> _Visitor:
+        return _visitor(self._random.randrange(_CUSTOMERS))
+
+    def _guess(self, client: dict[str, str]) -> Request:
+        victim = self._customer().account
+        return self._request_to("/login", _Visitor(victim, client)) | {"status": 401}
+
+    def _request_to(self, path: str, visitor: _Visitor) -> Request:
+        rng = self._random
+        endpoint = next(each for each in _ENDPOINTS if each.path == path)
+        is_mistyped = path == "/login" and rng.random() < _MISTYPED_PASSWORDS
         request: Request = {
             "request_id": f"{rng.getrandbits(64):016x}",
             "time": to_iso(now_ms()),
             "method": endpoint.method,
-            "path": endpoint.path,
-            "status": self._pick(_STATUSES),
+            "path": path,
+            "status": 401 if is_mistyped else _pick(rng, _STATUSES),
             "latency_ms": round(endpoint.latency_ms * rng.lognormvariate(0, 0.4)),
             "response_bytes": round(endpoint.response_bytes * rng.lognormvariate(0, 0.3)),
-            "client": {
-                "address": "10.{}.{}.{}".format(*rng.randbytes(3)),
-                "country": self._pick(_COUNTRIES),
-                "agent": self._pick(_AGENTS),
-                "requests_last_minute": 1 + int(rng.expovariate(1 / 6)),
-            },
+            "account": visitor.account,
+            "client": dict(visitor.client),
             "headers": {"cookie": f"session={rng.getrandbits(48):012x}"},
         }
-        if endpoint.path == "/search":
+        if path == "/search":
             request["query"] = " ".join(rng.sample(_WORDS, rng.randint(2, 5)))
         return request
 
-    def request_during(self, incident: SeriesIncident) -> Request:
-        fails = self._random.random() < incident.failing
-        return self.request() | ({"status": 500} if fails else {})
 
-    def credential_stuffing(self) -> Request:
-        request: Request = self._request_to("/login") | {"status": 401}
-        request["client"] |= {
-            "address": "203.0.113.7",
-            "agent": "python-requests",
-            "requests_last_minute": self._random.randint(400, 900),
-        }
-        return request
+def _visitor(number: int) -> _Visitor:
+    """The same for the same number. Addresses lie in 198.18.0.0/15, which is kept for tests."""
+    rng = random.Random(number)
+    address = f"198.{rng.choice([18, 19])}.{rng.randrange(256)}.{rng.randrange(1, 255)}"
+    client = {"address": address, "country": _pick(rng, _COUNTRIES), "agent": _pick(rng, _AGENTS)}
+    return _Visitor(f"customer-{number:05d}", client)
 
-    def slow_checkout(self) -> Request:
-        latency_ms = self._random.randint(15_000, 30_000)
-        return self._request_to("/checkout") | {"status": 504, "latency_ms": latency_ms}
 
-    def bulk_download(self) -> Request:
-        size = self._random.randint(40_000_000, 90_000_000)
-        return self._request_to("/orders") | {"response_bytes": size, "latency_ms": size // 20_000}
-
-    def injection_probe(self) -> Request:
-        query = "lamp' UNION SELECT " + "NULL, " * self._random.randint(150, 300)
-        return self._request_to("/search") | {"status": 400, "query": query}
-
-    @property
-    def incidents(self) -> dict[str, Callable[[], Request]]:
-        return {
-            "credential stuffing": self.credential_stuffing,
-            "a slow checkout": self.slow_checkout,
-            "a bulk download of orders": self.bulk_download,
-            "an injection probe": self.injection_probe,
-        }
-
-    def _request_to(self, path: str) -> Request:
-        while (request := self.request())["path"] != path:
-            pass
-        return request
-
-    def _pick(self, weights: dict[Any, int]) -> Any:
-        return self._random.choices(list(weights), list(weights.values()))[0]
+def _pick(rng: random.Random, weights: dict[Any, int]) -> Any:
+    return rng.choices(list(weights), list(weights.values()))[0]
