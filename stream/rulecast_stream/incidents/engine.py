@@ -58,22 +58,19 @@ class IncidentEngine:
         is_complete: bool = True,
     ) -> list[IncidentRecord]:
         """The incidents that opened, changed or resolved. Steps must come in time order."""
-        recent = self._tracker.state.recent
-        recent.add(start_ms, activity)
-        for alert in findings:
-            if alert.is_open:
-                self._series[alert.incident_id] = locate_alert(alert, recent, self._layout)
-            else:
-                self._series.pop(alert.incident_id, None)
         found = [
             *(finding for result in entity_results for finding in result.findings),
             *self._first_values.check(start_ms, entity_results),
             *self._surges.check(start_ms, activity, is_complete),
-            *self._series.values(),
         ]
-        records = self._tracker.close_step(found, self._layout)
-        recent.sample_latest()
-        return records
+        tracker, series = self._tracker, self._series
+        tracker.add_step(start_ms, activity, found)
+        for alert in findings:
+            if alert.is_open:
+                series[alert.incident_id] = locate_alert(alert, tracker.state.recent, self._layout)
+            else:
+                series.pop(alert.incident_id, None)
+        return tracker.close_step([*found, *series.values()], self._layout)
 
     def open_incidents(self) -> list[IncidentRecord]:
         """The last record of each."""

@@ -1,5 +1,6 @@
 """The last steps of all traffic, in which an incident's start, events and signature are found."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,8 @@ from rulecast_stream.incidents.sampling import StoredActivity, sample
 from rulecast_stream.windows.activity import NO_TEXTS, Activity, TextTable
 
 HORIZON_MS = 90 * MINUTE_MS
-_ROWS_A_MINUTE = 2000  # Past this, earlier steps are kept as samples.
+_ROWS_A_MINUTE = 2000  # Past this, steps are kept as samples.
+_MIN_STEP_ROWS = 200
 _PRESENT_MS = 5 * MINUTE_MS
 
 
@@ -21,20 +23,31 @@ class RecentActivity(BaseModel):
     end_ms: int = 0
     steps: list[tuple[int, StoredActivity]] = []
     _whole: Activity | None = PrivateAttr(None)
+    _strata: tuple[Activity, ...] = PrivateAttr(())
 
-    def add(self, start_ms: int, activity: Activity) -> None:
+    def add(self, start_ms: int, activity: Activity, focus: Callable[[Activity], Mask]) -> None:
+        """Of a busy step, only the rows that `focus` selects stay whole, until `sample_latest`."""
         self.first_ms = self.first_ms if self.end_ms else start_ms
         self.end_ms, self._whole = start_ms + self.step_ms, None
+        if len(activity) > self._step_rows:
+            rows = focus(activity)
+            others = sample(activity.take(~rows) if rows.any() else activity, self._step_rows)
+            self._strata = activity.take(rows).trimmed(), others.trimmed()
+            activity = Activity.concatenate(self._strata)
         steps = self.steps
         steps.append((start_ms, activity))
         while steps[0][0] < self.end_ms - HORIZON_MS:
             del steps[0]
 
     def sample_latest(self) -> None:
-        """Call once the latest step has been judged in full."""
-        start_ms, activity = self.steps[-1]
-        if len(activity) > (size := _ROWS_A_MINUTE * self.step_ms // MINUTE_MS):
-            self.steps[-1], self._whole = (start_ms, sample(activity, size)), None
+        """Call once the latest step has been judged."""
+        if self._strata:
+            sampled = Activity.concatenate(sample(each, self._step_rows) for each in self._strata)
+            self.steps[-1], self._whole, self._strata = (self.steps[-1][0], sampled), None, ()
+
+    @property
+    def _step_rows(self) -> int:
+        return max(_ROWS_A_MINUTE * self.step_ms // MINUTE_MS, _MIN_STEP_ROWS)
 
     @property
     def start_ms(self) -> int:

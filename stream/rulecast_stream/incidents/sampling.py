@@ -10,6 +10,8 @@ from pydantic import PlainSerializer, PlainValidator
 from rulecast_stream.columns.kernels.string_table import HASH_MULTIPLIER
 from rulecast_stream.windows.activity import Activity
 from rulecast_stream.windows.dimensions import ABSENT
+from rulecast_stream.windows.group_by import dictionary_encode
+from rulecast_stream.windows.text_codes import code_of
 
 
 def _decode(raw: Activity | str) -> Activity:
@@ -29,22 +31,25 @@ def sample(activity: Activity, size: int, seed: int = 0) -> Activity:
     This is priority sampling (Duffield, Lund and Thorup, 2007). A row's draw is a hash of its key,
     so the sample does not depend on how the rows were ordered or split.
     """
-    if len(activity) <= size or len(activity := activity.merged()) <= size:
+    if len(activity) <= size:
         return activity
-    hashes = activity.starts_ms + seed
-    for dimension in sorted(activity.codes):
-        codes = activity[dimension]
-        mixed = (hashes ^ (hashes >> 29) ^ codes) * HASH_MULTIPLIER
-        hashes = np.where(codes == ABSENT, hashes, mixed)
-    draws = (((hashes ^ (hashes >> 32)) * HASH_MULTIPLIER).view(np.uint64) + 1.0) / 2.0**64
-    priorities = activity.events / draws
+    keys = (activity.starts_ms + seed) * HASH_MULTIPLIER
+    for dimension, codes in activity.codes.items():
+        keys += (codes - ABSENT) * (code_of(dimension) | 1)  # Nothing for a missing dimension.
+    keys, groups = dictionary_encode(keys)
+    if len(keys) <= size:
+        return activity.merged()
+    events = np.bincount(groups, activity.events)
+    hashes = (keys ^ (keys >> 32)) * HASH_MULTIPLIER
+    hashes = (hashes ^ (hashes >> 29)) * HASH_MULTIPLIER
+    priorities = events / ((hashes.view(np.uint64) + 1.0) / 2.0**64)
     threshold = np.partition(priorities, -size - 1)[-size - 1]
-    kept = activity.take(priorities > threshold)
+    rows = np.flatnonzero((priorities > threshold)[groups])
+    # The groups are numbered by their first rows, as `merged` orders them.
+    kept, hashes = activity.take(rows).merged(), hashes[priorities > threshold]
     # Rounding by the low bits of the hash keeps the estimate unbiased.
-    weights = (threshold + (hashes[priorities > threshold] >> 8 & 0xFFFF) / 0x10000).astype(
-        np.int64
-    )
-    return replace(kept, events=np.maximum(kept.events, weights)).trimmed()
+    least = threshold + (hashes >> 8 & 0xFFFF) / 0x10000
+    return replace(kept, events=np.maximum(kept.events, least.astype(np.int64))).trimmed()
 
 
 def timeless(activity: Activity) -> Activity:

@@ -10,7 +10,7 @@ from rulecast_stream.windows.slices import SliceTest, select_slice
 Tests = tuple[SliceTest, ...]
 
 _MAX_SLICES = 30
-_MAX_CODES = 5000
+_MAX_CODES = 20_000
 
 
 class SliceUnion(BaseModel):
@@ -28,8 +28,9 @@ class SliceUnion(BaseModel):
         first = tests[0]
         for index, (known, *rest) in enumerate(self.slices):
             if known[:2] == first[:2] and first.operator == "in" and tuple(rest) == tests[1:]:
-                codes = tuple(dict.fromkeys(known.codes + first.codes))[:_MAX_CODES]
-                self.slices[index] = (known._replace(codes=codes), *rest)
+                if len(known.codes) < _MAX_CODES and not set(first.codes) <= set(known.codes):
+                    codes = tuple(dict.fromkeys(known.codes + first.codes))[:_MAX_CODES]
+                    self.slices[index] = (known._replace(codes=codes), *rest)
                 return
         if tests not in self.slices and len(self.slices) < _MAX_SLICES:
             self.slices.append(tests)

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+import numpy as np
 from pydantic import BaseModel
 
+from rulecast_stream.columns.columns import Mask
 from rulecast_stream.config.incidents import IncidentSettings
 from rulecast_stream.core.time import DAY_MS, HOUR_MS, MILLISECOND, MINUTE_MS
 from rulecast_stream.detectors.bands.document import band_digest
@@ -15,10 +17,12 @@ from rulecast_stream.incidents.normal import has_become_normal
 from rulecast_stream.incidents.recent_activity import RecentActivity
 from rulecast_stream.incidents.record import IncidentRecord
 from rulecast_stream.incidents.resolved import ResolvedIncidents
+from rulecast_stream.incidents.selection import SliceUnion
 from rulecast_stream.incidents.state import TrackedIncident
 from rulecast_stream.incidents.summary import describe
 from rulecast_stream.rules.document import Condition
 from rulecast_stream.windows import dimensions as dim
+from rulecast_stream.windows.activity import Activity
 from rulecast_stream.windows.dimensions import Layout
 
 MAX_OPEN = 50  # Past this a finding joins the incident that it is most like.
@@ -43,8 +47,22 @@ class IncidentTracker:
         self.rules: Mapping[int, tuple[Condition, ...]] = {}  # By the code of a rule hit.
         self._settings, self._name = settings, name
 
+    def add_step(self, start_ms: int, activity: Activity, findings: Sequence[Finding]) -> None:
+        """Remember a step, with all the detail that its findings and the open incidents need."""
+
+        def focus(step: Activity) -> Mask:
+            found = SliceUnion()
+            for each in bundle(findings):
+                if each.tests and not each.is_drop:
+                    found.add(each.tests[:1] if each.kind == "entity" else each.tests)
+            selections = [found, *(incident.selection for incident in self.state.incidents)]
+            rows: Mask = np.logical_or.reduce([each.select(step) for each in selections])
+            return rows
+
+        self.state.recent.add(start_ms, activity, focus)
+
     def close_step(self, findings: Sequence[Finding], layout: Layout) -> list[IncidentRecord]:
-        """Take the findings of the latest step in `state.recent`."""
+        """Take the findings of the step that was added last."""
         state, new = self.state, []
         state.resolved.expire(state.recent.end_ms)
         for finding in sorted(findings, key=_broadest_first):
@@ -55,7 +73,9 @@ class IncidentTracker:
         views: dict[str, IncidentView] = {}
         for finding in bundle(new):
             self._mark_active(self._place(finding, views), finding)
-        return [each for one in list(state.incidents) for each in self._update(one, layout)]
+        records = [each for one in list(state.incidents) for each in self._update(one, layout)]
+        state.recent.sample_latest()
+        return records
 
     def _repeated_in(self, finding: Finding) -> TrackedIncident | None:
         key = key_of(finding)
