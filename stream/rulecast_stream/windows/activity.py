@@ -10,7 +10,7 @@ from rulecast_stream.columns.columns import Floats, Indexes, Mask
 from rulecast_stream.core.errors import InvalidData
 from rulecast_stream.windows.dimensions import ABSENT, NUMBER_DIMENSIONS
 from rulecast_stream.windows.group_by import GroupBy, dictionary_encode
-from rulecast_stream.windows.packed_arrays import pack, unpack
+from rulecast_stream.windows.packed_arrays import narrowed, pack, unpack
 from rulecast_stream.windows.text_table import NO_TEXTS, TextTable
 
 __all__ = ["NO_ACTIVITY", "NO_TEXTS", "Activity", "TextTable"]
@@ -99,15 +99,24 @@ class Activity:
 
     def to_bytes(self) -> bytes:
         """The rows in their order, and only the texts that they use."""
-        table = self.trimmed().texts
+        codes = {name: narrowed(column) for name, column in self.codes.items()}
+        examples = list(map(narrowed, self.examples.T))
+        used = [each.values for name, each in codes.items() if name not in NUMBER_DIMENSIONS]
+        table = self.texts.only(np.concatenate([*used, examples[0].values]))
         _, ends, text = table.texts.buffers()
         offsets = np.frombuffer(ends, np.int64, len(table.texts) + 1, 8 * table.texts.offset)
-        arrays = [table.codes, np.diff(offsets), self.starts_ms, self.events, *self.examples.T]
-        arrays += self.codes.values()
+        sums = (np.asarray(each, np.float64).view(np.int64) for each in self.sums.values())
         return pack(
             [list(self.codes), list(self.sums)],
-            [np.asarray(array, np.int64) for array in arrays]
-            + [np.asarray(sums, np.float64).view(np.int64) for sums in self.sums.values()],
+            [
+                table.codes,
+                np.diff(offsets),
+                self.starts_ms,
+                self.events,
+                *examples,
+                *codes.values(),
+                *sums,
+            ],
             bytes(memoryview(text)[offsets[0] : offsets[-1]]),
         )
 
@@ -154,6 +163,9 @@ class Activity:
 
     def by_step(self) -> Iterator[tuple[int, "Activity"]]:
         """The start and the rows of each step that has any, in time order."""
+        if len(self) and self.starts_ms.min() == self.starts_ms.max():
+            yield int(self.starts_ms[0]), self
+            return
         ordered = self.take(np.argsort(self.starts_ms, kind="stable"))
         starts_ms, firsts = np.unique(ordered.starts_ms, return_index=True)
         bounds = [*firsts.tolist(), len(self)]

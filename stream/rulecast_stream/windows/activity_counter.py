@@ -17,6 +17,8 @@ from rulecast_stream.windows.text_codes import code_of
 from rulecast_stream.windows.text_table import NO_TEXTS, TextTable
 from rulecast_stream.windows.totals import LARGEST_NUMBER
 
+_MAX_EXPECTED_ROWS = 250_000  # The next drain is taken to be as large as the last, up to this.
+
 
 class ActivityCounter:
     """Running totals of events. `documents` give the rule hits, whatever their `topics`.
@@ -85,7 +87,7 @@ class ActivityCounter:
         if not len(self._groups):
             return NO_ACTIVITY
         activity = self._coarsened(self._totals())
-        self._clear()
+        self._clear(min(len(activity) * 9 // 8, _MAX_EXPECTED_ROWS))
         return replace(activity, codes={name: activity[name] for name in self._reader.dimensions})
 
     def _read_sum(self, columns: Columns, field: str) -> Floats:
@@ -121,9 +123,9 @@ class ActivityCounter:
         added = sum(encoder.text_bytes for encoder in self._reader.encoders)
         return int(self._texts.texts.nbytes) + added
 
-    def _clear(self) -> None:
+    def _clear(self, expected_rows: int = 0) -> None:
         width, sums = 1 + len(self._dimensions), len(self.layout.sum_fields)
-        self._groups = GroupBy(width, 1, sums, EXAMPLE_ITEMS)
+        self._groups = GroupBy(width, 1, sums, EXAMPLE_ITEMS, expected_rows)
         self._texts = NO_TEXTS
         self._sources: set[str] = set()
         self._checked_rows = self._max_rows

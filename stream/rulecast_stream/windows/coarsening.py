@@ -30,9 +30,9 @@ _PLACE = dim.ROUTE, dim.TARGET, *_RESULT
 # After the rows that stay whole: the dimensions of each level, and the client that it ranks by.
 # A level fills at most half of the room that is left, and passes the other rows on.
 _LEVELS = (
-    ((dim.ADDRESS, dim.NETWORK, *_PLACE, dim.RULE), dim.ADDRESS),
+    ((dim.ADDRESS, dim.NETWORK, dim.PORT, *_PLACE, dim.RULE), dim.ADDRESS),
     ((dim.ACCOUNT, *_PLACE, dim.RULE), dim.ACCOUNT),
-    ((dim.NETWORK, *_PLACE, dim.RULE), dim.NETWORK),
+    ((dim.NETWORK, dim.PORT, *_PLACE, dim.RULE), dim.NETWORK),
     ((*_PLACE, dim.RULE, dim.OUTCOME, dim.MARKS, dim.LATENCY), None),
     (_PLACE, None),
 )
@@ -44,7 +44,9 @@ def coarsen(activity: Activity, max_rows: int = MAX_STEP_ROWS) -> Activity:
     Given merged rows, the result does not depend on their order.
     """
     max_bytes = max_rows * TEXT_BYTES_PER_ROW
-    has_much_text = activity.texts.texts.nbytes > max_bytes
+    has_much_text = (
+        activity.texts.most_bytes > max_bytes and activity.texts.texts.nbytes > max_bytes
+    )
     if len(activity) <= max_rows and not has_much_text:
         return activity
     steps = dictionary_encode(activity.starts_ms)[1]

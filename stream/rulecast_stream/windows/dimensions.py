@@ -71,6 +71,7 @@ class Layout:
         named = {
             ADDRESS: client or forwarded,
             NETWORK: client or forwarded,
+            PORT: client or forwarded,
             FORWARDED: forwarded,
             ACCOUNT: roles.account,
             ROUTE: roles.url,

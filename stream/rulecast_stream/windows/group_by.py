@@ -22,11 +22,14 @@ _SPARE_ITEMS = 8
 
 
 class KeyIndex:
-    """Numbers distinct keys of `width` integers from 0, in the order of their first rows."""
+    """Numbers distinct keys of `width` integers from 0, in the order of their first rows.
 
-    def __init__(self, width: int) -> None:
-        self._slots = np.zeros(_INITIAL_SLOTS, np.int64)
-        self._known = np.empty((width, _INITIAL_SLOTS // 2 + _SPARE_ITEMS), np.int64)
+    It has room for `expected` keys before it must grow.
+    """
+
+    def __init__(self, width: int, expected: int = 0) -> None:
+        self._slots = np.zeros(max(2 << expected.bit_length(), _INITIAL_SLOTS), np.int64)
+        self._known = np.empty((width, len(self._slots) // 2 + _SPARE_ITEMS), np.int64)
         self._count = 0
 
     def __len__(self) -> int:
@@ -78,8 +81,10 @@ class KeyIndex:
 class GroupBy:
     """Running totals by key. Each group has some counts, some sums, and its least example."""
 
-    def __init__(self, width: int, counts: int = 1, sums: int = 0, example_items: int = 0) -> None:
-        self._index = KeyIndex(width)
+    def __init__(
+        self, width: int, counts: int = 1, sums: int = 0, example_items: int = 0, expected: int = 0
+    ) -> None:
+        self._index, self._expected = KeyIndex(width, expected), expected
         self._counts = [np.zeros(0, np.int64)] * counts
         self._sums = [np.zeros((0, 2))] * sums
         self._examples = np.zeros((0, example_items), np.int64)
@@ -120,7 +125,7 @@ class GroupBy:
         if any(len(each) != len(groups) for each in (*counts, *sums, examples) if each is not None):
             raise ValueError(f"expected a value for each of {len(groups)} rows")
         if len(self) > len(self._examples):
-            self._grow(max(len(self), 2 * len(self._examples)))
+            self._grow(max(len(self), 2 * len(self._examples), self._expected))
         for column, totals in zip(counts, self._counts, strict=True):
             kernels.add_counts(groups, _plain(column, np.int64), totals)
         for numbers, pairs in zip(sums, self._sums, strict=True):

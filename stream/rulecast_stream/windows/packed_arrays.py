@@ -7,7 +7,7 @@ for each array its dictionary, if it has one, and its items. Numbers are little-
 import struct
 import zlib
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -26,10 +26,23 @@ _FEWEST_NARROWED = 512  # Below it, compression alone does as well.
 _CODEC = pa.Codec("zstd", 1)
 
 
-def pack(description: Any, arrays: Sequence[Indexes], text: bytes) -> bytes:
+class NarrowArray(NamedTuple):
+    """`items` are indexes into `dictionary` if that has any, and else offsets from `least`."""
+
+    least: int
+    dictionary: Indexes
+    items: Indexes
+
+    @property
+    def values(self) -> Indexes:
+        """Each value at least once."""
+        return self.dictionary if len(self.dictionary) else self.items.astype(np.int64) + self.least
+
+
+def pack(description: Any, arrays: Sequence[Indexes | NarrowArray], text: bytes) -> bytes:
     shapes, parts = [], []
     for array in arrays:
-        least, dictionary, items = _narrowed(array)
+        least, dictionary, items = array if isinstance(array, NarrowArray) else narrowed(array)
         shapes.append((len(items), items.itemsize, least, len(dictionary)))
         parts += [dictionary.tobytes(), items.tobytes()]
     header = orjson.dumps([description, shapes])
@@ -54,19 +67,19 @@ def unpack(data: bytes) -> tuple[Any, list[Indexes], bytes]:
         raise ValueError(f"they are malformed ({error})") from error
 
 
-def _narrowed(array: Indexes) -> tuple[int, Indexes, Indexes]:
-    """The least value, a dictionary, and items that are offsets from the one or into the other."""
+def narrowed(array: Indexes) -> NarrowArray:
+    array = np.asarray(array, np.int64)
     if len(array) < _FEWEST_NARROWED:
-        return 0, array[:0], array
+        return NarrowArray(0, array[:0], array)
     least, dictionary = int(array.min()), array[:0]
     if (span := int(array.max()) - least) < 2**32:
         items = array - least
     else:
         dictionary, items = dictionary_encode(array)
-        if 2 * len(dictionary) > len(array):
-            return 0, array[:0], array
         least, span = 0, len(dictionary)
-    return least, dictionary, items.astype(np.min_scalar_type(span))
+        if 4 * span > 3 * len(array):
+            return NarrowArray(0, array[:0], array)
+    return NarrowArray(least, dictionary, items.astype(np.min_scalar_type(span)))
 
 
 def _read(plain: bytes) -> tuple[Any, list[Indexes], bytes]:

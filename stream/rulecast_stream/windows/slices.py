@@ -26,7 +26,8 @@ class SliceTest(NamedTuple):
             return (found >= codes[0]) & (found <= codes[1])
         if self.operator == "has":
             return np.logical_and(found > 0, found & codes[0])
-        return np.equal(found, codes[0]) if len(codes) == 1 else is_among(found, codes)
+        rows: Mask = found == codes[0] if len(codes) == 1 else is_among(found, codes)
+        return rows
 
 
 def equal_to(dimension: str, code: int) -> SliceTest:

@@ -18,7 +18,7 @@ from rulecast_stream.windows.text_codes import code_of, codes_of
 Rewrite = Callable[[Columns], Columns]
 
 # Past either, an encoder forgets the values that it knows.
-_MAX_VALUES, _MAX_BYTES = 2**17, 2**23
+_MAX_VALUES, _MAX_BYTES = 500_000, 2**23
 
 
 class TextEncoder:

@@ -1,7 +1,6 @@
 """`TextTable`: the texts that the codes of some totals stand for."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -9,13 +8,16 @@ import pyarrow as pa
 from rulecast_stream.columns.columns import Indexes, Mask
 from rulecast_stream.windows.text_codes import code_of
 
+_FEW_TEXTS = 2000  # Smaller tables are merged at once.
+_TEXTS_PER_SEARCH = 20  # Merging so many costs about as much as one search.
 
-@dataclass(frozen=True)
+
 class TextTable:
     """The text of each code. A text has the same code in every dimension and every process."""
 
-    codes: Indexes  # Sorted and distinct.
-    texts: pa.LargeStringArray  # With secrets masked or hashed.
+    def __init__(self, codes: Indexes, texts: pa.LargeStringArray) -> None:
+        self.codes = codes  # Sorted and distinct.
+        self.texts = texts  # With secrets masked or hashed.
 
     @classmethod
     def of(cls, texts: Iterable[str]) -> "TextTable":
@@ -35,10 +37,20 @@ class TextTable:
 
     @classmethod
     def merge(cls, tables: Sequence["TextTable"]) -> "TextTable":
-        tables = list({id(table): table for table in tables}.values())
+        tables = list({id(part): part for table in tables for part in table._parts()}.values())
         if len(tables) <= 1:
             return tables[0] if tables else NO_TEXTS
-        return cls.from_parts([(table.codes, table.texts) for table in tables])
+        if (size := sum(len(table.codes) for table in tables)) > _FEW_TEXTS * len(tables):
+            return UnmergedTexts(tables, size // _TEXTS_PER_SEARCH)
+        return _merge_now(tables)
+
+    @property
+    def most_bytes(self) -> int:
+        """At least the size of its texts."""
+        return int(self.texts.nbytes)
+
+    def _parts(self) -> Sequence["TextTable"]:
+        return [self]
 
     def get(self, code: int) -> str | None:
         at = int(self.codes.searchsorted(code))
@@ -54,6 +66,53 @@ class TextTable:
         return (
             self if len(at) == len(self.codes) else TextTable(self.codes[at], self.texts.take(at))
         )
+
+
+class UnmergedTexts(TextTable):
+    """Several tables that act as one. Of a busy step's texts, only a few are ever asked for.
+
+    They are merged once more than `searches` would have been made, or when they are read whole.
+    """
+
+    def __init__(self, tables: Sequence[TextTable], searches: int) -> None:
+        self._tables, self._searches = tables, searches
+
+    @property
+    def codes(self) -> Indexes:  # type: ignore[override]
+        return self._merged().codes
+
+    @property
+    def texts(self) -> pa.LargeStringArray:  # type: ignore[override]
+        return self._merged().texts
+
+    @property
+    def most_bytes(self) -> int:
+        return sum(table.most_bytes for table in self._tables)
+
+    def get(self, code: int) -> str | None:
+        found = (table.get(code) for table in self._to_search(1))
+        return next((text for text in found if text is not None), None)
+
+    def only(self, codes: Indexes) -> TextTable:
+        tables = self._to_search(1 + len(codes) // _TEXTS_PER_SEARCH)
+        return _merge_now([table.only(codes) for table in tables])
+
+    def _parts(self) -> Sequence[TextTable]:
+        return self._tables
+
+    def _to_search(self, searches: int) -> Sequence[TextTable]:
+        self._searches -= searches * len(self._tables)
+        return self._tables if self._searches >= 0 else [self._merged()]
+
+    def _merged(self) -> TextTable:
+        self._tables = [_merge_now(self._tables)]
+        return self._tables[0]
+
+
+def _merge_now(tables: Sequence[TextTable]) -> TextTable:
+    if len(tables) == 1:
+        return tables[0]
+    return TextTable.from_parts([(table.codes, table.texts) for table in tables])
 
 
 NO_TEXTS = TextTable.of([])

@@ -114,6 +114,11 @@ def test_addresses_lose_their_port_and_names_have_no_network():
     }
     found = read_one("client", cases)
     assert list(zip(found["address"], found["network"], strict=True)) == list(cases.values())
+    assert [text for text, port in zip(cases, found["port"], strict=True) if port] == [
+        "203.0.113.9:51234",
+        "[2001:db8:0:1::7]:443",
+        "crawler.example.com:80",
+    ]
 
 
 def test_networks_are_written_as_python_writes_them():
@@ -246,6 +251,7 @@ def test_fields_that_the_user_made_secret():
         == {
             "address": [secrets.keyed_hash("203.0.113.9")],
             "network": [None],
+            "port": [None],
             "account": [None],
             "target": ["ann@example.com"],
         }

@@ -6,7 +6,7 @@ A weaker hash would let a client make up a text that has the code of someone els
 import numpy as np
 from numpy.typing import NDArray
 
-from rulecast_stream.columns.kernels.cells import Cells, text_of
+from rulecast_stream.columns.kernels.cells import Cells, prefetch_string, text_of
 from rulecast_stream.columns.kernels.string_table import LEADING_BYTES
 from rulecast_stream.jit.decorators import inline, noalloc_kernel
 from rulecast_stream.jit.simd import Bytes, word_at
@@ -58,5 +58,6 @@ def hash_text(text: Bytes, size: int) -> int:
 def hash_cells(cells: Cells, slot: int, scratch: Bytes, codes: NDArray[np.int64]) -> None:
     """Of each cell's text, as `in` reads it; `ABSENT` where it has none."""
     for row in range(len(codes)):
+        prefetch_string(cells, slot, row)
         text, start, size = text_of(cells, slot, row, scratch)
         codes[row] = _hash(text, start, size) if size >= 0 else ABSENT

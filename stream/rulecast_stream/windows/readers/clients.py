@@ -10,7 +10,7 @@ from rulecast_stream.columns.kernels.cells import NUMBER, STRING, new_scratch
 from rulecast_stream.columns.secrets import Secrets
 from rulecast_stream.jit.simd import PADDING, Bytes
 from rulecast_stream.windows import dimensions as dim
-from rulecast_stream.windows.dimensions import Layout
+from rulecast_stream.windows.dimensions import ABSENT, Layout
 from rulecast_stream.windows.kernels import clients as kernels
 from rulecast_stream.windows.readers.texts import redact
 from rulecast_stream.windows.text_encoder import TextEncoder
@@ -51,6 +51,9 @@ class ClientReader:
         }
         if is_name.any():
             codes[dim.ADDRESS][is_name] = self._names.encode(hosts, field, is_name)[is_name]
+        is_cut = hosts.spans[0, :, 1] != columns.spans[columns.slots[field], :, 1]
+        is_cut &= (hosts.kinds[0] == STRING) & (places != kernels.FORWARDED)
+        codes[dim.PORT] = (is_cut & (codes[dim.ADDRESS] != ABSENT)).astype(np.int64)
         if forwarded:
             is_forwarded = is_address & (places == kernels.FORWARDED)
             codes[dim.FORWARDED] = self._headers.encode(columns, forwarded, is_forwarded)
