@@ -5,10 +5,10 @@ import random
 import time
 
 from confluent_kafka import Producer
-from rulecast_stream.kafka.control.learning import entries_of
 
 from rulecast_stream.columns.time_formats import read_time
 from rulecast_stream.core.time import to_iso
+from rulecast_stream.kafka.control.learning import entries_of
 from rulecast_stream.kafka.control.topic import write_entries
 from tests.support.deployment import until
 from tests.support.web_log import detected, last_states

@@ -2,10 +2,9 @@
 
 import random
 
-from rulecast_trainer.detection.run import run_detection
-
 from rulecast_stream.core.time import to_iso
 from rulecast_stream.datasets.source import open_data
+from rulecast_trainer.detection.run import run_detection
 
 PAGES = "/", "/search", "/basket", "/sign-in", "/help"
 

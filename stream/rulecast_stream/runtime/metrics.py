@@ -163,6 +163,9 @@ class WatcherMetrics(ConsumerMetrics):
         self.evicted_entities = self._counter(
             "evicted_entities", "Entities forgotten early, because of the cap.", "entity"
         )
+        self.coarsened_rows = self._counter(
+            "coarsened_rows", "Rows of totals merged away, because a step had too many."
+        )
         self.warming_up = self._gauge("warming_up", "1 for what has too little history.", "part")
         self.snapshot_bytes = self._gauge("snapshot_bytes", "Size of the latest snapshots.")
         self.late_events = self._counter(

@@ -191,8 +191,11 @@ class Watcher:
 
 def _describe(learned: Learned, before: Learned | None, settings: Settings) -> None:
     """Log what is new to the operator, and not each retraining."""
-    roles = learned.layout(settings).roles.to_dict()
-    if roles and (not before or roles != before.layout(settings).roles.to_dict()):
-        log.info("Fields: %s", ", ".join(f"{role} = {field}" for role, field in roles.items()))
+    roles = learned.layout(settings).roles
+    if not before or roles != before.layout(settings).roles:
+        log.info("Roles: %s", roles.describe())
+    for note in learned.notes:
+        if not before or note not in before.notes:
+            log.warning("%s", note)
     if not before or learned.warming_up() != before.warming_up():
         log.info("Still warming up: %s", "; ".join(learned.warming_up()) or "nothing")

@@ -4,10 +4,14 @@ import logging
 from contextlib import ExitStack, closing
 from functools import partial
 
+import orjson
+
 from rulecast_stream.columns.scanner import Scanner
+from rulecast_stream.config.roles import Roles
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.core.errors import BrokerError
 from rulecast_stream.core.time import now_ms
+from rulecast_stream.detectors.entities.detector import EntityDetector
 from rulecast_stream.kafka.chunked_log import LogReader
 from rulecast_stream.kafka.control.topic import ControlReader
 from rulecast_stream.kafka.loop import ConsumeLoop
@@ -20,7 +24,10 @@ from rulecast_stream.services.watcher.end_offsets import MIN_OUTAGE_MS, EndOffse
 from rulecast_stream.services.watcher.handler import Watcher
 from rulecast_stream.services.watcher.staged_writer import StagedWriter
 from rulecast_stream.services.watcher.state_store import StateStore
+from rulecast_stream.windows.activity import Activity
+from rulecast_stream.windows.activity_counter import ActivityCounter
 from rulecast_stream.windows.aggregator import WindowAggregator
+from rulecast_stream.windows.dimensions import Layout
 
 log = logging.getLogger(__name__)
 
@@ -79,7 +86,14 @@ def run_watcher(process: ProcessContext, *, earliest: bool = False) -> None:
 
 
 def load_kernels(settings: Settings) -> None:
-    """Run the kernels that counting needs, so that no event waits for the compiler."""
+    """Run the kernels that it needs, so that no event waits for the compiler."""
+    roles = Roles(client="client", account="account", url="url", status="status", agent="agent")
+    counter, entities = ActivityCounter(Layout(roles)), EntityDetector(settings)
+    event = {"client": "198.18.0.1", "account": "a", "url": "/?a", "status": 404, "agent": "a"}
+    scan = Scanner(counter.fields).scan([orjson.dumps(event)])
+    counter.add(scan.columns, scan.readable.astype("int64"))
+    entities.use(counter.layout, None, ())
+    entities.check(0, Activity.from_bytes(counter.drain().merged().to_bytes()))
     for series in settings.series.values():
         scan = Scanner([*series.fields, "a"]).scan([b'{"a":1e-7}', rb'{"a":"\n"}'])
         WindowAggregator(series, secrets=settings.secrets).add(

@@ -140,7 +140,7 @@ class IncidentJudge(StepJudge):
         )
         if not is_new:
             return
-        self._metrics.record_step(step.incomplete, results)
+        self._metrics.record_step(step, results)
         for record in records:
             self._writer.write_incident(record)
             if record.status == "resolved":

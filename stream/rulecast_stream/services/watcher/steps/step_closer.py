@@ -85,10 +85,10 @@ def _shipping_delay_ms(checkpoints: Sequence[PartitionCheckpoint]) -> int:
 
 
 def _overflow_ms(totals: TotalsLog, step_ms: int) -> int:
-    """The end of the steps that there is no room to keep open. The two newest always stay."""
+    """The end of the steps that there is no room to keep open. The latest ones always stay."""
     rows = 0
     for rank, start_ms in enumerate(sorted(totals.open_steps, reverse=True)):
-        rows += sum(map(len, totals.open_steps[start_ms]))
-        if rows > MAX_OPEN_ROWS and rank >= 2:
+        rows += totals.open_steps[start_ms].rows
+        if rows > MAX_OPEN_ROWS and rank >= 2 and start_ms + 2 * step_ms <= now_ms():
             return start_ms + step_ms
     return 0

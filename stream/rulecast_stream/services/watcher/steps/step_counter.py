@@ -10,6 +10,7 @@ from rulecast_stream.config.settings import Settings
 from rulecast_stream.core.time import now_ms
 from rulecast_stream.detectors.learned import Learned
 from rulecast_stream.kafka.messages import Partition
+from rulecast_stream.rules.document import Document
 from rulecast_stream.runtime.metrics import WatcherMetrics
 from rulecast_stream.services.watcher.event_buffer import ScannedEvents, Slots
 from rulecast_stream.services.watcher.partition_state import Assignment
@@ -36,6 +37,7 @@ class StepCounter:
         self._settings = settings
         self._writer = writer
         self._future = metrics.uncounted_events.labels("future")
+        self._coarsened = metrics.coarsened_rows
         self._slots = Slots(settings.event_topics)
         self.partitions = PartitionStates(self._slots)
         self._owners: dict[Partition, str] = {}
@@ -44,6 +46,7 @@ class StepCounter:
         self._drained: list[Activity] = []
         self._unwritten_events = 0
         self._counter = self._new_counter(Learned())
+        self._rules: tuple[Document, ...] = ()
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -54,8 +57,9 @@ class StepCounter:
         return self._unwritten_events >= _MAX_UNWRITTEN_EVENTS
 
     def use(self, learned: Learned) -> None:
-        self._drained.append(self._counter.drain())
-        self._counter = self._new_counter(learned)
+        if (learned.layout(self._settings), learned.rules) != (self._counter.layout, self._rules):
+            self._drained = [self._drain()]
+            self._counter, self._rules = self._new_counter(learned), learned.rules
 
     def claim(self, partitions: Collection[Partition]) -> None:
         """Fence the former owners. Call `resume` once the log has been read past the claim."""
@@ -120,8 +124,10 @@ class StepCounter:
         return ActivityCounter(learned.layout(settings), learned.rules, settings.secrets)
 
     def _drain(self) -> Activity:
-        parts, self._drained = self._drained, []
-        return Activity.concatenate([*parts, self._counter.drain()])
+        parts, self._drained = [*self._drained, self._counter.drain()], []
+        self._coarsened.inc(self._counter.coarsened_rows)
+        self._counter.coarsened_rows = 0
+        return Activity.concatenate(parts)
 
 
 def _rows_of(partition: Partition, activity: Activity) -> Activity:

@@ -12,7 +12,7 @@ from rulecast_stream.detectors.finding import SEVERITIES
 from rulecast_stream.incidents.record import IncidentRecord
 from rulecast_stream.runtime.metrics import WatcherMetrics
 from rulecast_stream.services.watcher.steps.log_entries import Incomplete
-from rulecast_stream.services.watcher.steps.totals_log import LateEvents
+from rulecast_stream.services.watcher.steps.totals_log import ClosedStep, LateEvents
 
 log = logging.getLogger(__name__)
 
@@ -32,9 +32,10 @@ class StepMetrics:
             for label in labels:  # From zero, so that the first rise is seen as one.
                 counter.labels(label)
 
-    def record_step(self, incomplete: Incomplete | None, results: Sequence[EntityResult]) -> None:
+    def record_step(self, step: ClosedStep, results: Sequence[EntityResult]) -> None:
         metrics, tracked = self._metrics, Counter[str]()
-        metrics.steps.labels(incomplete or "complete").inc()
+        metrics.steps.labels(step.incomplete or "complete").inc()
+        metrics.coarsened_rows.inc(step.coarsened_rows)
         for result in results:
             tracked.update(result.tracked)
             for entity, evicted in result.evicted.items():

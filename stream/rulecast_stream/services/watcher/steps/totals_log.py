@@ -24,6 +24,7 @@ from rulecast_stream.services.watcher.steps.log_entries import (
     decode_entry,
     steps_id,
 )
+from rulecast_stream.services.watcher.steps.open_step import OpenStep
 from rulecast_stream.windows.activity import Activity
 
 log = logging.getLogger(__name__)
@@ -55,6 +56,7 @@ class ClosedStep(NamedTuple):
     learned: str
     alerts: list[SeriesAlert]
     incomplete: Incomplete | None
+    coarsened_rows: int
 
 
 class LateEvents(NamedTuple):
@@ -70,7 +72,7 @@ class TotalsLog:
 
     def __init__(self, settings: IncidentSettings, position: LogPosition) -> None:
         self.position = position
-        self.open_steps: dict[int, list[Activity]] = defaultdict(list)
+        self.open_steps: dict[int, OpenStep] = defaultdict(OpenStep)
         self._step_ms = settings.step_ms
         self._joiner = ChunkJoiner(steps_id(settings))
         self._positions = {position.unseen_ms: position}  # The latest for each `unseen_ms`.
@@ -138,7 +140,7 @@ class TotalsLog:
                 events = int(activity.events.sum())
                 late = LateEvents(events + late.events if late else events, start_ms)
             else:
-                self.open_steps[start_ms].append(activity)
+                self.open_steps[start_ms].add(activity)
                 unseen_ms = max(unseen_ms, start_ms + self._step_ms)
         self._update(
             unseen_ms=unseen_ms,
@@ -166,10 +168,12 @@ class TotalsLog:
             ):
                 alerts.append(waiting[0].alert)
                 self._update(alerts=waiting[1:])
-            activity = Activity.concatenate(self.open_steps.pop(start_ms, ()))
+            step = self.open_steps.pop(start_ms, OpenStep())
             is_cut = start_ms < position.whole_from_ms
             incomplete = "partial" if is_cut else entry.incomplete.get(start_ms)
-            yield ClosedStep(start_ms, activity, position.learned, alerts, incomplete)
+            yield ClosedStep(
+                start_ms, step.whole(), position.learned, alerts, incomplete, step.coarsened_rows
+            )
 
     def _update(self, **changes: object) -> None:
         self.position = self.position.model_copy(update=changes)

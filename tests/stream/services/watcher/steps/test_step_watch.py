@@ -7,13 +7,13 @@ from functools import cache
 
 import pytest
 from confluent_kafka import Message
-from rulecast_stream.kafka.control.learning import entries_of
 
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.core.time import DAY_MS, HOUR_MS, now_ms, to_iso
 from rulecast_stream.kafka import chunked_log
+from rulecast_stream.kafka.control.learning import entries_of
 from rulecast_stream.services.watcher.state_records import Outage
-from rulecast_stream.services.watcher.steps import snapshots, step_closer, step_watch
+from rulecast_stream.services.watcher.steps import open_step, snapshots, step_closer, step_watch
 from tests.support.fake_watcher_broker import (
     FIRST,
     MINUTE_MS,
@@ -220,3 +220,12 @@ def test_a_stuck_partition_holds_only_so_many_rows_open(monkeypatch):
     leader = WatcherDriver(broker := loaded(), FIRST).settle()
     leader.settle(WatcherDriver(broker, SECOND))
     assert leader.sample("steps_total", status="overflow") > 30
+
+
+def test_a_step_with_too_many_rows_keeps_its_heaviest_client(monkeypatch):
+    monkeypatch.setattr(open_step, "MAX_STEP_ROWS", 1000)
+    attack = [{**EVENTS[0], "ip": "198.19.0.9", "status": 401}] * 500
+    broker = loaded(attack + web_log(LONG_AGO_MS, 1, per_minute=4000) + EVENTS[20:100])
+    member = WatcherDriver(broker).settle()
+    assert member.sample("coarsened_rows_total") > 500
+    assert "198.19.0.9" in broker.incidents[0]["title"]
