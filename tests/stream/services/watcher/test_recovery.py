@@ -150,7 +150,8 @@ def test_a_leader_that_waits_for_ever_for_a_partition_is_not_ready(monkeypatch, 
     leader.step()
     leader.step()
     assert leader.registry.get_sample_value("rulecast_problem", {"cause": "windows"}) == 1
-    assert caplog.text.count("requests[1] makes no progress") == 1
+    for stuck in ("window of series traffic", "step"):
+        assert caplog.text.count(f"no {stuck} closes, since requests[1] makes no progress") == 1
 
     WatcherDriver(broker, SECOND).read_all()
     leader.step()
