@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from itertools import groupby
+from itertools import groupby, product
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from rulecast_stream.windows.activity import Activity
 
 _PERIODS = 24  # With more, periods double in length.
 _MAX_PERIOD_HOURS = 8
+_CROWD = 2
 _MAX_OWN = 300
 _MAX_OWN_RATIO = 3  # A single peak counts for at most this many times the next.
 _MAX_RATES = 100
@@ -71,33 +72,32 @@ class EntityHistory:
         periods = np.repeat(list(self._peaks), [len(each.codes) for each in parts])
         values = np.concatenate([each.values for each in parts])
         floors = np.quantile([each.floors for each in parts], 0.75, axis=0, method="higher")
+        windows = [
+            at for at, span_s in enumerate(WINDOWS.values()) if has_limit(span_s, history_ms)
+        ]
         usual, own = {}, np.zeros((len(codes), len(kind.fields)))
-        weights = np.zeros(len(codes))
-        for measure in kind.limited:
-            first, is_busy = kind.column(measure), np.zeros(len(codes), np.bool_)
-            for window, seconds in enumerate(WINDOWS.values()):
-                if not has_limit(seconds, history_ms):
-                    break
-                column = first + window
-                highest, again = _two_peaks(entities, periods, values[:, column], len(codes))
-                most = usual[kind.fields[column]] = max(_usual_most(highest, again), floors[column])
-                # One peak of volume was a job or a crawl. One peak of failures was an attack.
-                supported = np.minimum(highest, _MAX_OWN_RATIO * again)
-                own[:, column] = highest if measure.is_volume else supported
-                excess = OWN_FACTOR * own[:, column] / limit_of(measure, window, most, caution)
-                weights = np.maximum(weights, excess)
-                is_busy |= excess > 1
-            own[~is_busy, first : first + len(WINDOWS)] = 0
-        busiest = np.argsort(-weights, kind="stable")[: min((weights > 1).sum(), _MAX_OWN)]
+        nearness = np.zeros_like(own)  # Of an entity's own past to the common limit.
+        for measure, window in product(kind.limited, windows):
+            column = kind.column(measure, window)
+            highest, again = _two_peaks(entities, periods, values[:, column], len(codes))
+            most = usual[kind.fields[column]] = max(_usual_most(highest, again), floors[column])
+            # One peak of volume was a job or a crawl. One peak of failures was an attack.
+            supported = np.minimum(highest, _MAX_OWN_RATIO * again)
+            own[:, column] = highest if measure.is_volume else supported
+            nearness[:, column] = own[:, column] / limit_of(measure, window, most, caution)
+        by_measure = nearness.reshape(len(codes), len(kind.measures), len(WINDOWS)).max(axis=2)
+        # One that is nearly always there is shared by many, and will grow with a crowd.
         visits = np.bincount(entities)
-        regulars = np.argsort(-visits, kind="stable")[: min((visits >= _REGULAR).sum(), _MAX_OWN)]
+        by_measure *= OWN_FACTOR * np.where(2 * visits > len(parts), _CROWD, 1)[:, None]
+        own *= (by_measure > 1).repeat(len(WINDOWS), axis=1) & (own > floors)
         return KindBaseline(
             usual=usual,
             own={
                 int(codes[row]): {kind.fields[at]: own[row, at] for at in np.flatnonzero(own[row])}
-                for row in busiest
+                for row in _highest(by_measure.max(axis=1), 1)
             },
-            regulars=tuple(codes[regulars].tolist()),
+            unlisted={f: n for f, n in zip(kind.fields, floors, strict=True) if n and f in usual},
+            regulars=tuple(codes[_highest(visits, _REGULAR - 1)].tolist()),
             firsts={each.name: self._rates(each.name) for each in kind.firsts},
         )
 
@@ -110,6 +110,10 @@ class EntityHistory:
         common = _most_common(total, _MAX_RATES)
         by_code = {int(code): _short(count / known) for code, count in common if count > 1}
         return FirstValueRates(overall=_short(new / known), by_code=by_code)
+
+
+def _highest(scores: Floats | Indexes, above: float) -> Indexes:
+    return np.argsort(-scores, kind="stable")[: min(int((scores > above).sum()), _MAX_OWN)]
 
 
 def _two_peaks(

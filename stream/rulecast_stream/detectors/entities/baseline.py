@@ -22,6 +22,7 @@ class KindBaseline(BaseModel):
 
     usual: Figures = {}  # The most that an ordinary entity reaches.
     own: dict[int, Figures] = {}  # The same for each busy but steady one, by its code.
+    unlisted: Figures = {}  # The most that any other steady one can have had.
     regulars: tuple[int, ...] = ()  # The codes of those that come back most often.
     firsts: dict[str, FirstValueRates] = {}  # By measure.
 

@@ -1,6 +1,5 @@
 """`EntityDetector`: each step's findings about single entities."""
 
-import heapq
 from collections.abc import Iterable
 from functools import reduce
 from operator import or_
@@ -26,8 +25,6 @@ from rulecast_stream.rules.document import Document
 from rulecast_stream.windows import dimensions as dim
 from rulecast_stream.windows.activity import Activity
 from rulecast_stream.windows.dimensions import Layout
-
-MAX_FINDINGS = 1000  # For one kind in one step. The largest are kept.
 
 _MAX_CODE = 2**63 - 1
 
@@ -115,12 +112,11 @@ class EntityDetector:
                 now_s, self._layout.step_ms // 1000, codes, samples[name], table
             ):
                 self._judges.pop(name, None)
-            profiler, judge, found = self._profilers[name], self._judge(kind), list[Finding]()
+            profiler, judge = self._profilers[name], self._judge(kind)
             for new in profiler.mark_firsts(activity, shares[name], table):
                 firsts.append(first_values(kind, new, activity))
-            for passed in profiler.store.add(codes, shares[name], table, judge.rules.gates):
-                found = heapq.nsmallest(MAX_FINDINGS, [*found, *judge.judge(*passed, step)], _rank)
-            findings += found
+            passed = profiler.store.add(codes, shares[name], table, judge.rules.gates)
+            findings += judge.judge(passed, step)
         return findings, firsts
 
     def _share(self, kind: EntityKind, activity: Activity) -> Mask:
@@ -156,7 +152,3 @@ class EntityDetector:
         largest = addresses.store.read(codes, now_s).max(axis=0, initial=0)
         by_field = dict(zip(addresses.kind.fields, largest.tolist(), strict=True))
         return np.array([by_field.get(field, 0) for field in networks.kind.fields])
-
-
-def _rank(finding: Finding) -> tuple[float, int, str]:
-    return -finding.actual, finding.tests[0].codes[0], finding.check

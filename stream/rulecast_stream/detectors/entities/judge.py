@@ -1,13 +1,14 @@
 """Deciding which profiles of one kind are findings."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from rulecast_stream.columns.columns import Floats, Indexes, Mask
 from rulecast_stream.detectors.entities import measures as m
-from rulecast_stream.detectors.entities.baseline import EntityBaseline, Figures
+from rulecast_stream.detectors.entities.baseline import EntityBaseline, Figures, KindBaseline
 from rulecast_stream.detectors.entities.crowd import RecentTraffic
 from rulecast_stream.detectors.entities.kinds import EntityKind
 from rulecast_stream.detectors.entities.limits import LIMIT_PREFIX, OWN_FACTOR, limits_document
@@ -20,6 +21,8 @@ from rulecast_stream.rules.document import Document, Rule
 from rulecast_stream.windows import dimensions as dim
 from rulecast_stream.windows.activity import TextTable
 from rulecast_stream.windows.dimensions import Layout
+
+MAX_FINDINGS = 1000  # For one kind in one step.
 
 _MIN_IN_AN_HOUR = 3  # For a cause to count as active in a window that is longer.
 
@@ -47,9 +50,8 @@ class EntityJudge:
         """`peers` stand in where the baseline lacks the kind."""
         self._kind, self._layout, self._peers = kind, layout, peers
         self._busiest_hour = baseline.busiest_hour if baseline else 0
-        learned = baseline.kinds.get(kind.name) if baseline else None
-        usual, own = (learned.usual, learned.own) if learned else ({}, {})
-        self._regulars = frozenset(learned.regulars if learned else ())
+        learned = (baseline.kinds.get(kind.name) if baseline else None) or KindBaseline()
+        usual, self._regulars = learned.usual, frozenset(learned.regulars)
         document = document or Document(model=kind.model)
         if peers:
             usual = dict(zip(kind.fields, peers.usual, strict=True))
@@ -58,11 +60,32 @@ class EntityJudge:
             document = document.model_copy(update={"any_of": (*written, *limits)})
         self.rules = ProfileRules(kind, document)
         self._usual = self._vector(usual)
-        self._own = np.array([*map(self._vector, own.values()), self._vector({})])
-        self._own_rows = {code: row for row, code in enumerate(own)}
+        owns = [*map(self._vector, learned.own.values()), self._vector({})]
+        self._own = np.maximum(owns, self._vector(learned.unlisted))
+        self._own_rows = {code: row for row, code in enumerate(learned.own)}
+        self._daily = kind.column(m.EVENTS, m.DAY)
         self._events = [kind.column(m.EVENTS, window) for window in (m.FIVE_MINUTES, m.HOUR)]
 
-    def judge(self, codes: Indexes, profiles: Floats, step: StepContext) -> Iterator[Finding]:
+    def judge(self, batches: Iterable[tuple[Indexes, Floats]], step: StepContext) -> list[Finding]:
+        """`batches` hold the codes and profiles that passed a gate. The busiest come first."""
+        found: list[tuple[float, int, Finding]] = []
+        for codes, profiles in batches:
+            if len(found) == MAX_FINDINGS:
+                (least, last, _), events = found[-1], profiles[:, self._daily]
+                rows = (events > least) | (events == least) & (codes > last)
+                codes, profiles = codes[rows], profiles[rows]
+            found += (
+                (profiles[row, self._daily], codes[row], finding)
+                for row, finding in self._judge(codes, profiles, step)
+            )
+            found = sorted(found, key=itemgetter(0, 1), reverse=True)[:MAX_FINDINGS]
+        if self._peers:
+            self._peers.suspect([code for _, code, _ in found], step.start_ms // 1000)
+        return [finding for _, _, finding in found]
+
+    def _judge(
+        self, codes: Indexes, profiles: Floats, step: StepContext
+    ) -> Iterator[tuple[int, Finding]]:
         own = self._own[[self._own_rows.get(code, -1) for code in codes.tolist()]]
         limits = np.maximum(self.rules.limits, OWN_FACTOR * own)
         is_past = profiles > limits
@@ -79,24 +102,24 @@ class EntityJudge:
             report = EntityReport(
                 self._kind, self._layout, code, names[at], profiles[row], step.rare_marks
             )
-            yield from self._written(report, rules)
+            yield from ((row, each) for each in self._written(report, rules))
             matched = [self.rules.limit_columns.get(rule.id, -1) for rule in rules]
             if past := [column for column in matched if column >= 0 and is_past[row, column]]:
-                yield self._past_limit(report, past, limits[row], own[row], step.start_ms)
+                yield row, self._past_limit(report, past, limits[row], own[row])
 
     def _in_context(
         self, codes: Indexes, profiles: Floats, own: Floats, limits: Floats, step: StepContext
     ) -> tuple[Floats, Mask]:
         """The limits as they hold in this step, and where an entity is to blame for passing one."""
         kind, now_s, events = self._kind, step.start_ms // 1000, profiles[:, self._events]
-        is_network = kind.dimension == dim.NETWORK
-        # A crowd brings more to whatever many people share.
+        # A crowd brings more to whatever many people share, but it excuses no failing client.
         crowd = step.traffic.crowd(events, self._busiest_hour)[:, None]
-        limits = np.where((own > 0) | is_network, limits * crowd, limits)
+        crowd[kind.mostly_fails(profiles)[:, m.FIVE_MINUTES]] = 1
+        limits = np.maximum(limits, OWN_FACTOR * own * crowd)
         is_past = (profiles > limits) & _is_active(profiles, own * crowd)
         if self._peers:
             is_past &= self._peers.stands_out(now_s, codes, profiles)
-        if is_network:
+        if kind.dimension == dim.NETWORK:
             # One that has always held most of the traffic is the site's own, or its proxy's.
             is_past[2 * own[:, self._events[1]] > self._busiest_hour] = False
             for row in np.flatnonzero(is_past.any(axis=1)):
@@ -115,12 +138,11 @@ class EntityJudge:
                     yield report.matching(rule, columns)
 
     def _past_limit(
-        self, report: EntityReport, past: list[int], limits: Floats, own: Floats, start_ms: int
+        self, report: EntityReport, past: list[int], limits: Floats, own: Floats
     ) -> Finding:
         """One finding: for the most telling measure, in the window that is furthest out."""
         column = min(past, key=lambda c: (c // len(WINDOWS), limits[c] / report.profile[c]))
         if self._peers:
-            self._peers.suspect(report.code, start_ms // 1000)
             whose = "with no history yet it is compared with its peers, which reach"
             return report.past_limit(column, self._usual[column], whose)
         is_own = own[column] > self._usual[column]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
 
+from rulecast_stream.columns.columns import Floats, Mask
 from rulecast_stream.config.entities import BUILT_IN_ENTITIES, MODEL_PREFIX, EntitySettings
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.core.text import one_line
@@ -12,6 +13,7 @@ from rulecast_stream.detectors.entities.measures import WINDOWS, Measure
 from rulecast_stream.windows import dimensions as dim
 from rulecast_stream.windows.dimensions import Layout
 
+_MOSTLY = 0.4  # A guesser may fetch the form before each guess.
 _DIMENSION_OF_FLAG = {
     m.FAILED: dim.FAILED,
     m.REFUSED: dim.FAILED,
@@ -47,6 +49,14 @@ class EntityKind:
     def at(self, column: int) -> tuple[Measure, int]:
         """The measure and the window of a column."""
         return self.measures[column // len(WINDOWS)], column % len(WINDOWS)
+
+    def mostly_fails(self, profiles: Floats) -> Mask:
+        """By entity and window. No office or proxy of ordinary visitors does."""
+        events, failures = (
+            profiles[:, first : first + len(WINDOWS)]
+            for first in (self.column(m.EVENTS), self.column(m.FAILURES))
+        )
+        return failures >= _MOSTLY * events
 
 
 def kinds_of(settings: Settings, layout: Layout) -> list[EntityKind]:
