@@ -79,5 +79,5 @@ def with_own_rules(learned: Learned, own: Iterable[Document]) -> Learned:
     documents = {each.model: each for each in (*learned.limits, *learned.rules)}
     for each in map(as_operator_rules, own):
         base = documents.get(each.model) or Document(model=each.model, version=each.version)
-        documents[each.model] = merge(base, each)
+        documents[each.model] = merge(base, each, keeps_own=True)
     return Learned.of(learned.baseline, documents.values())

@@ -21,8 +21,11 @@ def as_operator_rules(document: Document) -> Document:
     return document.model_copy(update={"any_of": _updated(document.any_of, own=True)})
 
 
-def merge(base: Document, operator: Document) -> Document:
-    """One document in which both keep their meaning. It is in format 1 if that can say it."""
+def merge(base: Document, operator: Document, *, keeps_own: bool = False) -> Document:
+    """One document in which both keep their meaning. It is in format 1 if that can say it.
+
+    Format 1 cannot say which rules are the operator's, so `keeps_own` gives format 2.
+    """
     operator = _with_ids_apart(operator, base)
     any_of = _updated(operator.any_of, own=True) + base.any_of
     # An exception of format 1 covers every rule.
@@ -35,7 +38,8 @@ def merge(base: Document, operator: Document) -> Document:
     )
     has_own = any(rule.own for rule in any_of)
     spares_a_rule = any(each.is_limited or (has_own and not each.include_own) for each in unless)
-    if spares_a_rule or base.has_format_2_condition or operator.has_format_2_condition:
+    has_new_condition = base.has_format_2_condition or operator.has_format_2_condition
+    if keeps_own or spares_a_rule or has_new_condition:
         return base.model_copy(update={"format": 2, "any_of": any_of, "unless": unless})
     any_of, unless = _updated(any_of, own=False), _updated(unless, include_own=False)
     return base.model_copy(update={"format": 1, "any_of": any_of, "unless": unless})
