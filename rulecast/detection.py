@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from rulecast.backtest_report import to_labels, with_keywords
+from rulecast.cli.rules.entities import profile_findings
 from rulecast.detection_report import DetectionReport, has_subjects
 from rulecast.ruleset import RuleSet, load
 from rulecast.training import reading_problems
+from rulecast_stream.config.entity_models import is_entity_model
 from rulecast_stream.config.loading import load_settings
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.core.errors import InvalidData, InvalidDocument, InvalidSettings
@@ -17,6 +19,7 @@ from rulecast_stream.core.text import one_line
 from rulecast_stream.datasets.source import Source, open_data
 from rulecast_stream.detectors.learned import Learned
 from rulecast_stream.rules.document import Document
+from rulecast_stream.rules.operator_rules import as_operator_rules
 from rulecast_trainer.detection.run import run_detection, with_entities
 from rulecast_trainer.evaluation.backtest.labels import Labels
 
@@ -86,10 +89,11 @@ def detect_in(
     advise: Callable[[str], str] = str,
 ) -> DetectionReport:
     """What the command and the function share. `advise` rewords advice that names an option."""
+    settings = with_entities(settings, entities)
     run = run_detection(
         source,
-        with_entities(settings, entities),
-        rules=list(map(_as_document, rules)),
+        settings,
+        rules=[_own_document(each, settings) for each in rules],
         fixed=None if learned is None else _load_learned(learned),
         labels=labels,
         on_progress=on_progress,
@@ -103,14 +107,29 @@ def detect_in(
     return DetectionReport(run, settings.secrets, advise)
 
 
-def _as_document(rules: object) -> Document:
+def _own_document(rules: object, settings: Settings) -> Document:
+    """Refuses rules that would silently match nothing, or raise an incident at every anomaly."""
+    name = os.fspath(rules) if isinstance(rules, str | os.PathLike) else "rules"
     if isinstance(rules, str | os.PathLike):
         rules = load(rules)
     if not isinstance(rules, RuleSet):
         raise InvalidSettings(
             f"rules should be a RuleSet or a rule file's path, got {type(rules).__name__}"
         )
-    return rules.document
+    document = rules.document
+    try:
+        if "usual" in document.about:
+            raise InvalidDocument(
+                "training wrote these, and detect learns such rules by itself; "
+                "give only your own, of which each hit is an incident"
+            )
+        if is_entity_model(document.model):
+            for finding in profile_findings(document, settings):
+                raise InvalidDocument(finding.message)
+        as_operator_rules(document)
+    except InvalidDocument as error:
+        raise InvalidDocument(f"{name}: {error}") from None
+    return document
 
 
 def _load_learned(path: _Path) -> Learned:

@@ -147,9 +147,13 @@ def has_subjects(run: DetectionRun) -> bool:
 
 def _notes(run: DetectionRun) -> Iterator[str]:
     yield from run.learned.notes
-    dimensions = run.layout.field_of
-    if not (dimensions.keys() & {dim.ADDRESS, dim.ACCOUNT} or run.layout.text_fields):
-        yield "no client or account was judged; name who acts with --entity FIELD"
+    roles = run.layout.roles.to_dict().values() if run.learned.notes else ()
+    yield from (note for field, note in run.absent.items() if field not in roles)
+    if not run.has_entities:
+        yield (
+            "no client or account was judged; name who acts with --entity FIELD, "
+            "or as client or account under [fields] in the settings"
+        )
     if len(run.spans) > 1:
         gaps = pluralize(len(run.spans) - 1, "gap")
         yield f"learning began anew after {gaps} of over a week with no event"

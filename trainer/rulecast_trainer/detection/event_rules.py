@@ -1,15 +1,17 @@
 """Retraining each model's rules for single events, during a walk over stored events."""
 
+from collections.abc import Sequence
+
 from rulecast_stream.config.entity_models import is_entity_model
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.core.errors import InvalidData
 from rulecast_stream.core.time import DAY_MS, HOUR_MS, MILLISECOND
 from rulecast_stream.datasets.projection import Period
 from rulecast_stream.datasets.sorted_events import SortedEvents
-from rulecast_stream.incidents.exclusions import Exclusions
 from rulecast_stream.rules.document import Document
 from rulecast_trainer.pipeline.budget import TooLittleData
 from rulecast_trainer.pipeline.training import train_model
+from rulecast_trainer.release.known_incidents import KnownIncident, exclusions_of, ordinary_clients
 
 _MIN_HISTORY_MS = HOUR_MS
 _GROWTH, _LONGEST_WAIT_MS = 4, 7 * DAY_MS
@@ -29,7 +31,7 @@ class EventRuleTrainer:
         }
 
     def train(
-        self, events: SortedEvents, history: Period, exclusions: Exclusions
+        self, events: SortedEvents, history: Period, incidents: Sequence[KnownIncident]
     ) -> list[Document]:
         """Every model's latest rules. Those that are due are learned again first."""
         age_ms = history.until_ms - history.since_ms
@@ -37,11 +39,11 @@ class EventRuleTrainer:
             if age_ms >= _MIN_HISTORY_MS and history.until_ms >= due_ms:
                 wait_ms = min((_GROWTH - 1) * age_ms, _LONGEST_WAIT_MS)
                 self._due_ms[name] = history.until_ms + wait_ms
-                self._train(name, events, history, exclusions)
+                self._train(name, events, history, incidents)
         return list(self._documents.values())
 
     def _train(
-        self, name: str, events: SortedEvents, history: Period, exclusions: Exclusions
+        self, name: str, events: SortedEvents, history: Period, incidents: Sequence[KnownIncident]
     ) -> None:
         options = self._settings.models[name]
         if "max_rows" not in options.model_fields_set:
@@ -53,7 +55,8 @@ class EventRuleTrainer:
                 options,
                 model=name,
                 period=period,
-                exclusions=exclusions,
+                exclusions=exclusions_of(incidents, self._settings.secrets),
+                ordinary_clients=ordinary_clients(incidents),
                 secrets=self._settings.secrets,
                 previous=self._documents.get(name),
             ).document

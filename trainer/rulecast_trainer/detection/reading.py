@@ -39,13 +39,19 @@ def sort_events(
     raise InvalidData(f"no event has the time field {shorten(field)}{hint}")
 
 
-def require_field(events: SortedEvents, field: str, role: str) -> None:
-    """Raises `InvalidData` if no event has it, before any long work."""
-    for chunk in events.read():
-        if any(batch.read([field]).present(field).any() for batch, _, _ in chunk):
-            return
-    hint = suggestion(field, next(events.read())[0].batch.head().fields)
-    raise InvalidData(f"no event has the {role} {shorten(field)}{hint}")
+def absent_fields(events: SortedEvents, fields: Iterable[str]) -> dict[str, str]:
+    """Those that no event has, each with a sentence. It reads only until it has seen the others."""
+    absent = list(dict.fromkeys(fields))
+    for batch, _, _ in chain.from_iterable(events.read()):
+        if not absent:
+            return {}
+        columns = batch.read(absent)
+        absent = [field for field in absent if not columns.present(field).any()]
+    known = next(events.read())[0].batch.head().fields
+    return {
+        field: f"no event has the field {shorten(field)}{suggestion(field, known)}"
+        for field in absent
+    }
 
 
 def _sort(

@@ -1,5 +1,6 @@
 """What the trainer would have published at each moment of a walk over stored events."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
@@ -9,9 +10,9 @@ from rulecast_stream.core.time import HOUR_MS, MILLISECOND
 from rulecast_stream.datasets.projection import ALL_TIME, Period
 from rulecast_stream.datasets.sorted_events import EventSpan, SortedEvents
 from rulecast_stream.detectors.learned import Learned
-from rulecast_stream.incidents.exclusions import Exclusions
 from rulecast_trainer.baselines.training import BaselineTrainer
 from rulecast_trainer.detection.event_rules import EventRuleTrainer
+from rulecast_trainer.release.known_incidents import KnownIncident, exclusions_of
 
 _LONGEST_WAIT_MS = 6 * HOUR_MS  # Unless the settings give `trainer.interval`.
 _ROLE_WAIT_MS = 12 * HOUR_MS
@@ -22,7 +23,7 @@ class Learning(Protocol):
     learned: Learned
     due_ms: int
 
-    def retrain(self, until_ms: int, exclusions: Exclusions) -> None:
+    def retrain(self, until_ms: int, incidents: Sequence[KnownIncident]) -> None:
         """Learn from the events before `until_ms`, and set `due_ms` later than that."""
 
 
@@ -30,7 +31,7 @@ class FixedLearning:
     def __init__(self, learned: Learned) -> None:
         self.learned, self.due_ms = learned, ALL_TIME.until_ms
 
-    def retrain(self, until_ms: int, exclusions: Exclusions) -> None:
+    def retrain(self, until_ms: int, incidents: Sequence[KnownIncident]) -> None:
         """It is never due."""
 
 
@@ -39,6 +40,7 @@ class ScheduledLearning:
 
     def __init__(self, events: SortedEvents, span: EventSpan, settings: Settings) -> None:
         self._events, self._rules = events, EventRuleTrainer(settings)
+        self._secrets = settings.secrets
         self._step_ms = step_ms = settings.incidents.step_ms
         self._first_ms = span.first_ms - span.first_ms % step_ms
         is_given = "interval" in settings.trainer.model_fields_set
@@ -51,8 +53,9 @@ class ScheduledLearning:
         self._trainer.recognise_stored(source, self._first_ms, self.due_ms)
         self.learned = self._trainer.learned
 
-    def retrain(self, until_ms: int, exclusions: Exclusions) -> None:
+    def retrain(self, until_ms: int, incidents: Sequence[KnownIncident]) -> None:
         history = Period(self._first_ms, until_ms)
-        rules = self._rules.train(self._events, history, exclusions)
+        rules = self._rules.train(self._events, history, incidents)
+        exclusions = exclusions_of(incidents, self._secrets)
         self.learned = self._trainer.train(self._events.view(history), *history, exclusions, rules)
         self.due_ms = max(self._trainer.due_ms, until_ms + self._step_ms)

@@ -8,18 +8,19 @@ from functools import partial
 
 from rulecast_stream.config.entities import EntitySettings
 from rulecast_stream.config.settings import Settings
-from rulecast_stream.core.errors import InvalidSettings
+from rulecast_stream.core.errors import InvalidData, InvalidSettings
 from rulecast_stream.core.text import pluralize, shorten
 from rulecast_stream.core.time import MINUTE_MS
 from rulecast_stream.datasets.sorted_events import EventSpan, SortedEvents
 from rulecast_stream.datasets.source import Source
+from rulecast_stream.detectors.entities.kinds import kinds_of
 from rulecast_stream.detectors.learned import Learned, with_own_rules
 from rulecast_stream.incidents.record import IncidentRecord
 from rulecast_stream.rules.document import Document
 from rulecast_stream.windows.dimensions import Layout
 from rulecast_trainer.detection.coverage import check_labels, measure_coverage
 from rulecast_trainer.detection.hash_key import use_lasting_hash_key
-from rulecast_trainer.detection.reading import require_field, sort_events
+from rulecast_trainer.detection.reading import absent_fields, sort_events
 from rulecast_trainer.detection.retraining import FixedLearning, ScheduledLearning
 from rulecast_trainer.detection.series import WalkedSeries
 from rulecast_trainer.detection.spans import split_spans
@@ -36,10 +37,12 @@ class DetectionRun:
     incidents: list[IncidentRecord]  # The last state of each, in the order that they opened.
     learned: Learned  # At the end.
     layout: Layout
+    has_entities: bool  # Whether any client, account or declared entity was judged.
     series: dict[str, bool]  # Whether each had bands at the end.
     spans: list[EventSpan]  # Each was walked from a cold start.
     strays: list[EventSpan]  # These were left out, as were the events without a time.
     without_time: int
+    absent: dict[str, str]  # A sentence on each field that a rule or a setting names in vain.
     timeline: Timeline  # Its alerts are the events that incidents cover.
     accuracy: Accuracy | None
 
@@ -59,14 +62,16 @@ def run_detection(
     """
     use_lasting_hash_key(settings)
     label, secrets = labels.field if labels else None, settings.secrets
-    if label and label in _named_fields(settings, with_own_rules(fixed or Learned(), rules)):
+    named = list(_named_fields(settings, with_own_rules(fixed or Learned(), rules)))
+    if label and label in named:
         raise InvalidSettings(f"the label {shorten(label)} cannot also be used to detect")
     with closing(sort_events(source, secrets, label, on_progress)) as events:
         settings = settings.model_copy(update={"time_field": events.time_field})
-        for field in filter(None, (each.field for each in settings.entities.values())):
-            require_field(events, field, "entity field")
+        absent = absent_fields(events, [*named, *filter(None, [label])])
+        for field in (label, *(each.field for each in settings.entities.values())):
+            if field in absent:
+                raise InvalidData(absent[field])
         if labels:
-            require_field(events, labels.field, "label")
             check_labels(events, labels, secrets)
         spans, strays = split_spans(events.days)
         found: list[list[IncidentRecord]] = []
@@ -81,11 +86,13 @@ def run_detection(
         events.time_field,
         [incident for incidents in found for incident in incidents],
         walk.learned,
-        walk.learned.layout(settings),
+        layout := walk.learned.layout(settings),
+        any(kind.dimension in layout.field_of for kind in kinds_of(settings, layout)),
         {each.name: bool(each.bands) for each in walk.series},
         spans,
         strays,
         events.without_time,
+        absent,
         timeline,
         labels.accuracy() if labels else None,
     )

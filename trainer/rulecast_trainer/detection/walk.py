@@ -9,7 +9,6 @@ from rulecast_stream.datasets.sorted_events import EventSpan, SortedBatch, Sorte
 from rulecast_stream.detectors.entities.detector import EntityDetector
 from rulecast_stream.detectors.learned import Learned, with_own_rules
 from rulecast_stream.incidents.engine import IncidentEngine
-from rulecast_stream.incidents.exclusions import Exclusions
 from rulecast_stream.incidents.record import IncidentRecord
 from rulecast_stream.incidents.series_findings import finding_of_alert
 from rulecast_stream.rules.document import Document
@@ -18,6 +17,7 @@ from rulecast_stream.windows.activity_counter import ActivityCounter
 from rulecast_trainer.detection.counting import count_steps
 from rulecast_trainer.detection.retraining import Learning
 from rulecast_trainer.detection.series import WalkedSeries
+from rulecast_trainer.release.known_incidents import KnownIncident, exclusions_of
 
 _MAX_JUDGED_SILENCE_MS = 6 * HOUR_MS
 
@@ -62,12 +62,12 @@ class SpanWalk:
                 on_progress(at_ms, self._judged)
 
     def _retrain(self, now_ms: int) -> None:
-        exclusions = Exclusions.of(self.incidents.values(), self._settings.secrets)
+        known = list(map(KnownIncident, self.incidents.values()))
         if now_ms >= self._learning.due_ms:
-            self._learning.retrain(now_ms, exclusions)
+            self._learning.retrain(now_ms, known)
         for series in self.series:
             if now_ms >= series.due_ms:
-                series.retrain(self._events, now_ms, exclusions)
+                series.retrain(self._events, now_ms, exclusions_of(known, self._settings.secrets))
 
     def _use(self, learned: Learned) -> ActivityCounter:
         self.learned, layout = learned, learned.layout(self._settings)
