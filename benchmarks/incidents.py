@@ -6,7 +6,7 @@
 
 DRILLS is a folder whose `drill.py make NAME FOLDER SEED` writes `events.jsonl`, and whose
 `drill.py mark FOLDER INCIDENTS` ends with a line of figures as JSON. `--scale N` also runs each
-drill with N copies of its events, one after the other in time, to show the memory.
+drill with N times the events, to show the memory: from N times the clients, and for N times as long.
 """
 
 import argparse
@@ -17,6 +17,7 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
@@ -27,6 +28,7 @@ import rulecast
 from benchmarks import datasets
 
 _DELAY = re.compile(r" after (\d+) min")
+_FIRST_OCTET = re.compile(rb'"\d+(?=\.\d+\.\d+\.\d+")')
 
 
 class Cost(NamedTuple):
@@ -78,11 +80,14 @@ def _run_drills(options: argparse.Namespace) -> None:
         datasets.print_row([folder.name, caught, *figures, *costs])
     _print_totals([marks for marks, _, _ in runs.values()])
     for folder, (_, cost, _) in runs.items() if options.scale > 1 else ():
-        scaled = _detect(_repeat(folder / "events.jsonl", options.scale))
-        print(
-            f"{folder.name} at {options.scale} times the events: {scaled.peak_mb:.0f} MB against "
-            f"{cost.peak_mb:.0f}, and {scaled.seconds:.0f} s against {cost.seconds:.0f}"
-        )
+        print(f"{folder.name}: {cost.peak_mb:.0f} MB, {cost.seconds:.0f} s", flush=True)
+        for name, enlarge in (("the clients", _with_more_clients), ("as long", _repeated)):
+            file = folder / "scaled.jsonl"
+            with file.open("wb") as output:
+                output.writelines(enlarge(folder / "events.jsonl", options.scale))
+            seconds, peak_mb = _detect(file)
+            print(f"  {options.scale} times {name}: {peak_mb:.0f} MB, {seconds:.0f} s", flush=True)
+            file.unlink()
 
 
 def _print_totals(runs: list[dict]) -> None:
@@ -139,19 +144,24 @@ def _decode(file: Path) -> float:
     return min(seconds)
 
 
-def _repeat(file: Path, copies: int) -> Path:
+def _with_more_clients(file: Path, copies: int) -> Iterator[bytes]:
+    """Each copy of an event has another first octet in its addresses."""
+    with file.open("rb") as lines:
+        for parts in map(_FIRST_OCTET.split, lines):
+            yield from ((b'"%d' % (20 + copy)).join(parts) for copy in range(copies))
+
+
+def _repeated(file: Path, copies: int) -> Iterator[bytes]:
     """Each copy begins a whole number of days after the last one did."""
-    target, shift = file.with_name(f"events-x{copies}.jsonl"), timedelta()
-    with target.open("wb") as output:
-        for copy in range(copies):
-            first = moment = None
-            with file.open("rb") as lines:
-                for event in map(orjson.loads, lines):
-                    moment = datetime.fromisoformat(event["time"])
-                    first = first or moment
-                    output.write(orjson.dumps(event | {"time": moment + copy * shift}) + b"\n")
-            shift = timedelta(days=(moment - first).days + 1)
-    return target
+    shift = timedelta()
+    for copy in range(copies):
+        first = moment = None
+        with file.open("rb") as lines:
+            for event in map(orjson.loads, lines):
+                moment = datetime.fromisoformat(event["time"])
+                first = first or moment
+                yield orjson.dumps(event | {"time": moment + copy * shift}) + b"\n"
+        shift = timedelta(days=round((moment - first) / timedelta(days=1) + 0.4))
 
 
 if __name__ == "__main__":
