@@ -6,7 +6,7 @@
 
 DRILLS is a folder whose `drill.py make NAME FOLDER SEED` writes `events.jsonl`, and whose
 `drill.py mark FOLDER INCIDENTS` ends with a line of figures as JSON. `--scale N` also runs each
-drill with N times the events, to show the memory: from N times the clients, and for N times as long.
+drill with N times the events, to show the memory: from more clients, and over a longer time.
 """
 
 import argparse
