@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rulecast_stream.config.settings import Settings
-from rulecast_stream.core.time import DAY_MS, HOUR_MS, MINUTE_MS
+from rulecast_stream.core.time import DAY_MS, HOUR_MS, LATEST_MS, MINUTE_MS
 from rulecast_stream.detectors.surges.baseline import (
     CALIBRATED_MS,
     SurgeBaseline,
@@ -47,7 +47,7 @@ class SurgeLearner:
 
     def add(self, activity: Activity, gaps: Sequence[tuple[int, int]] = ()) -> None:
         """Take the next whole steps. The volume of `gaps` is not learned."""
-        self._traffic.add_gaps(gaps)
+        self._traffic.add_gaps(gaps, int(activity.starts_ms.min(initial=LATEST_MS)))
         for start_ms, step in activity.by_step():
             if self._first_ms is None:
                 self._first_ms, self._hour = start_ms, start_ms // HOUR_MS

@@ -25,10 +25,13 @@ class TrafficLearner:
         self._peaks: dict[int, float] = {}  # By hour.
         self._gaps: dict[int, int] = {}  # Each one's end, by its start.
 
-    def add_gaps(self, gaps: Sequence[tuple[int, int]]) -> None:
-        self._gaps.update(gaps)
+    def add_gaps(self, gaps: Sequence[tuple[int, int]], first_ms: int) -> None:
+        """Those of a stretch whose first events are at `first_ms`. Any other is over by then."""
+        self._gaps = {since: min(until, first_ms) for since, until in self._gaps.items()} | dict(
+            gaps
+        )
 
-    def is_gap(self, time_ms: int) -> bool:
+    def _is_gap(self, time_ms: int) -> bool:
         return any(since_ms <= time_ms < until_ms for since_ms, until_ms in self._gaps.items())
 
     def add(self, start_ms: int, volume: float) -> None:
@@ -46,7 +49,7 @@ class TrafficLearner:
 
     def _replay(self, start_ms: int, volume: float) -> None:
         tracker, self._next_ms = self._tracker, start_ms + self._step_ms
-        tracker.add(self._next_ms, volume, volume, is_complete=not self.is_gap(start_ms))
+        tracker.add(self._next_ms, volume, volume, is_complete=not self._is_gap(start_ms))
         if tracker.score > DROP_LIMIT / 2:
             hour = start_ms // HOUR_MS
             self._peaks[hour] = max(self._peaks.get(hour, 0), tracker.score)

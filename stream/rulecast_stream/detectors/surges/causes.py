@@ -17,6 +17,7 @@ _MAX_CHOSEN = 20
 _CONCURRENT_MINUTES = 10
 _HELD_SHARE = 0.85  # A narrower slice that holds this much of a surge describes it better.
 _ENOUGH_TO_NARROW = 8  # Fewer clients may share a route by chance.
+_SITE_WAIT = 2  # What is left over is better told by its route, if it has one.
 _FAMILIES = {r.ERROR_STATUS: r.ERROR, r.FAILED_STATUS: r.FAILED, r.NOT_FOUND: r.FAILED}
 
 
@@ -41,7 +42,8 @@ class SurgingSlice(BaseModel):
         score = self.hits * math.log(found / share)
         if (others := self.trials - self.hits) > 0:
             score += others * math.log((1 - found) / (1 - share))
-        return self.sampled >= trait.clients and score * self.sampled / self.hits >= trait.limit
+        limit = trait.limit * (_SITE_WAIT if self.key.place == r.SITE else 1)
+        return self.sampled >= trait.clients and score * self.sampled / self.hits >= limit
 
 
 class CauseChooser:

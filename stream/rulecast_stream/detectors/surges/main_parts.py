@@ -8,7 +8,7 @@ from rulecast_stream.columns.columns import Indexes
 from rulecast_stream.core.time import MINUTE_MS
 from rulecast_stream.detectors.surges.kernels import records as r
 from rulecast_stream.detectors.surges.kernels.judge import HALF_LIFE_MINUTES
-from rulecast_stream.detectors.surges.kernels.parts import follow_parts
+from rulecast_stream.detectors.surges.kernels.parts import RECENT_MINUTES, follow_parts
 from rulecast_stream.detectors.surges.slice_tracker import SliceTracker
 from rulecast_stream.detectors.surges.traits import SliceKey
 
@@ -27,6 +27,8 @@ class MissingPart(NamedTuple):
     start: float
     key: SliceKey
     is_gone: bool  # Whether that is certain by itself.
+    left: float  # The share of its clients a minute that still come.
+    share: float  # Of the site's clients, before.
 
 
 class MainParts:
@@ -69,7 +71,11 @@ class MainParts:
                 float(part[f"gone_{name}"]) for name in ("expected", "clients", "start")
             )
             is_gone = bool(part["is_gone"]) and tracker.now + 1 - start >= _MIN_GONE_MINUTES
-            found.append(MissingPart(expected, clients, start, tracker.key_of(slot), is_gone))
+            usual = part["recent"] * np.log(2) / RECENT_MINUTES * (tracker.now + 1 - start)
+            shares = clients / usual, part["recent"] / (part["recent"] + part["recent_others"])
+            found.append(
+                MissingPart(expected, clients, start, tracker.key_of(slot), is_gone, *shares)
+            )
         return sorted(found, reverse=True)
 
     def is_displaced(self, part: MissingPart) -> bool:

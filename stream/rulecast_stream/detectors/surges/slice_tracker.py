@@ -158,6 +158,7 @@ class SliceTracker:
         weights[(known["is_surging"] > 0) & (known["time"] > self.now - HALF_LIFE_MINUTES)] = np.inf
         kept: Mask = weights > np.sort(weights)[-MAX_SLICES * 2 // 3]
         kept |= (known["least_share"] > 0) | (known["is_part"] > 0)
+        kept |= (known["learned_total"] > 0) & self._has_baseline
         kept[self.parents()[kept]] = True
         self._load(self.index.keys[:, kept], known[kept], self.runs[: len(known)][kept])
 

@@ -10,7 +10,7 @@ from rulecast_stream.detectors.surges.kernels import records as r
 from rulecast_stream.windows import dimensions as dim
 from rulecast_stream.windows.activity import Activity
 from rulecast_stream.windows.dimensions import ABSENT, Layout, bucket_of
-from rulecast_stream.windows.group_by import KeyIndex
+from rulecast_stream.windows.group_by import KeyIndex, dictionary_encode, distinct_rows
 from rulecast_stream.windows.text_codes import code_of
 
 SAMPLED_CLIENTS = 8000
@@ -27,6 +27,7 @@ COLUMNS = {
 }
 
 _STRATA, _REGISTERS = 251, 16
+_MAX_VALUES = 1000  # Of one dimension in one step.
 _MAX_CACHED_ROUTES = 100_000
 # The first segment of a path, after those that all routes of an API share.
 _SECTION = re.compile(r"(?:/(?:api|rest|v\d+|\{id\})(?=/))*/[^/]+(?=/)")
@@ -70,9 +71,11 @@ class StepReader:
         if self._has_size:  # Errors and redirects have sizes of their own.
             sizes = np.maximum(activity[dim.SIZE], EMPTY_SIZE)
             rows[r.SIZE_OF] = np.where(rows[r.STATUS_OF] <= 200, sizes, ABSENT)
+        if rows.shape[1] > _MAX_VALUES:
+            rows = _bounded(rows)
         if self.place == dim.ROUTE:
             rows[r.SECTION_OF] = self._sections_of(rows[r.ROUTE_OF].tolist(), activity)
-        return rows.take(np.lexsort((weights, clients)), axis=1)
+        return rows.take(np.lexsort((rows[r.WEIGHT_OF], rows[r.CLIENT_OF])), axis=1)
 
     def _sections_of(self, routes: list[int], activity: Activity) -> list[int]:
         known = self._sections
@@ -82,6 +85,23 @@ class StepReader:
             section = section_of(activity.texts.get(route) or "")
             known[route] = code_of(section) if section else ABSENT
         return [known[route] for route in routes]
+
+
+def _bounded(rows: Indexes) -> Indexes:
+    """Without the rarest values where there are too many, and with equal rows merged."""
+    events = rows[r.EVENTS_OF].copy()
+    for column in (r.ROUTE_OF, r.COUNTRY_OF, r.AGENT_OF):
+        values, indexes = dictionary_encode(rows[column])
+        if len(values) > _MAX_VALUES:
+            totals = np.bincount(indexes, events)
+            rows[column, totals[indexes] <= np.partition(totals, -_MAX_VALUES)[-_MAX_VALUES]] = (
+                ABSENT
+            )
+    rows[r.EVENTS_OF] = 0
+    firsts, groups = distinct_rows(rows)
+    rows = rows.take(firsts, axis=1)
+    rows[r.EVENTS_OF] = np.bincount(groups, events)
+    return rows
 
 
 def _sample(clients: Indexes, kinds: Indexes) -> Indexes:

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from rulecast_stream.columns.columns import Indexes, Mask
 from rulecast_stream.detectors.surges.kernels import records as r
 from rulecast_stream.detectors.surges.kernels.evidence import distinct_in

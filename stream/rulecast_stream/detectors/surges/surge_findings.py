@@ -13,7 +13,7 @@ from rulecast_stream.detectors.finding import Finding
 from rulecast_stream.detectors.surges.kernels import records as r
 from rulecast_stream.detectors.surges.slice_tracker import SliceTracker
 from rulecast_stream.detectors.surges.step_rows import section_of
-from rulecast_stream.detectors.surges.surge import Surge, count_clients, select_rows, trait_tests
+from rulecast_stream.detectors.surges.surge import Surge, select_rows, trait_tests
 from rulecast_stream.detectors.surges.traits import TRAITS, SliceKey
 from rulecast_stream.rules.sentences import format_marks
 from rulecast_stream.windows import dimensions as dim
@@ -24,7 +24,7 @@ from rulecast_stream.windows.slices import SliceTest, equal_to
 _MAX_SECTION_ROUTES = 300
 _MAX_NAME_CHARS = 80
 _NEARLY_ALL = 0.85
-_LOCAL = 6  # This many clients on one route are not there by chance.
+_LOCAL = 5  # This many clients on one route are not there by chance.
 # For each trait: the title, and what its clients did.
 _WORDS = {
     r.ERROR: ("Server errors{on}", "got a 5xx status{on}"),
@@ -62,12 +62,11 @@ class SurgeWriter:
         self._layout, self._place, self._tracker, self._rules = layout, place, tracker, rules
         self._noun = "clients" if dim.ADDRESS in layout.field_of else "events"
         if self._noun == "events" and dim.ACCOUNT in layout.field_of:
-            self._noun = "accounts or anonymous events"
+            self._noun = "accounts or events"
 
     def write(self, surge: Surge, rows: Indexes, texts: TextTable) -> Finding:
         key, tracker = surge.key, self._tracker
-        chosen = select_rows(key, rows)
-        routes = np.unique(rows[r.ROUTE_OF, chosen])
+        routes = np.unique(rows[r.ROUTE_OF, select_rows(key, rows)])
         place = name_of(texts, key.code) if key.place == r.ROUTE else ""
         if key.place == r.SECTION:
             place = f"{section_of(name_of(texts, int(routes[0])))}/*"
@@ -81,11 +80,10 @@ class SurgeWriter:
             "value": self._value(key, texts),
         }
         title, action = (each.format_map(words) for each in _WORDS[key.trait])
-        is_local = len(routes) == 1 and routes[0] >= 0 and count_clients(rows, chosen)[1] >= _LOCAL
-        if is_local and not place:
-            title = _WORDS[key.trait][0].format_map(
-                words | {"on": f" on {name_of(texts, int(routes[0]))}"}
-            )
+        main_route = self._main_route(surge, routes) if key.place == r.SITE else None
+        if main_route is not None:
+            words["on"] = f" on {name_of(texts, main_route)}"
+            title = _WORDS[key.trait][0].format_map(words)
         if key.trait == r.ANY and surge.is_new and not surge.is_harmful:
             title = f"New route {place}"
         if not surge.is_countable:
@@ -96,8 +94,8 @@ class SurgeWriter:
             f"{format_usual(surge.usual)} expected"
         )
         if key.trait != r.ANY and TRAITS[key.trait].is_fault:
-            reason += f". That is {surge.counted / surge.trials:.0%} of those"
-            reason += " there" if place else " on the site"
+            reason += f". That is {surge.counted / surge.trials:.0%} of "
+            reason += "those that called it" if place else "all"
         elif self._noun == "clients" and self._place in self._layout.field_of:
             reason += ". Most of them do " + (
                 "little else" if surge.is_harmful else "other things too"
@@ -116,6 +114,19 @@ class SurgeWriter:
                 *trait_tests(key, has_status=dim.STATUS in self._layout.field_of),
             ),
         )
+
+    def _main_route(self, surge: Surge, seen: Indexes) -> int | None:
+        """The one that holds nearly all of a surge, though it has not passed its own limit."""
+        if surge.clients < _LOCAL or len(seen) > _LOCAL:
+            return None
+        for route in seen.tolist():
+            key = SliceKey(r.ROUTE << r.TRAIT_BITS | surge.key.trait, route, surge.key.value)
+            if (slot := self._tracker.slot_of(key)) >= 0:
+                runs = self._tracker.runs[slot]
+                held = runs["clients"][(runs["start"] >= surge.start) & (runs["sampled"] > 0)]
+                if held.max(initial=0) >= _NEARLY_ALL * surge.counted:
+                    return int(route)
+        return None
 
     def _value(self, key: SliceKey, texts: TextTable) -> str:
         if key.trait in (r.SLOW, r.LARGE, r.SMALL):

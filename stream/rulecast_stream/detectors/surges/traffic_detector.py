@@ -7,10 +7,11 @@ from rulecast_stream.detectors.surges.baseline import TrafficBand
 from rulecast_stream.detectors.surges.main_parts import MainParts, MissingPart
 from rulecast_stream.detectors.surges.slice_tracker import SliceTracker
 from rulecast_stream.detectors.surges.traffic_findings import TrafficWriter, rise_finding
-from rulecast_stream.detectors.surges.traffic_tracker import TrafficChange, TrafficTracker
+from rulecast_stream.detectors.surges.traffic_tracker import TrafficTracker
 from rulecast_stream.windows.activity import Activity
 
 _MIN_PART = 0.6  # Of a fall, for it to lie in one part.
+_GONE_SHARE = 0.25
 _NEARLY_ALL = 0.85
 
 
@@ -35,8 +36,12 @@ class TrafficDetector:
             missing = parts.missing()
         self.volume.add(end_ms, volume, int(activity.events.sum()), is_complete=True)
         change, minute_ms = self.volume.state.change, end_ms - end_ms % MINUTE_MS
+        if missing:  # When all traffic thins out, each part does.
+            left = self.volume.share_left
+            missing = [each for each in missing if each.left <= _GONE_SHARE * left]
         if change and change.is_drop:
-            return self.writer.drop(change, minute_ms, self._locate(change, missing))
+            large = [each for each in missing if each.share >= _MIN_PART * (1 - left)]
+            return self.writer.drop(change, minute_ms, _most_specific(large))
         # A slice that holds the rise says more, and has its first minute to show.
         if change and len(activity) and minute_ms - change.start_ms > MINUTE_MS:
             return rise_finding(change, minute_ms, rows)
@@ -48,13 +53,6 @@ class TrafficDetector:
     def skip(self, start_ms: int) -> None:
         """Take a step that may lack events."""
         self.volume.add(start_ms + self._step_ms, 0, 0, is_complete=False)
-
-    def _locate(self, change: TrafficChange, missing: list[MissingPart]) -> MissingPart | None:
-        if not (part := _most_specific(missing)):
-            return None
-        state = self._slices.slices[self._slices.slot_of(part.key)]
-        share = state["recent"] / (state["recent"] + state["recent_others"])
-        return part if share >= _MIN_PART * (1 - change.events / change.usual_events) else None
 
 
 def _most_specific(missing: list[MissingPart]) -> MissingPart | None:

@@ -52,6 +52,15 @@ class TrafficTracker:
         self.state, self.band = TrafficState(), TrafficBand()
         self.score = 0.0  # Of a drop at the last minute.
 
+    @property
+    def share_left(self) -> float:
+        """The last minutes' volume as a share of what came before, up to 1."""
+        change, volumes = self.state.change, self.state.volumes
+        if change and change.is_drop:
+            return change.events / max(change.usual_events, 1)
+        before = sum(volumes[-35:-5]) / 6
+        return min(sum(volumes[-5:]) / before, 1) if before else 1
+
     def add(self, end_ms: int, volume: float, events: float, *, is_complete: bool) -> None:
         """Take a step. `state.change` may differ once the step ends a minute."""
         state, minute = self.state, self.state.minute

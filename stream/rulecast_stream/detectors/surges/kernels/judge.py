@@ -72,7 +72,9 @@ def _follow_surge(state: Any, runs: Any, parent: Any, count: float, now: float) 
         surge.share = max(surge.share, min(state.learned_usual / parent.learned_total, 1.0))
     share = max(surge.share, 0.5 / (surge.history + 1))
     trials = state.parent_count - surge.parent_before
-    ratio = max(odds_ratio(surge.clients / 2, trials, share), 3.0)  # Half as strong is not over.
+    height = odds_ratio(surge.clients, trials, share)
+    # Half as strong is not over.
+    ratio = max(odds_ratio(surge.clients / 2, trials, share), np.sqrt(height), 3.0)
     evidence = log_likelihood(step.clients, count - state.parent_count, share, ratio)
     state.calm = max(state.calm - evidence * step.sampled / step.clients, 0.0)
     is_explained = surge.clients < 1.25 * surge.share * trials

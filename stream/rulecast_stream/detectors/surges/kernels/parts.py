@@ -8,7 +8,7 @@ from rulecast_stream.columns.columns import Indexes
 from rulecast_stream.detectors.surges.kernels import records as r
 from rulecast_stream.jit.decorators import inline, noalloc_kernel
 
-_HALF_LIFE_MINUTES = 45.0
+RECENT_MINUTES = 45.0  # The half-life of a part's recent counts.
 _LULL, _GONE = 0.6, 0.05  # The two shares of what is expected that the CUSUM tells apart.
 _MAX_GROWTH = 1.2
 _MIN_RATE = 1.0  # Clients a minute. A smaller part is a few sessions, which end.
@@ -26,7 +26,7 @@ def follow_parts(
 ) -> float:
     """Add the latest step to each part's shortfall. Return the largest, as a share of its limit."""
     site, largest = slices[0], 0.0
-    everyone, kept = runs[0, r.STEP].clients, np.exp2(-step_minutes / _HALF_LIFE_MINUTES)
+    everyone, kept = runs[0, r.STEP].clients, np.exp2(-step_minutes / RECENT_MINUTES)
     proof = runs[0, r.STEP].sampled / max(everyone, 1)  # Of each client.
     for slot in slots:
         part = slices[slot]
