@@ -8,8 +8,8 @@ import numpy as np
 
 from rulecast_stream.columns.columns import Floats, Indexes
 from rulecast_stream.detectors.entities.baseline import FirstValueRates, KindBaseline, has_limit
-from rulecast_stream.detectors.entities.limits import OWN_FACTOR, limit_of
-from rulecast_stream.detectors.entities.measures import WINDOWS
+from rulecast_stream.detectors.entities.limits import ORDINARY_FAILURES, OWN_FACTOR, limit_of
+from rulecast_stream.detectors.entities.measures import EVENTS, FAILURES, HOUR, REFUSALS, WINDOWS
 from rulecast_stream.detectors.entities.peaks import Peaks
 from rulecast_stream.detectors.entities.profiler import Profiler
 from rulecast_stream.detectors.entities.result import sighting_codes
@@ -75,15 +75,21 @@ class EntityHistory:
         windows = [
             at for at, span_s in enumerate(WINDOWS.values()) if has_limit(span_s, history_ms)
         ]
+        # A single peak of volume was a job or a crawl, with the few failures that those bring.
+        is_job = np.ones(len(codes), np.bool_)
+        events, failures = (values[:, kind.column(each, HOUR)] for each in (EVENTS, FAILURES))
+        is_job[entities[failures > ORDINARY_FAILURES * events]] = False
         usual, own = {}, np.zeros((len(codes), len(kind.fields)))
         nearness = np.zeros_like(own)  # Of an entity's own past to the common limit.
         for measure, window in product(kind.limited, windows):
             column = kind.column(measure, window)
             highest, again = _two_peaks(entities, periods, values[:, column], len(codes))
             most = usual[kind.fields[column]] = max(_usual_most(highest, again), floors[column])
-            # One peak of volume was a job or a crawl. One peak of failures was an attack.
+            counts_failures = measure in (FAILURES, REFUSALS)
             supported = np.minimum(highest, _MAX_OWN_RATIO * again)
-            own[:, column] = highest if measure.is_volume else supported
+            own[:, column] = np.where(
+                measure.is_volume | is_job & counts_failures, highest, supported
+            )
             nearness[:, column] = own[:, column] / limit_of(measure, window, most, caution)
         by_measure = nearness.reshape(len(codes), len(kind.measures), len(WINDOWS)).max(axis=2)
         # One that is nearly always there is shared by many, and will grow with a crowd.

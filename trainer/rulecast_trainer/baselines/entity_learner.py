@@ -21,7 +21,7 @@ from rulecast_trainer.baselines.entity_history import EntityHistory
 HISTORY_HOURS = 14 * 24
 MIN_HOURS = 6
 
-_ENOUGH_HOURS = 48  # With fewer, limits are wider.
+_ENOUGH_HOURS = 7 * 24  # With fewer, limits are wider.
 
 
 class EntityLearner:
@@ -51,7 +51,7 @@ class EntityLearner:
         if len(events) < MIN_HOURS:
             return None
         history_ms = (max(events) + 1 - min(events)) * HOUR_MS
-        caution = max(_ENOUGH_HOURS / len(events), 1) ** 0.3
+        caution = (48 / min(len(events), _ENOUGH_HOURS)) ** 0.3
         kinds, limits = {}, []
         for history in self._histories:
             if learned := history.learn(history_ms, caution):

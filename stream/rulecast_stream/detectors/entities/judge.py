@@ -10,6 +10,7 @@ from rulecast_stream.columns.columns import Floats, Indexes, Mask
 from rulecast_stream.detectors.entities import measures as m
 from rulecast_stream.detectors.entities.baseline import EntityBaseline, Figures, KindBaseline
 from rulecast_stream.detectors.entities.crowd import RecentTraffic
+from rulecast_stream.detectors.entities.excuses import goes_on, is_large_share
 from rulecast_stream.detectors.entities.kinds import EntityKind
 from rulecast_stream.detectors.entities.limits import LIMIT_PREFIX, OWN_FACTOR, limits_document
 from rulecast_stream.detectors.entities.measures import WINDOWS
@@ -23,8 +24,6 @@ from rulecast_stream.windows.activity import TextTable
 from rulecast_stream.windows.dimensions import Layout
 
 MAX_FINDINGS = 1000  # For one kind in one step.
-
-_MIN_IN_AN_HOUR = 3  # For a cause to count as active in a window that is longer.
 
 
 class StepContext(NamedTuple):
@@ -116,7 +115,8 @@ class EntityJudge:
         crowd = step.traffic.crowd(events, self._busiest_hour)[:, None]
         crowd[kind.mostly_fails(profiles)[:, m.FIVE_MINUTES]] = 1
         limits = np.maximum(limits, OWN_FACTOR * own * crowd)
-        is_past = (profiles > limits) & _is_active(profiles, own * crowd)
+        is_past = (profiles > limits) & goes_on(profiles, own * crowd)
+        is_past &= is_large_share(kind, profiles, own)
         if self._peers:
             is_past &= self._peers.stands_out(now_s, codes, profiles)
         if kind.dimension == dim.NETWORK:
@@ -160,12 +160,3 @@ class EntityJudge:
 
     def _vector(self, figures: Figures) -> Floats:
         return np.array([figures.get(field, 0.0) for field in self._kind.fields])
-
-
-def _is_active(profiles: Floats, own: Floats) -> Mask:
-    """By entity and field: whether the cause goes on, and does not just linger in a long window."""
-    values, own = (each.reshape(len(profiles), -1, len(WINDOWS)) for each in (profiles, own))
-    is_active = np.repeat(values[:, :, m.MINUTE, None] > 0, len(WINDOWS), axis=2)
-    is_active[:, :, m.FIVE_MINUTES :] &= (values > own)[:, :, m.FIVE_MINUTES, None]
-    is_active[:, :, m.SIX_HOURS :] &= values[:, :, m.HOUR, None] >= _MIN_IN_AN_HOUR
-    return is_active.reshape(profiles.shape)

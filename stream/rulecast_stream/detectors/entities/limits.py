@@ -9,15 +9,19 @@ from rulecast_stream.rules.document import Document, parse_document
 
 LIMIT_PREFIX = "limit-"  # With a field after it, the id of a rule that was not written by hand.
 OWN_FACTOR = 2.5  # A busy entity may reach this many times its own usual most.
+ORDINARY_FAILURES = 0.1  # Up to this share of its events, failures come with volume.
 
 _MINUTES = [seconds / 60 for seconds in WINDOWS.values()]
 
 
 def limit_of(measure: Measure, window: int, usual: float, caution: float) -> float:
-    """`caution` is 1 with enough history, and more with less. A sum that is always 0 has none."""
-    factor, growth = (3, 0.45) if measure.is_volume else (2, 0.2)
-    floor = measure.floor * _MINUTES[window] ** growth
-    return _rounded(max(factor * usual * caution, floor * math.sqrt(caution))) or math.inf
+    """`caution` is 1 with two days of history, and falls as it grows.
+
+    A sum that is always 0 has no limit.
+    """
+    factor, growth = (3 * caution, 0.45) if measure.is_volume else (2 * max(caution, 1), 0.2)
+    floor = measure.floor * _MINUTES[window] ** growth * math.sqrt(max(caution, 1))
+    return _rounded(max(factor * usual, floor)) or math.inf
 
 
 def limits_document(kind: EntityKind, usual: Mapping[str, float], caution: float) -> Document:

@@ -19,9 +19,11 @@ def _bits(marks: Collection[str]) -> int:
     return sum(1 << bit for bit, mark in enumerate(MARKS) if mark in marks)
 
 
-_UNUSUAL = _bits(MARKS) & ~_bits(("-", ".", "_", "~"))  # RFC 3986 leaves those four unreserved.
-# What quotes, comments, commands and markup are made of, and what climbs out of a folder.
+# What quotes, comments, commands and markup are made of, and what climbs out of a folder. Commas,
+# colons and brackets are left out, since any deploy may bring those.
 _OF_INJECTIONS = _bits((*"'\"`<>|$\\{}", "..", "--", CONTROL))
+# Many sites use these too, so it takes a day's history to call them rare.
+_UNUSUAL = _OF_INJECTIONS | _bits((*";()*^#", "//", "&&"))
 
 
 class MarkSenders:
@@ -53,5 +55,5 @@ class MarkSenders:
 
 @lru_cache(maxsize=16)
 def rare_marks(common: tuple[str, ...], history_ms: int) -> int:
-    """Their bits. In a short history even a harmless mark may have had few senders."""
+    """The bits of the marks that make a URL odd."""
     return (_UNUSUAL if history_ms >= _SETTLED_MS else _OF_INJECTIONS) & ~_bits(common)

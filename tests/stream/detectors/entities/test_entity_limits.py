@@ -86,6 +86,20 @@ def test_steady_extra_volume_is_a_change_only_for_a_regular_client(ip, severity)
     assert {finding.severity for _, finding in found} == {severity}
 
 
+def test_a_job_with_a_few_failures_is_heavy_traffic_until_it_has_been_learned():
+    def job(start):
+        return [login(start + n // 60, ATTACKER, None, 200 if n % 20 else 409) for n in range(1500)]
+
+    assert checks(with_ordinary(job(START))) == {"address/events"}
+    assert EntityWalk(learn(history() + job(100))).run(job(START)) == []
+
+
+@pytest.mark.parametrize(("url", "plain"), [("/list?by[]=a,b:c", 0), ("/go?to=https://a", 4)])
+def test_new_punctuation_in_ordinary_visits_is_no_attack(url, plain):
+    visit = [request(START, ATTACKER, url)] + [request(START, ATTACKER)] * plain
+    assert with_ordinary(visit * 8) == []
+
+
 def test_a_declared_entity_gets_limits_for_its_sums():
     settings = Settings(entities={"shop": {"field": "shop", "sums": ["refund"]}})
     usual = [{"minute": m, "shop": f"s{m % 90}", "refund": 20 + m % 7} for m in range(3000)]
