@@ -77,6 +77,11 @@ def test_an_archive_gives_the_incidents_of_its_events(whole, tmp_path):
     assert (run.time_field, states(run)) == (None, states(whole))
 
 
+def test_events_on_s3_are_read(bucket):
+    bucket.put("logs/a.jsonl", b"\n".join(map(orjson.dumps, ordinary(5))))
+    assert detect(f"{bucket.address}/logs").spans[0].events == 75
+
+
 def test_stray_times_are_left_out_and_change_nothing(whole):
     strays = [request(ms, "198.51.1.1") for ms in (5000, START_MS + 3 * DAY_MS, 4_070_908_800_000)]
     run = detect([*strays, *attacked(), {"ip": "198.51.1.1"}])

@@ -7,7 +7,7 @@ from rulecast_stream.datasets.sorted_events import EventSpan
 
 MAX_GAP_MS = 7 * DAY_MS  # After a longer one, nothing that was learned still holds.
 _STRAY_SHARE = 0.01
-_STRAY_TAIL_GAP_MS, _STRAY_TAIL_SHARE = DAY_MS, 0.001
+_STRAY_TAIL_GAP_MS, _STRAY_TAIL_EVENTS = DAY_MS, 10
 
 
 def split_spans(days: Sequence[EventSpan]) -> tuple[list[EventSpan], list[EventSpan]]:
@@ -21,7 +21,7 @@ def split_spans(days: Sequence[EventSpan]) -> tuple[list[EventSpan], list[EventS
     walked, strays = list[EventSpan](), list[EventSpan]()
     for group in groups:
         # A few events long after the rest would make the data's true end look like an outage.
-        while len(group) > 1 and group[-1].events < _STRAY_TAIL_SHARE * most:
+        while len(group) > 1 and group[-1].events < min(_STRAY_TAIL_EVENTS, _STRAY_SHARE * most):
             strays.append(group.pop())
         (span,) = _joined(group, MAX_GAP_MS)
         (strays if span.events < _STRAY_SHARE * most else walked).append(span)
