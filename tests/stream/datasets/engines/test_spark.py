@@ -108,6 +108,8 @@ def test_spark_gives_the_rules_bands_and_counts_of_the_local_engine(site, cluste
             [(each["key"], each["about"]["windows"], each["expected"][0]) for each in bands],
             json.loads(records[f"baseline/{site.name}".encode()]),
         )
+        for name in MODELS if engine == "local" else ():  # A baseline counts the live rules' hits.
+            site.run("rules", "retire", name)
     assert outcomes["spark"] == outcomes["local"]
     assert len(outcomes["spark"][2]) == 4
     assert outcomes["spark"][3]["events"] == 90_000
