@@ -15,7 +15,9 @@ from rulecast_stream.windows.activity import Activity
 
 SAME_CAUSE = 0.5  # The least affinity at which a finding joins an incident.
 _ALIKE = 0.7  # The share of two sets of events that must agree for them to behave alike.
-_CONCURRENT_MS = 15 * MINUTE_MS
+_RARE = 0.02
+_MIN_GROUP = 3
+_TOGETHER_MS, _CONCURRENT_MS = 5 * MINUTE_MS, 15 * MINUTE_MS
 _MAX_PAUSE_MS = 30 * MINUTE_MS  # After which likeness alone joins nothing to an incident.
 
 
@@ -80,13 +82,20 @@ class IncidentView:
             if _agreement(ours[dimension], ours, theirs[dimension], theirs) >= SAME_CAUSE:
                 return 1.0
         likeness = _agreement(_actions(ours), ours, _actions(theirs), theirs)
-        # Two heavy readers of the same pages need not know each other.
-        is_group = len(self.incident.entities.get(dim.ADDRESS, ())) != 1
-        is_related = is_group or found.is_failing or self._began_with(found, _CONCURRENT_MS)
-        is_related = (
-            is_related or _agreement(ours[dim.AGENT], ours, theirs[dim.AGENT], theirs) > _ALIKE
+        return likeness if likeness >= _ALIKE and self._is_related(found, ours) else 0.0
+
+    def _is_related(self, found: LocatedFinding, ours: Activity) -> bool:
+        """Two scanners, or two heavy readers of the same pages, need not know each other."""
+        incident, theirs, whole = self.incident, found.activity, self._recent.whole
+        if not 0 < incident.most_at_once < _MIN_GROUP or self._began_with(found, _TOGETHER_MS):
+            return True
+        if found.is_failing and _agreement(_places(ours), ours, _places(theirs), theirs) >= _ALIKE:
+            return True
+        others = whole.take(~self.rows & ~found.rows)
+        with_ours, with_others = (
+            _agreement(each[dim.AGENT], each, theirs[dim.AGENT], theirs) for each in (ours, others)
         )
-        return likeness if likeness >= _ALIKE and is_related else 0.0
+        return with_ours >= _ALIKE and with_others < _RARE
 
     def _status(self, found: LocatedFinding) -> float:
         ours, theirs = self._recent.whole.take(self.rows), found.activity

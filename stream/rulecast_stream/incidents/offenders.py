@@ -1,16 +1,15 @@
-"""Who is behind an incident, and whether they got into accounts."""
+"""Who is behind an incident."""
 
 from itertools import islice
 
 import numpy as np
 
-from rulecast_stream.columns.columns import Indexes, Mask
-from rulecast_stream.incidents.evidence import count_failures
+from rulecast_stream.columns.columns import Mask
 from rulecast_stream.incidents.recent_activity import RecentActivity
 from rulecast_stream.incidents.record import Offender
 from rulecast_stream.incidents.state import TrackedIncident
+from rulecast_stream.incidents.takeovers import successes
 from rulecast_stream.windows import dimensions as dim
-from rulecast_stream.windows.activity import Activity
 
 _LISTED = {dim.ADDRESS: 20, dim.NETWORK: 5}
 _LISTED_OTHERS = 10
@@ -18,7 +17,6 @@ _MIN_NETWORK_SHARE = 0.1
 _MIN_ACCOUNT_SHARE = 0.02
 # A client with this many events elsewhere, for each in the incident, is an ordinary one.
 _MIN_ELSEWHERE = 0.2
-_MIN_ROUTES = 2  # With success. One alone may be only the login.
 
 
 def drop_bystanders(incident: TrackedIncident, recent: RecentActivity, selected: Mask) -> None:
@@ -54,27 +52,6 @@ def list_offenders(incident: TrackedIncident) -> tuple[Offender, ...]:
     return tuple(offenders)
 
 
-def accounts_entered(evidence: Activity) -> Indexes:
-    """The accounts that had any success."""
-    return np.unique(_successes(evidence)[dim.ACCOUNT])
-
-
-def accounts_used(evidence: Activity) -> int:
-    """How many accounts succeeded on several routes, where those make up much of the success."""
-    rows = _successes(evidence)
-    places = np.maximum(rows[dim.ROUTE], rows[dim.TARGET])
-    pairs = np.unique(np.column_stack([rows[dim.ACCOUNT], places]), axis=0)
-    accounts, routes = np.unique(pairs[:, 0], return_counts=True)
-    used = accounts[routes >= _MIN_ROUTES]
-    events = rows.events[np.isin(rows[dim.ACCOUNT], used)].sum()
-    return len(used) if 4 * events >= evidence.events.sum() - count_failures(evidence) else 0
-
-
-def _successes(evidence: Activity) -> Activity:
-    is_success = (evidence[dim.FAILED] != 1) & (evidence[dim.STATUS] < 400)
-    return evidence.take(is_success & (evidence[dim.ACCOUNT] != dim.ABSENT))
-
-
 def _is_worth_listing(incident: TrackedIncident, dimension: str, code: int, events: int) -> bool:
     """A network must hold several offenders. An account that was merely tried is not listed."""
     evidence, share = incident.evidence, events / incident.events
@@ -83,5 +60,5 @@ def _is_worth_listing(incident: TrackedIncident, dimension: str, code: int, even
         return len(incident.tallies[dim.ADDRESS].events.keys() & addresses) > 1
     if dimension == dim.ACCOUNT and share < _MIN_ACCOUNT_SHARE:
         rows = evidence.take(evidence[dim.ACCOUNT] == code)
-        return code in incident.entities.get(dimension, ()) or len(_successes(rows)) > 0
+        return code in incident.entities.get(dimension, ()) or len(successes(rows)) > 0
     return dimension != dim.NETWORK

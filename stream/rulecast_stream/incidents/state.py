@@ -13,6 +13,7 @@ from rulecast_stream.incidents.recent_activity import RecentActivity
 from rulecast_stream.incidents.record import IncidentRecord
 from rulecast_stream.incidents.sampling import StoredActivity, sample, timeless
 from rulecast_stream.incidents.selection import SliceUnion, Tests
+from rulecast_stream.incidents.takeovers import GuessedAccounts
 from rulecast_stream.incidents.tally import Tally
 from rulecast_stream.windows import dimensions as dim
 from rulecast_stream.windows.activity import NO_ACTIVITY, Activity
@@ -42,11 +43,13 @@ class TrackedIncident(BaseModel):
     calm_ms: int  # It resolves after this long with none.
     causes: dict[str, Cause] = {}
     entities: dict[str, set[int]] = {}  # By dimension, those that passed a limit of their own.
+    most_at_once: int = 0  # Of those addresses or accounts, in one step.
     selection: SliceUnion = SliceUnion()
     counted_ms: int  # Its events are counted up to here.
     events: int = 0
     failures: int = 0
     tallies: dict[str, Tally] = {}
+    guessed: GuessedAccounts = GuessedAccounts()
     evidence: StoredActivity = NO_ACTIVITY  # A sample of its events.
     background: StoredActivity = NO_ACTIVITY  # What the selection gave before it, in a day.
     rules: dict[int, Conditions] = {}  # Of the rules whose hits it holds.
@@ -127,6 +130,8 @@ class TrackedIncident(BaseModel):
             return
         self.events += int(rows.events.sum())
         self.failures += count_failures(rows)
+        if dim.ACCOUNT in rows.codes:
+            self.guessed.add(rows)
         for dimension in {*ENTITY_DIMENSIONS, *self.entities} - set(_NOT_ENTITIES):
             self.tallies.setdefault(dimension, Tally()).add(rows[dimension], rows.events)
         both = Activity.concatenate([self.evidence, sample(timeless(rows), _SAMPLE_ROWS, seed)])

@@ -9,22 +9,18 @@ from rulecast_stream.core.text import pluralize
 from rulecast_stream.core.time import DAY_MS, MINUTE_MS
 from rulecast_stream.detectors.finding import SEVERITIES, Finding, Severity
 from rulecast_stream.incidents.conditions import Conditions, ConditionWriter, written
-from rulecast_stream.incidents.offenders import (
-    accounts_entered,
-    accounts_used,
-    drop_bystanders,
-    list_offenders,
-)
+from rulecast_stream.incidents.offenders import drop_bystanders, list_offenders
 from rulecast_stream.incidents.recent_activity import RecentActivity
 from rulecast_stream.incidents.record import EvidenceItem, IncidentRecord
 from rulecast_stream.incidents.sampling import sample
 from rulecast_stream.incidents.signature import SignatureSearch
 from rulecast_stream.incidents.state import Cause, TrackedIncident
+from rulecast_stream.incidents.takeovers import accounts_used, successes
 from rulecast_stream.windows import dimensions as dim
 from rulecast_stream.windows.activity import Activity
 from rulecast_stream.windows.dimensions import Layout
 
-_MANY_CLIENTS = 20  # This many that each pass a limit are a botnet.
+_MANY_CLIENTS = 20  # This many that pass a limit at once are a botnet.
 _MANY_ACCOUNTS = 3
 _OTHER_ROWS = 10_000
 _MIN_EXPOSURE_MS = 30 * MINUTE_MS  # A young incident's signature must spare ordinary traffic too.
@@ -41,6 +37,7 @@ def describe(
     causes = sorted(incident.causes.values(), key=partial(_importance, incident), reverse=True)
     severity, title, reason = _verdict(incident, causes)
     checks = {cause.finding.check: cause.finding for cause in reversed(causes)}
+    names = list(dict.fromkeys(cause.finding.check for cause in causes))
     clients = (incident.tallies.get(name) for name in (dim.ADDRESS, dim.ACCOUNT))
     rules = _signature(incident, recent, layout, recent.whole.take(~selected))
     return IncidentRecord(
@@ -58,12 +55,7 @@ def describe(
         events=incident.events,
         failures=incident.failures,
         examples=_examples(incident.evidence),
-        evidence=tuple(
-            _evidence_item(checks[name])
-            for name in list(dict.fromkeys(each.finding.check for each in causes))[
-                :_LISTED_EVIDENCE
-            ]
-        ),
+        evidence=tuple(_evidence_item(checks[name]) for name in names[:_LISTED_EVIDENCE]),
     )
 
 
@@ -94,16 +86,31 @@ def _verdict(incident: TrackedIncident, causes: list[Cause]) -> tuple[Severity, 
     if lead.kind == "entity":
         peers = len(incident.entities.get(lead.tests[0].dimension, ()))
         title += f" and {peers - 1:,} more" if peers > 1 else ""
-        severity = "page" if peers >= _MANY_CLIENTS else severity
-    if any("account" in cause.finding.check for cause in causes):
-        if (used := accounts_used(incident.evidence)) >= _MANY_ACCOUNTS:
-            severity, title = "page", f"Likely takeover of {pluralize(used, 'account')}"
-            reason += f". {pluralize(used, 'account')} were then used with success"
-        elif incident.is_failing and (entered := len(accounts_entered(incident.evidence))):
-            reason += f". At least {pluralize(entered, 'account')} had a request succeed"
+        severity = "page" if incident.most_at_once >= _MANY_CLIENTS else severity
+    if taken := _takeover(incident):
+        severity, title = "page", f"Likely takeover of {pluralize(taken[0], 'account')}"
+        reason += f". {taken[1]}"
+    elif incident.is_failing and _spans_accounts(incident):
+        entered = len(np.unique(successes(incident.evidence)[dim.ACCOUNT]))
+        reason += f". Requests succeeded for {pluralize(entered, 'account')}" * bool(entered)
     if incident.record and incident.record.severity == "page":
         severity = "page"
     return severity, title, reason
+
+
+def _takeover(incident: TrackedIncident) -> tuple[int, str] | None:
+    """How many accounts were taken over, and the sign of it."""
+    if _spans_accounts(incident) and (used := accounts_used(incident.evidence)) >= _MANY_ACCOUNTS:
+        return used, f"{used:,} accounts were then used with success"
+    if (broken := incident.guessed.broken) and not incident.is_regular:
+        return broken, f"After many failures, {pluralize(broken, 'account')} had a success"
+    return None
+
+
+def _spans_accounts(incident: TrackedIncident) -> bool:
+    """Whether a client had too many accounts, or many accounts were used from a new place."""
+    checks = (cause.finding.check for cause in incident.causes.values())
+    return any(check.endswith("accounts") or check.startswith("account/new_") for check in checks)
 
 
 def _signature(
@@ -125,10 +132,8 @@ def _signature(
 
 def _examples(evidence: Activity) -> tuple[dict[str, Any], ...]:
     places = np.unique(evidence.examples, axis=0)
-    spread = places[
-        np.unique(np.linspace(0, len(places) - 1, _EXAMPLES * bool(len(places)), dtype=int))
-    ]
+    spread = np.linspace(0, len(places) - 1, min(_EXAMPLES, len(places)), dtype=int)
     return tuple(
         {"source": evidence.texts.get(source), "partition": partition, "offset": offset}
-        for source, partition, offset in spread.tolist()
+        for source, partition, offset in places[spread].tolist()
     )

@@ -1,5 +1,6 @@
 """The life of incidents: findings open one or join one, and a calm period resolves it."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -63,16 +64,19 @@ class IncidentTracker:
 
     def close_step(self, findings: Sequence[Finding], layout: Layout) -> list[IncidentRecord]:
         """Take the findings of the step that was added last."""
-        state, new = self.state, []
+        state, new, placed = self.state, [], []
         state.resolved.expire(state.recent.end_ms)
         for finding in sorted(findings, key=_broadest_first):
             if incident := self._repeated_in(finding):
+                placed.append((incident, finding))
                 self._mark_active(incident, finding)
             elif not state.resolved.explains(finding, state.recent):
                 new.append(finding)
         views: dict[str, IncidentView] = {}
         for finding in bundle(new):
-            self._mark_active(self._place(finding, views), finding)
+            placed.append((incident := self._place(finding, views), finding))
+            self._mark_active(incident, finding)
+        _count_entities(placed)
         records = [each for one in list(state.incidents) for each in self._update(one, layout)]
         state.recent.sample_latest()
         return records
@@ -161,6 +165,16 @@ def _broadest_first(finding: Finding) -> tuple[bool, int, bool, float, str]:
     is_other = finding.kind == "entity" and not is_client
     severity = -SEVERITIES.index(finding.severity)
     return is_vague, severity, is_other, -finding.actual, key_of(finding)
+
+
+def _count_entities(placed: list[tuple[TrackedIncident, Finding]]) -> None:
+    active: dict[tuple[str, str], set[int]] = defaultdict(set)
+    for incident, finding in placed:
+        if finding.kind == "entity":
+            codes = active[incident.id, finding.tests[0].dimension]
+            codes.update(finding.tests[0].codes)
+            incident.is_changed |= incident.most_at_once < len(codes)
+            incident.most_at_once = max(incident.most_at_once, len(codes))
 
 
 def _allow_pause(incident: TrackedIncident, pause_ms: int) -> None:
