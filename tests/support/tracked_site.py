@@ -62,11 +62,11 @@ class TrackedSite:
         self.tracker = IncidentTracker(IncidentSettings(), "test")
         self.records, self.planted, self.minute = [], [], 0
         rng = random.Random(0)
-        self.ordinary = [
+        ordinary = [
             request(f"198.18.{n % 50}.{n // 50 + 1}", rng.choice(PAGES), 200, user=f"u{n}")
             for n in rng.choices(range(200), k=per_minute)
         ]
-        self.ordinary = list(map(reshape, self.ordinary))
+        self.ordinary = list(map(reshape, ordinary))
         self._counter = ActivityCounter(self.layout)
         self.run(40)
 

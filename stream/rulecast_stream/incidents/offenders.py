@@ -34,13 +34,16 @@ def drop_bystanders(incident: TrackedIncident, recent: RecentActivity, selected:
                 del tally.events[code]
 
 
-def list_offenders(incident: TrackedIncident) -> tuple[Offender, ...]:
+def list_offenders(incident: TrackedIncident, signed: Mask) -> tuple[Offender, ...]:
+    """Those that a finding named, and those in the `signed` rows of the evidence."""
     if "abuse" not in incident.symptoms or incident.is_info:
         return ()
     offenders: list[Offender] = []
     evidence = incident.evidence
     for dimension in sorted(incident.tallies, key=lambda name: (name not in _LISTED, name)):
-        sampled, kind = set(evidence[dimension].tolist()), dimension.removeprefix("field:")
+        codes, kind = evidence[dimension], dimension.removeprefix("field:")
+        sampled = incident.entities.get(dimension, set()).intersection(codes.tolist())
+        sampled.update((codes[signed] if signed.any() else codes).tolist())
         heaviest = incident.tallies[dimension].heaviest(None)
         chosen = (
             Offender(kind=kind, value=text, events=events)

@@ -14,7 +14,8 @@ from rulecast_stream.windows.activity import NO_TEXTS, Activity, TextTable
 HORIZON_MS = 90 * MINUTE_MS
 _ROWS_A_MINUTE = 2000  # Past this, steps are kept as samples.
 _MIN_STEP_ROWS = 200
-_PRESENT_MS = 5 * MINUTE_MS
+_PRESENT_MS, _CALM_MS = 5 * MINUTE_MS, 10 * MINUTE_MS
+_SURE_CALM = 12  # So many missing events are no chance.
 
 
 class RecentActivity(BaseModel):
@@ -87,9 +88,11 @@ class RecentActivity(BaseModel):
         present = counts[: max(min(window_ms, _PRESENT_MS) // self.step_ms, 1)].mean()
         if present:
             usual = np.clip(np.median(counts), present / 1000, present / 4)
-            # Clipped, so that an earlier and larger burst does not bridge the calm after it.
-            ratios = np.minimum(counts, 2 * present + 1) * np.log(present / usual) - present + usual
-            if (steps := int(ratios.cumsum().round(6).argmax()) + 1) < size:
+            sums = (counts * np.log(present / usual) - present + usual).cumsum().round(6)
+            # A long calm ends the search, however large an earlier burst was.
+            calm = max(present * _CALM_MS / self.step_ms, _SURE_CALM)
+            sums[np.logical_or.accumulate(np.maximum.accumulate(sums) - sums > calm)] = -np.inf
+            if (steps := int(sums.argmax()) + 1) < size:
                 return self.end_ms - steps * self.step_ms
         return self.window_start(window_ms)
 

@@ -50,8 +50,11 @@ class SignatureSearch:
         self._true: Floats = np.concatenate([evidence.events, -usual, 0 * rest])
         self._chosen: Floats = np.concatenate([evidence.events, 0 * usual, rest])
 
-    def find(self, slices: Sequence[Tests]) -> list[Conditions]:
-        """`slices` are those of the findings. Each is tried as it is, and with more tests."""
+    def find(self, slices: Sequence[Tests]) -> tuple[list[Conditions], Mask]:
+        """The rules, and the rows of the evidence that they select.
+
+        `slices` are those of the findings. Each is tried as it is, and with more tests.
+        """
         covered, score = np.zeros(len(self._true), np.bool_), 0.0
         starts = [self._writable(tests) for tests in slices]
         # A few clients are best named as they are. Anything else may merely fit them.
@@ -68,11 +71,14 @@ class SignatureSearch:
                 break
             rules.append(best)
             covered, score = covered | self._rows(best), best_score
-        return [[each for test in tests for each in self._write(test) or ()] for tests in rules]
+        return list(map(self._conditions, rules)), covered[: len(self._evidence)]
+
+    def _conditions(self, tests: Tests) -> Conditions:
+        return [each for test in tests for each in self._write(test) or ()]
 
     def _cost(self, tests: Tests, starts: Sequence[Tests]) -> float:
         """What was found is preferred to what merely fits, and a short rule to a long one."""
-        conditions = [each for test in tests for each in self._write(test) or ()]
+        conditions = self._conditions(tests)
         items = sum(len(each["value"]) for each in conditions if type(each.get("value")) is list)
         return _MIN_GAIN * ((tests not in starts) + len(conditions) / 4 + items / MAX_ITEMS)
 

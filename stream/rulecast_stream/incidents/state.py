@@ -4,6 +4,8 @@ from dataclasses import replace
 
 from pydantic import BaseModel
 
+import numpy as np
+
 from rulecast_stream.columns.columns import Mask
 from rulecast_stream.core.time import DAY_MS, MINUTE_MS
 from rulecast_stream.detectors.finding import Finding
@@ -13,7 +15,7 @@ from rulecast_stream.incidents.recent_activity import RecentActivity
 from rulecast_stream.incidents.record import IncidentRecord
 from rulecast_stream.incidents.sampling import StoredActivity, sample, timeless
 from rulecast_stream.incidents.selection import SliceUnion, Tests
-from rulecast_stream.incidents.takeovers import GuessedAccounts
+from rulecast_stream.incidents.takeovers import GuessedAccounts, successes
 from rulecast_stream.incidents.tally import Tally
 from rulecast_stream.windows import dimensions as dim
 from rulecast_stream.windows.activity import NO_ACTIVITY, Activity
@@ -121,6 +123,16 @@ class TrackedIncident(BaseModel):
             self._count(recent, self.selection.select(whole) & (whole.starts_ms >= self.counted_ms))
         self.counted_ms = recent.end_ms
 
+    def notice_entries(self, latest: Activity) -> bool:
+        """Whether an offender has just got into an account. Its findings stop when it does."""
+        if not (at_risk := self.guessed.at_risk):
+            return False
+        rows = successes(latest.take(np.isin(latest[dim.ACCOUNT], at_risk)))
+        rows = rows.take(np.isin(rows[dim.ADDRESS], list(self.entities.get(dim.ADDRESS, ()))))
+        self.guessed.add(rows)
+        self.is_changed |= len(rows) > 0
+        return len(rows) > 0
+
     def _count(self, recent: RecentActivity, rows: Mask) -> None:
         if rows.any():
             self._add(recent.with_texts(recent.whole.take(rows)), recent.end_ms)
@@ -131,7 +143,9 @@ class TrackedIncident(BaseModel):
         self.events += int(rows.events.sum())
         self.failures += count_failures(rows)
         if dim.ACCOUNT in rows.codes:
+            broken = self.guessed.broken
             self.guessed.add(rows)
+            self.is_changed |= self.guessed.broken > broken
         for dimension in {*ENTITY_DIMENSIONS, *self.entities} - set(_NOT_ENTITIES):
             self.tallies.setdefault(dimension, Tally()).add(rows[dimension], rows.events)
         both = Activity.concatenate([self.evidence, sample(timeless(rows), _SAMPLE_ROWS, seed)])

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from rulecast_stream.columns.columns import Mask
 from rulecast_stream.core.text import pluralize
 from rulecast_stream.core.time import DAY_MS, MINUTE_MS
 from rulecast_stream.detectors.finding import SEVERITIES, Finding, Severity
@@ -39,7 +40,7 @@ def describe(
     checks = {cause.finding.check: cause.finding for cause in reversed(causes)}
     names = list(dict.fromkeys(cause.finding.check for cause in causes))
     clients = (incident.tallies.get(name) for name in (dim.ADDRESS, dim.ACCOUNT))
-    rules = _signature(incident, recent, layout, recent.whole.take(~selected))
+    rules, signed = _signature(incident, recent, layout, recent.whole.take(~selected))
     return IncidentRecord(
         id=incident.id,
         status="open",
@@ -50,7 +51,7 @@ def describe(
         title=title,
         reason=reason,
         signature=tuple({"and": conditions} for conditions in rules),
-        offenders=list_offenders(incident),
+        offenders=list_offenders(incident, signed),
         clients=next((tally.distinct for tally in clients if tally and tally.lowest), 0),
         events=incident.events,
         failures=incident.failures,
@@ -115,11 +116,11 @@ def _spans_accounts(incident: TrackedIncident) -> bool:
 
 def _signature(
     incident: TrackedIncident, recent: RecentActivity, layout: Layout, others: Activity
-) -> list[Conditions]:
+) -> tuple[list[Conditions], Mask]:
     if not len(incident.evidence):
         declared = (cause.finding for cause in incident.causes.values())
         rules = (each.conditions for each in declared if each.conditions and not each.is_drop)
-        return list(map(written, rules))[:1]
+        return list(map(written, rules))[:1], np.zeros(0, np.bool_)
     length_ms = incident.counted_ms - incident.started_ms
     exposure = max(length_ms, _MIN_EXPOSURE_MS) / (recent.end_ms - recent.start_ms)
     return SignatureSearch(

@@ -32,6 +32,11 @@ class GuessedAccounts(BaseModel):
             self.succeeded.setdefault(code, guesses[code] >= _MIN_GUESSES)
 
     @property
+    def at_risk(self) -> list[int]:
+        guessed = (code for code, count in self.guesses.items() if count >= _MIN_GUESSES)
+        return [code for code in guessed if code not in self.succeeded]
+
+    @property
     def broken(self) -> int:
         return sum(self.succeeded.values())
 

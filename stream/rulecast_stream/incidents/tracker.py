@@ -138,6 +138,8 @@ class IncidentTracker:
     def _update(self, incident: TrackedIncident, layout: Layout) -> Iterator[IncidentRecord]:
         state, recent = self.state, self.state.recent
         now_ms, last = recent.end_ms + self._settings.grace_ms, incident.record
+        if incident.notice_entries(recent.latest):
+            incident.active_ms = recent.end_ms
         is_active = incident.active_ms == recent.end_ms
         is_over = recent.end_ms - incident.active_ms >= incident.calm_ms
         is_normal = False

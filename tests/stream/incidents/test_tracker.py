@@ -1,8 +1,10 @@
 import pytest
 
-from rulecast_stream.incidents.tracker import MAX_OPEN, TrackerState
+from rulecast_stream.incidents import tracker
+from rulecast_stream.incidents.tracker import TrackerState
 from rulecast_stream.windows.slices import SliceTest
 from tests.support.tracked_site import (
+    PAGES,
     TrackedSite,
     client,
     drop,
@@ -104,12 +106,12 @@ def test_a_second_scanner_with_other_paths_is_another_incident():
     assert len(site.incidents) == 2
 
 
-def test_open_incidents_are_limited():
-    site = TrackedSite()
-    for n in range(MAX_OPEN + 5):
-        rows = [request(f"100.70.{n}.1", f"/{'x' * (n + 1)}", 200)] * 9
-        site.run(1, rows, *(client(f"100.70.{m}.1", "events") for m in range(n + 1)))
-    assert len(site.incidents) == MAX_OPEN
+def test_open_incidents_are_limited(monkeypatch):
+    monkeypatch.setattr(tracker, "MAX_OPEN", 3)
+    ips = [f"100.70.{n}.1" for n in range(5)]
+    rows = [request(ip, page, 200) for ip, page in zip(ips, PAGES, strict=True)] * 9
+    site = TrackedSite().run(1, rows, *(client(ip, "events") for ip in ips))
+    assert len(site.incidents) == 3 and sum(each.events for each in site.incidents) == 45
 
 
 def test_an_attack_is_not_folded_into_a_change():
