@@ -2,9 +2,8 @@
 
 from dataclasses import replace
 
-from pydantic import BaseModel
-
 import numpy as np
+from pydantic import BaseModel
 
 from rulecast_stream.columns.columns import Mask
 from rulecast_stream.core.time import DAY_MS, MINUTE_MS
