@@ -17,6 +17,7 @@ from tests.support.access_log import (
     ordinary,
     request,
 )
+from tests.support.manual import blocks
 
 
 @pytest.fixture
@@ -44,6 +45,13 @@ def test_the_table_the_file_and_the_page_tell_the_same_incident(detect):
         assert text in result.stdout
         assert text in Path("page.html").read_text()
     assert f"address {ATTACKER} (600)" in result.stdout
+
+
+def test_the_documented_example_finds_what_it_shows(detect):
+    exec(*blocks("docs/detect.md", "python"), {})
+    output = detect(saved("access.jsonl")).stdout
+    (shown,) = blocks("docs/detect.md", "console")
+    assert output.splitlines()[:2] == shown.splitlines()[1:3]
 
 
 def test_a_frame_gives_the_incidents_of_its_file(detect):
