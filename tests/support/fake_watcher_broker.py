@@ -9,6 +9,7 @@ from prometheus_client import CollectorRegistry
 from rulecast_stream.columns.time_formats import read_time
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.core.time import HOUR_MS, now_ms
+from rulecast_stream.incidents.record import IncidentRecord
 from rulecast_stream.kafka.batch import MessageBatch
 from rulecast_stream.kafka.chunked_log import LogLost
 from rulecast_stream.kafka.control.topic import ControlEntry
@@ -18,6 +19,7 @@ from rulecast_stream.services.watcher.end_offsets import EndOffsets
 from rulecast_stream.services.watcher.handler import Watcher
 from rulecast_stream.services.watcher.staged_writer import StagedWriter
 from rulecast_stream.services.watcher.state_store import StateStore
+from rulecast_stream.services.watcher.steps.step_watch import StepReaders
 from tests.support.watching import flat_bands
 
 MINUTE_MS = 60_000
@@ -123,6 +125,10 @@ class FakeWatcherBroker:
     def flush(self):
         pass
 
+    def open_incidents(self):
+        latest = {x["id"]: x for x in sorted(self.incidents, key=lambda each: each["updated"])}
+        return [IncidentRecord(**each) for each in latest.values() if each["status"] == "open"]
+
     def column(self, name, key=None):
         return [row[name] for (_, each), row in sorted(self.windows.items()) if each == key]
 
@@ -143,7 +149,9 @@ class WatcherDriver:
             broker.settings,
             FakeControlReader(broker.control),
             StateStore(self.state_reader),
-            (FakeLogReader(broker.totals), FakeLogReader(broker.snapshots)),
+            StepReaders(
+                FakeLogReader(broker.totals), FakeLogReader(broker.snapshots), broker.open_incidents
+            ),
             StagedWriter(broker.settings, broker),
             {"requests": self.poller},
             WatcherMetrics(self.registry),

@@ -2,11 +2,12 @@
 
 import logging
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from typing import NamedTuple
 
 from confluent_kafka.admin import AclOperation
 
-from rulecast_stream.core.errors import BrokerError, InvalidDocument
+from rulecast_stream.core.errors import BrokerError, InvalidDocument, OutputFailed
 from rulecast_stream.core.text import shorten
 from rulecast_stream.incidents.record import IncidentRecord
 from rulecast_stream.incidents.record_file import parse_incident
@@ -16,10 +17,6 @@ from rulecast_stream.kafka.control.topic import ControlEntry, ControlReader
 from rulecast_stream.kafka.permissions import TOPIC, Permission
 
 log = logging.getLogger(__name__)
-
-
-class IncidentsDenied(BrokerError):
-    """This user may not read the incidents topic."""
 
 
 class ReceivedIncident(NamedTuple):
@@ -62,7 +59,7 @@ class IncidentReader:
         if not (exists and self._reader):
             self.close()
             if denied := self._cluster.denied([Permission(AclOperation.READ, TOPIC, self._topic)]):
-                raise IncidentsDenied(f"this user may not {denied[0]}")
+                raise BrokerError(f"this user may not {denied[0]}")
             if exists:
                 self._reader = ControlReader(self._clients, self._cluster, self._topic)
         return self._parse(self._reader.catch_up() if self._reader else ())
@@ -83,3 +80,14 @@ class IncidentReader:
                     yield ReceivedIncident(parse_incident(entry.value), entry.written_ms)
             except InvalidDocument as error:
                 log.warning("Skipped %s in %s: %s", shorten(entry.kind), self._topic, error)
+
+
+def read_open_incidents(clients: Clients, cluster: Cluster) -> list[IncidentRecord]:
+    """Blocks to read the whole topic, and raises `OutputFailed`."""
+    latest: dict[str, ReceivedIncident] = {}
+    try:
+        with closing(IncidentReader(clients, cluster)) as reader:
+            keep_latest(latest, reader.catch_up())
+    except BrokerError as error:
+        raise OutputFailed(str(error)) from None
+    return [each.record for each in latest.values() if each.record.status == "open"]

@@ -41,7 +41,7 @@ def needed_by(role: str, settings: Settings) -> list[Permission]:
         case "watcher":
             own = settings.state_topic, settings.totals_topic, settings.snapshots_topic
             return [
-                *_read(*settings.event_topics, control, *own),
+                *_read(*settings.event_topics, control, *own, settings.incidents_topic),
                 *_write(*([anomalies] if settings.series else []), *settings.watcher_topics),
                 member,
             ]

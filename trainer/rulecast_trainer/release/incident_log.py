@@ -14,12 +14,7 @@ from rulecast_stream.kafka.clients import Clients
 from rulecast_stream.kafka.cluster import Cluster
 from rulecast_stream.kafka.control.topic import ControlEntry, write_entries
 from rulecast_stream.kafka.control.verdicts import VERDICTS, VerdictHistory, parse_verdicts
-from rulecast_stream.kafka.incident_topic import (
-    IncidentReader,
-    IncidentsDenied,
-    ReceivedIncident,
-    keep_latest,
-)
+from rulecast_stream.kafka.incident_topic import IncidentReader, ReceivedIncident, keep_latest
 from rulecast_stream.storage.atomic_folder import AtomicFolder
 from rulecast_stream.storage.locations import FileInfo, list_tree
 from rulecast_trainer.release.incident_store import IncidentStore
@@ -47,7 +42,6 @@ class IncidentLog:
         self._latest: dict[str, ReceivedIncident] = {}
         self._verdicts: dict[str, VerdictHistory] = {}
         self._synced: dict[str, object] = {}  # What topic and store held when each was read.
-        self._has_warned = False
 
     def exclusions(self) -> Exclusions:
         """What training must leave out now."""
@@ -56,7 +50,7 @@ class IncidentLog:
     def refresh(self) -> list[KnownIncident]:
         """Store what is new, delete what has expired, and return all incidents, oldest first."""
         keep_latest(self._latest, self._store.load())
-        self._read_topic()
+        keep_latest(self._latest, self._reader.catch_up())
         since_ms = now_ms() - keep_ms(self._settings)
         on_topic, files = self._publisher.topic_records(VERDICTS), self._verdict_files()
         for name in self._latest.keys() & (on_topic.keys() | files.keys()):
@@ -72,15 +66,6 @@ class IncidentLog:
 
     def close(self) -> None:
         self._reader.close()
-
-    def _read_topic(self) -> None:
-        try:
-            keep_latest(self._latest, self._reader.catch_up())
-            self._has_warned = False
-        except IncidentsDenied as error:  # A site that upgrades has not granted it yet.
-            if not self._has_warned:
-                log.warning("Training may learn attacks as normal, since %s", error)
-            self._has_warned = True
 
     def _verdict_files(self) -> dict[str, list[FileInfo]]:
         folder, files = self._publisher.store.root / VERDICT_RECORDS.folder, defaultdict(list)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Mapping
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.detectors.learned import Learned
 from rulecast_stream.kafka.batch import MessageBatch
-from rulecast_stream.kafka.chunked_log import LogReader
 from rulecast_stream.kafka.control.learning import PublishedLearning
 from rulecast_stream.kafka.control.topic import ControlEntry, ControlReader
 from rulecast_stream.kafka.messages import Partition
@@ -18,7 +17,7 @@ from rulecast_stream.services.watcher.partition_state import Assignment
 from rulecast_stream.services.watcher.series_watch import SeriesWatch
 from rulecast_stream.services.watcher.staged_writer import StagedWriter
 from rulecast_stream.services.watcher.state_store import StateStore
-from rulecast_stream.services.watcher.steps.step_watch import StepWatch
+from rulecast_stream.services.watcher.steps.step_watch import StepReaders, StepWatch
 
 log = logging.getLogger(__name__)
 
@@ -27,17 +26,14 @@ _NO_ROLES = "it does not know the events' fields; run the archiver and the train
 
 
 class Watcher:
-    """A `Handler` and a `StatefulHandler`. Each poller must already have end offsets.
-
-    `readers` are for the totals topic and the snapshots topic.
-    """
+    """A `Handler` and a `StatefulHandler`. Each poller must already have end offsets."""
 
     def __init__(
         self,
         settings: Settings,
         control: ControlReader,
         store: StateStore,
-        readers: tuple[LogReader, LogReader],
+        readers: StepReaders,
         writer: StagedWriter,
         pollers: Mapping[str, EndOffsetPoller],
         metrics: WatcherMetrics,

@@ -14,6 +14,7 @@ from rulecast_stream.core.time import now_ms
 from rulecast_stream.detectors.entities.detector import EntityDetector
 from rulecast_stream.kafka.chunked_log import LogReader
 from rulecast_stream.kafka.control.topic import ControlReader
+from rulecast_stream.kafka.incident_topic import read_open_incidents
 from rulecast_stream.kafka.loop import ConsumeLoop
 from rulecast_stream.kafka.outbox import Outbox
 from rulecast_stream.kafka.start_offsets import commit_start_offsets
@@ -24,6 +25,7 @@ from rulecast_stream.services.watcher.end_offsets import MIN_OUTAGE_MS, EndOffse
 from rulecast_stream.services.watcher.handler import Watcher
 from rulecast_stream.services.watcher.staged_writer import StagedWriter
 from rulecast_stream.services.watcher.state_store import StateStore
+from rulecast_stream.services.watcher.steps.step_watch import StepReaders
 from rulecast_stream.windows.activity import Activity
 from rulecast_stream.windows.activity_counter import ActivityCounter
 from rulecast_stream.windows.aggregator import WindowAggregator
@@ -70,7 +72,8 @@ def run_watcher(process: ProcessContext, *, earliest: bool = False) -> None:
             pollers[topic] = stack.enter_context(closing(poller))
         _await_end_offsets(process, pollers)
         writer = StagedWriter(settings, Outbox(clients.producer()))
-        watcher = Watcher(settings, control, store, (totals, snapshots), writer, pollers, metrics)
+        readers = StepReaders(totals, snapshots, partial(read_open_incidents, clients, cluster))
+        watcher = Watcher(settings, control, store, readers, writer, pollers, metrics)
         loop = ConsumeLoop(
             clients,
             cluster,

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from rulecast_stream.config.settings import Settings
@@ -10,6 +10,7 @@ from rulecast_stream.detectors.entities.detector import EntityDetector
 from rulecast_stream.detectors.entities.result import EntityResult
 from rulecast_stream.detectors.learned import Learned
 from rulecast_stream.incidents.engine import IncidentEngine
+from rulecast_stream.incidents.record import IncidentRecord
 from rulecast_stream.services.watcher.staged_writer import StagedWriter, WriteStage
 from rulecast_stream.services.watcher.state_records import ClosedWindows
 from rulecast_stream.services.watcher.state_store import StateStore
@@ -20,6 +21,8 @@ from rulecast_stream.services.watcher.steps.totals_log import ClosedStep
 log = logging.getLogger(__name__)
 
 LEADER = "incidents"
+
+_FORGOTTEN = "It is no longer watched, since the watchers started afresh"
 
 
 class StepJudge:
@@ -126,6 +129,19 @@ class IncidentJudge(StepJudge):
             self._writer.write_state(WriteStage.CLEANUP, closed)
         if self.next_ms > before_ms:
             self.export_progress()
+
+    def resolve_forgotten(self, published: Iterable[IncidentRecord]) -> None:
+        """Of these open incidents, resolve those that the engine does not know, and never will."""
+        known = {each.id for each in self.detector.open_incidents()}
+        for record in (each for each in published if each.id not in known):
+            ending = {
+                "status": "resolved",
+                "ended_ms": record.updated_ms,
+                "updated_ms": record.updated_ms + 1,
+                "reason": f"{record.reason}. {_FORGOTTEN}",
+            }
+            self._writer.write_incident(record.model_copy(update=ending))
+            log.warning("Incident %s resolved: %s. %s", record.id, record.title, _FORGOTTEN)
 
     def export_progress(self) -> None:
         self._metrics.set_progress(self.next_ms, self.detector.open_incidents())

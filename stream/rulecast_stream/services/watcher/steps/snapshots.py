@@ -47,6 +47,10 @@ class SnapshotStore:
         is_old = now_ms() - self._saved_ms.get(judge.name, 0) >= _MAX_AGE_MS
         return is_old or any(judge.unsaved[unit] >= most for unit, most in MAX_UNSAVED.items())
 
+    def is_saved(self, judge: StepJudge) -> bool:
+        """False if it may have lost something since its last snapshot, or has none."""
+        return judge.name in self._saved_ms
+
     def mark_unsaved(self) -> None:
         self._saved_ms.clear()
 
@@ -84,7 +88,10 @@ class SnapshotStore:
             log.warning("Judging %s from the totals alone: %s", judge.name, str(error)[:200])
             return LogPosition()
         judge.next_ms = header.next_ms
-        self._saved_ms[judge.name], self.sizes[judge.name] = pointer.saved_ms, len(state)
+        self.sizes[judge.name] = len(state)
+        alike = (x for key, x in self._store.pointers.items() if key.endswith(f"/{judge.name}"))
+        if pointer.saved_ms == max(each.saved_ms for each in alike):  # No other settings since.
+            self._saved_ms[judge.name] = pointer.saved_ms
         return header.position
 
     def position_of(self, name: str) -> LogPosition:

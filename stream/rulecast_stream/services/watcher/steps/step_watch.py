@@ -9,9 +9,11 @@ import logging
 import time
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
+from typing import NamedTuple
 
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.detectors.learned import Learned
+from rulecast_stream.incidents.record import IncidentRecord
 from rulecast_stream.kafka.chunked_log import LogLost, LogReader
 from rulecast_stream.kafka.messages import Partition
 from rulecast_stream.runtime.metrics import WatcherMetrics
@@ -42,25 +44,31 @@ _CHECK_SECONDS = 1
 _SHARD_SECONDS = 300  # Longer than a rebalance and a restore take.
 
 
+class StepReaders(NamedTuple):
+    totals: LogReader
+    snapshots: LogReader
+    open_incidents: Callable[[], list[IncidentRecord]]  # Blocks, and raises `OutputFailed`.
+
+
 class StepWatch:
     def __init__(
         self,
         settings: Settings,
-        readers: tuple[LogReader, LogReader],
+        readers: StepReaders,
         store: StateStore,
         writer: StagedWriter,
         metrics: WatcherMetrics,
     ) -> None:
-        """`readers` are for the totals topic and the snapshots topic."""
         self._settings = settings
+        self._read_open_incidents = readers.open_incidents
         self._store = store
         self._writer = writer
         self._metrics = metrics
         self._step_metrics = StepMetrics(settings.incidents.step_ms, metrics)
         self.counter = StepCounter(settings, writer, metrics)
-        self.snapshots = SnapshotStore(settings.incidents, readers[1], store, writer)
+        self.snapshots = SnapshotStore(settings.incidents, readers.snapshots, store, writer)
         self._follower = LogFollower(
-            settings.incidents, readers[0], self.snapshots, self._step_metrics
+            settings.incidents, readers.totals, self.snapshots, self._step_metrics
         )
         self._first_topic = min(settings.event_topics)
         self._closer: StepCloser | None = None
@@ -133,11 +141,14 @@ class StepWatch:
     def _catch_up(self, ends: Mapping[str, EndOffsets]) -> None:
         count, self._partition_count = len(ends[self._first_topic].ends), 0  # 0 if this fails.
         self._follower.catch_up(self._wanted_judges(count))
-        self._partition_count = count
         if leader := self._follower.leader:
+            if not self.snapshots.is_saved(leader):
+                self._writer.flush()
+                leader.resolve_forgotten(self._read_open_incidents())
             self._closer = StepCloser(self._settings.incidents, self._writer, self._metrics.health)
             self._proposed = None
             leader.export_progress()
+        self._partition_count = count
 
     def _wanted_judges(self, partition_count: int = 0) -> dict[str, Callable[[], StepJudge]]:
         settings, count = self._settings, partition_count or self._partition_count or 1

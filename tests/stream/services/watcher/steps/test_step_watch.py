@@ -215,6 +215,32 @@ def test_an_open_incident_outlives_a_loss_in_the_watchers_topics(loss):
     )
 
 
+@pytest.mark.parametrize("cause", ["expiry", "other shards", "other shards and back"])
+def test_an_incident_that_no_snapshot_holds_is_resolved_once(cause):
+    broker = loaded()
+    other = Settings(hash_key="k" * 16, incidents={"shards": 1, "resolve_after": "5m"})
+    if cause == "other shards and back":
+        WatcherDriver(broker).step(10)
+        time.sleep(0.002)
+        broker.settings, other = other, SETTINGS
+    member = WatcherDriver(broker)
+    while not broker.incidents:
+        member.step(10)
+    last = broker.incidents[-1]
+    if cause == "expiry":
+        for log in (broker.totals, broker.snapshots):
+            log.first = len(log.messages)
+    else:
+        broker.settings = other
+    WatcherDriver(broker).settle()
+    WatcherDriver(broker).settle()
+
+    (ending,) = (x for x in broker.incidents if x["id"] == last["id"] and x["ended"])
+    assert ending["reason"].startswith(f"{last['reason']}. It is no longer watched")
+    assert ending["updated"] > ending["ended"] == last["updated"]
+    assert {each["status"] for each in last_states(broker.incidents).values()} == {"resolved"}
+
+
 def test_a_stuck_partition_holds_only_so_many_rows_open(monkeypatch):
     monkeypatch.setattr(step_closer, "MAX_OPEN_ROWS", 100)
     leader = WatcherDriver(broker := loaded(), FIRST).settle()
