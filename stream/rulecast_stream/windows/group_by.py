@@ -158,7 +158,8 @@ def is_among(values: Indexes, listed: Indexes | Sequence[int]) -> Mask:
     """`np.isin` in linear time."""
     index = KeyIndex(1)
     index.number([np.asarray(listed, np.int64)])
-    return index.find(values[None]) != kernels.NO_GROUP
+    found: Mask = index.find(values[None]) != kernels.NO_GROUP
+    return found
 
 
 def extended(array: _Array, size: int) -> _Array:

@@ -23,10 +23,11 @@ class SliceTest(NamedTuple):
     def passes(self, found: Indexes) -> Mask:
         codes = self.codes
         if self.operator == "between":
-            return (found >= codes[0]) & (found <= codes[1])
-        if self.operator == "has":
-            return np.logical_and(found > 0, found & codes[0])
-        rows: Mask = found == codes[0] if len(codes) == 1 else is_among(found, codes)
+            rows: Mask = (found >= codes[0]) & (found <= codes[1])
+        elif self.operator == "has":
+            rows = np.logical_and(found > 0, found & codes[0])
+        else:
+            rows = found == codes[0] if len(codes) == 1 else is_among(found, codes)
         return rows
 
 

@@ -82,7 +82,7 @@ class UnmergedTexts(TextTable):
         return self._merged().codes
 
     @property
-    def texts(self) -> pa.LargeStringArray:  # type: ignore[override]
+    def texts(self) -> pa.LargeStringArray:
         return self._merged().texts
 
     @property

@@ -30,7 +30,8 @@ def weekly_profile(times_ms: Times, volumes: Floats, is_gap: Mask) -> Floats:
     # A daily fall may come a little early, or an hour early once the clocks have changed.
     around = np.stack([np.roll(expected, -shift) for shift in range(-1, 6)])
     lowest, mean = around.min(axis=0), around[:3].mean(axis=0)
-    return np.where(lowest < _SHARP * mean, lowest, mean)
+    profile: Floats = np.where(lowest < _SHARP * mean, lowest, mean)
+    return profile
 
 
 def _share_by(groups: Times, chosen: Mask) -> Floats:

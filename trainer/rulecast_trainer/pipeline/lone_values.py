@@ -70,12 +70,8 @@ def find_lone_values(
     client = samples.get(selection.roles.client or "")
     if not client or len(client.counts) < _MIN_CLIENTS:
         return None
-    failed, rules, lone = (
-        _failed_rows(samples, chosen_roles),
-        [],
-        np.zeros(client.columns.rows, np.bool_),
-    )
-    clients, subjects = {}, {}
+    failed, lone = _failed_rows(samples, chosen_roles), np.zeros(client.columns.rows, np.bool_)
+    rules, clients, subjects = [], dict[str, None](), dict[str, None]()
     for narrow in _narrow_values(selection, samples, client):
         for code in _outstanding(client.codes[narrow.rows]):
             rows, (name,) = narrow.rows & (client.codes == code), client.texts(np.array([code]))
@@ -118,9 +114,13 @@ def _is_routine(narrow: _Narrow, rows: Mask, failed: Mask, span_ms: int | None) 
 def _failed_rows(samples: Mapping[str, FieldSample], chosen_roles: Roles) -> Mask:
     roles = find_roles(samples.values(), chosen_roles, only=("url", "status", "outcome"))
     columns = next(iter(samples.values())).columns
-    outcome = FieldProbe(samples[roles.outcome]) if roles.outcome in samples else None
+    outcome = (
+        FieldProbe(samples[roles.outcome]) if roles.outcome and roles.outcome in samples else None
+    )
     failed = refused_rows(columns.rows, None, outcome)
-    return failed | (columns.as_numbers(roles.status) >= 400) if roles.status in samples else failed
+    if roles.status and roles.status in samples:
+        return failed | (columns.as_numbers(roles.status) >= 400)
+    return failed
 
 
 def _narrow_values(

@@ -28,7 +28,7 @@ def limits_document(kind: EntityKind, usual: Mapping[str, float], caution: float
     """A rule for each field in `usual`, unless a longer window's limit makes it needless."""
     rules: list[dict[str, object]] = []
     for measure in kind.limited:
-        lowest, own = math.inf, []
+        lowest, own = math.inf, list[dict[str, object]]()
         for window in reversed(range(len(WINDOWS))):
             field = kind.fields[kind.column(measure, window)]
             if (
