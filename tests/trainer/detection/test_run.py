@@ -13,6 +13,7 @@ from rulecast_stream.datasets import external_sort
 from rulecast_stream.datasets.source import open_data
 from rulecast_stream.detectors.entities.detector import EntityDetector
 from rulecast_stream.rules.document import parse_document
+from rulecast_trainer.baselines.training import BaselineTrainer
 from rulecast_trainer.detection.run import run_detection
 from rulecast_trainer.evaluation.backtest.labels import Labels
 from tests.support.access_log import (
@@ -104,6 +105,14 @@ def test_an_attack_is_not_learned():
     run = detect(in_order(ordinary(340), guessing(), guessing(again_ms, "192.0.2.9")))
     first, second = run.incidents
     assert second.opened_ms - again_ms <= first.opened_ms - ATTACK_MS
+
+
+def test_a_log_of_nothing_but_an_attack_is_not_retrained_every_minute(monkeypatch):
+    runs, train = [], BaselineTrainer.train
+    monkeypatch.setattr(BaselineTrainer, "train", lambda *given: runs.append(0) or train(*given))
+    events = [request(START_MS + n * 3000, ATTACKER, "/signin", 401) for n in range(3600)]
+    assert len(detect(events, {"fields": {"client": "ip"}}).incidents) == 1
+    assert len(runs) < 40  # Of 180 minutes.
 
 
 def test_a_field_that_appears_late_gets_its_role():

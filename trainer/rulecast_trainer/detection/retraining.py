@@ -10,6 +10,7 @@ from rulecast_stream.core.time import HOUR_MS, MILLISECOND
 from rulecast_stream.datasets.projection import ALL_TIME, Period
 from rulecast_stream.datasets.sorted_events import EventSpan, SortedEvents
 from rulecast_stream.detectors.learned import Learned
+from rulecast_trainer.baselines.schedule import next_training_ms
 from rulecast_trainer.baselines.training import BaselineTrainer
 from rulecast_trainer.detection.event_rules import EventRuleTrainer
 from rulecast_trainer.release.known_incidents import KnownIncident, exclusions_of
@@ -45,6 +46,7 @@ class ScheduledLearning:
         self._first_ms = span.first_ms - span.first_ms % step_ms
         is_given = "interval" in settings.trainer.model_fields_set
         wait_ms = settings.trainer.interval // MILLISECOND if is_given else _LONGEST_WAIT_MS
+        self._wait_ms = wait_ms
         self._trainer = BaselineTrainer(settings, wait_ms, role_wait_ms=_ROLE_WAIT_MS)
         first = next(events.read(Period(span.first_ms, span.last_ms + 1)))
         times_ms = np.sort(np.concatenate([part.times_ms for part in first]))
@@ -59,3 +61,6 @@ class ScheduledLearning:
         exclusions = exclusions_of(incidents, self._secrets)
         self.learned = self._trainer.train(self._events.view(history), *history, exclusions, rules)
         self.due_ms = max(self._trainer.due_ms, until_ms + self._step_ms)
+        if self.learned.baseline and not self.learned.baseline.events:
+            # All events so far are incidents', and the trainer would try again every minute.
+            self.due_ms = next_training_ms(self._first_ms, until_ms, self._wait_ms)

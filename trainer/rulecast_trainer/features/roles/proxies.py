@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -28,6 +29,7 @@ _PRIVATE_BLOCKS = (
     "fc00::/7",
     "::1",
 )
+_block_of = cache(block_of)
 
 
 def find_proxies(columns: Columns, roles: Roles, min_share: float = 0.5) -> list[str]:
@@ -66,7 +68,8 @@ def find_proxies(columns: Columns, roles: Roles, min_share: float = 0.5) -> list
         people = ({names[row] for row in rows} - {""} for names in (agents, accounts))
         return 2 * relayed >= len(rows) or max(map(len, people)) >= _MIN_PEOPLE
 
-    proxies = list(filter(is_shared, busiest))
+    if not (proxies := list(filter(is_shared, busiest))):
+        return []
     shared = set(proxies)
     direct = [host for host in busiest if host not in shared and events[host] >= _MIN_EVENTS]
     probes = set([host for host in direct if is_private(host)][:_MAX_PROBES])
@@ -96,7 +99,7 @@ def _hops(chain: str) -> list[str]:
 def is_in_blocks(host: str, blocks: Sequence[str]) -> bool:
     address = address_of(host)
     return address is not None and any(
-        first <= address <= last for first, last in map(block_of, blocks)
+        first <= address <= last for first, last in map(_block_of, blocks)
     )
 
 
