@@ -20,7 +20,8 @@ from rulecast_stream.datasets.source import Source, open_data
 from rulecast_stream.detectors.learned import Learned
 from rulecast_stream.rules.document import Document
 from rulecast_stream.rules.operator_rules import as_operator_rules
-from rulecast_trainer.detection.run import run_detection, with_entities
+from rulecast_trainer.detection.named_fields import with_entities
+from rulecast_trainer.detection.run import run_detection
 from rulecast_trainer.evaluation.backtest.labels import Labels
 
 __all__ = ["DetectionReport", "detect", "detect_in", "open_events"]

@@ -11,7 +11,7 @@ from rulecast.cli.common.incident_text import incident_sections, incident_table,
 from rulecast.files import replace_file
 from rulecast_stream.columns.secrets import Secrets
 from rulecast_stream.core.text import escape_json, one_line, pluralize
-from rulecast_stream.core.time import MINUTE_MS
+from rulecast_stream.core.time import DAY_MS, HOUR_MS, MINUTE_MS
 from rulecast_stream.datasets.sorted_events import EventSpan
 from rulecast_stream.detectors.finding import SEVERITIES
 from rulecast_stream.incidents.record import IncidentRecord
@@ -23,6 +23,7 @@ from rulecast_trainer.evaluation.backtest.summary import describe_unlabelled
 
 _MAX_PRINTED, _MAX_ON_PAGE = 50, 1000
 _PRINTED_OFFENDERS = 3
+_MANY_EVENTS = 20  # Too many to lie on whole hours by chance.
 _DETAILS = {dim.COUNTRY, dim.AGENT, dim.CARD, dim.LATENCY, dim.SIZE}
 
 
@@ -153,6 +154,12 @@ def _notes(run: DetectionRun) -> Iterator[str]:
         yield (
             "no client or account was judged; name who acts with --entity FIELD, "
             "or as client or account under [fields] in the settings"
+        )
+    if not run.resolution_ms % HOUR_MS and sum(span.events for span in run.spans) >= _MANY_EVENTS:
+        unit = "hour" if run.resolution_ms % DAY_MS else "day"
+        yield (
+            f"every time is a whole {unit}, so each {unit}'s events count as one minute's; "
+            "name a field with finer times with --time-field"
         )
     if len(run.spans) > 1:
         gaps = pluralize(len(run.spans) - 1, "gap")

@@ -48,6 +48,7 @@ class SortedEvents:
         self.time_field: str | None = None
         self._hidden_field = hidden_field
         self.without_time = 0  # Such events are left out.
+        self.resolution_ms = 0  # Every time is a multiple of it.
         self._sort = ExternalSort()
         self._days: dict[int, EventSpan] = {}
         self._files: dict[str, int] = {}
@@ -68,6 +69,7 @@ class SortedEvents:
         self.without_time += len(batch) - len(rows.times_ms)
         if len(rows.times_ms):
             self._sort.add(rows)
+            self.resolution_ms = int(np.gcd.reduce(rows.times_ms, initial=self.resolution_ms))
             self._count_days(np.sort(rows.times_ms))
 
     def finish(self) -> None:

@@ -84,6 +84,34 @@ def test_an_e_mail_address_has_the_same_hash_in_every_run(detect):
     assert "victim" not in outputs[0]
 
 
+def test_an_api_key_is_judged_as_its_hash(detect):
+    usual = [event | {"api_key": f"k{n % 150}"} for n, event in enumerate(ordinary())]
+    events = in_order(usual, guessing(api_key="stolen-key"))
+    outputs = ["-o", "out.jsonl", "--report", "page.html", "--save-learned", "learned.json"]
+    output = detect(events, "--entity", "api_key", *outputs).stdout
+    assert "api_key" in {each["kind"] for each in saved("out.jsonl")[0]["offenders"]}
+    assert "stolen" not in output + "".join(Path(name).read_text() for name in outputs[1::2])
+
+
+@pytest.mark.parametrize(
+    ("settings", "options", "message"),
+    [
+        ("", ["--entity", "card"], "'card' holds only objects or arrays; .* such as 'card.id'"),
+        ('[entities.key]\nfield = "api_key"', [], "'api_key' is a secret field.*hashed_fields"),
+    ],
+)
+def test_an_entity_that_cannot_be_counted_is_refused(detect, settings, options, message):
+    Path("rulecast.toml").write_text(settings)
+    with pytest.raises(rulecast.RulecastError, match=message):
+        detect([event | {"card": {"id": 1}, "api_key": "k"} for event in ordinary(1)], *options)
+
+
+def test_dates_without_a_time_of_day_get_a_note(detect):
+    assert "whole" not in detect(ordinary(2)).stdout
+    output = detect([event | {"at": event["at"][:10]} for event in ordinary(2)]).stdout
+    assert "every time is a whole day" in output
+
+
 def test_what_one_run_learned_can_judge_another(detect):
     detect(ordinary(), "--save-learned", "learned.json")
     detect(attacked(), "--learned", "learned.json", "-o", "out.jsonl")
@@ -147,3 +175,15 @@ def test_a_rule_on_a_field_that_no_event_has_gets_a_note(detect):
     write_rule("default", "staus", 499)
     output = detect(ordinary(1), "--rules", "own.json").stdout
     assert "no event has the field 'staus'; did you mean 'status'?" in output
+
+
+@pytest.mark.parametrize(
+    ("model", "field", "role"),
+    [("entity.address", "cards_1h", "card"), ("entity.account", "events_1h", "account")],
+)
+def test_a_rule_that_needs_a_missing_role_gets_a_note(detect, model, field, role):
+    write_rule(model, field, 5)
+    events = ordinary(1)
+    assert f"no field is counted as {role}" in detect(events, "--rules", "own.json").stdout
+    events = [event | {f"{role}_id": n} for n, event in enumerate(events)]
+    assert "always 0" not in detect(events, "--rules", "own.json").stdout

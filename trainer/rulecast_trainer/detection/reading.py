@@ -39,21 +39,6 @@ def sort_events(
     raise InvalidData(f"no event has the time field {shorten(field)}{hint}")
 
 
-def absent_fields(events: SortedEvents, fields: Iterable[str]) -> dict[str, str]:
-    """Those that no event has, each with a sentence. It reads only until it has seen the others."""
-    absent = list(dict.fromkeys(fields))
-    for batch, _, _ in chain.from_iterable(events.read()):
-        if not absent:
-            return {}
-        columns = batch.read(absent)
-        absent = [field for field in absent if not columns.present(field).any()]
-    known = next(events.read())[0].batch.head().fields
-    return {
-        field: f"no event has the field {shorten(field)}{suggestion(field, known)}"
-        for field in absent
-    }
-
-
 def _sort(
     source: Source,
     secrets: Secrets,

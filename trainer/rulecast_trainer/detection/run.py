@@ -1,15 +1,12 @@
 """`run_detection`: the incidents that the live system would have raised on stored events."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 
-from rulecast_stream.config.entities import EntitySettings
 from rulecast_stream.config.settings import Settings
-from rulecast_stream.core.errors import InvalidData, InvalidSettings
-from rulecast_stream.core.text import pluralize, shorten
+from rulecast_stream.core.text import pluralize
 from rulecast_stream.core.time import MINUTE_MS
 from rulecast_stream.datasets.sorted_events import EventSpan, SortedEvents
 from rulecast_stream.datasets.source import Source
@@ -20,7 +17,8 @@ from rulecast_stream.rules.document import Document
 from rulecast_stream.windows.dimensions import Layout
 from rulecast_trainer.detection.coverage import check_labels, measure_coverage
 from rulecast_trainer.detection.hash_key import use_lasting_hash_key
-from rulecast_trainer.detection.reading import absent_fields, sort_events
+from rulecast_trainer.detection.named_fields import check_fields, missing_roles
+from rulecast_trainer.detection.reading import sort_events
 from rulecast_trainer.detection.retraining import FixedLearning, ScheduledLearning
 from rulecast_trainer.detection.series import WalkedSeries
 from rulecast_trainer.detection.spans import split_spans
@@ -42,6 +40,7 @@ class DetectionRun:
     spans: list[EventSpan]  # Each was walked from a cold start.
     strays: list[EventSpan]  # These were left out, as were the events without a time.
     without_time: int
+    resolution_ms: int  # Every event's time is a multiple of it.
     absent: dict[str, str]  # A sentence on each field that a rule or a setting names in vain.
     timeline: Timeline  # Its alerts are the events that incidents cover.
     accuracy: Accuracy | None
@@ -62,15 +61,9 @@ def run_detection(
     """
     use_lasting_hash_key(settings)
     label, secrets = labels.field if labels else None, settings.secrets
-    named = list(_named_fields(settings, with_own_rules(fixed or Learned(), rules)))
-    if label and label in named:
-        raise InvalidSettings(f"the label {shorten(label)} cannot also be used to detect")
     with closing(sort_events(source, secrets, label, on_progress)) as events:
         settings = settings.model_copy(update={"time_field": events.time_field})
-        absent = absent_fields(events, [*named, *filter(None, [label])])
-        for field in (label, *(each.field for each in settings.entities.values())):
-            if field in absent:
-                raise InvalidData(absent[field])
+        absent = check_fields(events, settings, with_own_rules(fixed or Learned(), rules), label)
         if labels:
             check_labels(events, labels, secrets)
         spans, strays = split_spans(events.days)
@@ -92,29 +85,11 @@ def run_detection(
         spans,
         strays,
         events.without_time,
-        absent,
+        events.resolution_ms,
+        absent | dict(missing_roles(rules, settings, layout)),
         timeline,
         labels.accuracy() if labels else None,
     )
-
-
-def with_entities(settings: Settings, fields: Sequence[str]) -> Settings:
-    """Declares an entity for each field, under the field's name as far as a name can hold it."""
-    entities = dict(settings.entities)
-    for field in fields:
-        if all(each.field != field for each in entities.values()):
-            name = re.sub(r"[^A-Za-z0-9_-]", "_", field)[:50]
-            while name in entities:
-                name += "_"
-            entities[name] = EntitySettings.checked({"field": field})
-    return settings.model_copy(update={"entities": entities})
-
-
-def _named_fields(settings: Settings, learned: Learned) -> Iterator[str]:
-    layout = learned.layout(settings)
-    yield from (*layout.field_of.values(), *layout.sum_fields)
-    yield from (field for series in settings.series.values() for field in series.fields)
-    yield from (field for document in learned.rules for field in document.fields)
 
 
 def _prepare_walk(
