@@ -194,6 +194,13 @@ class Settings(Section):
                     f"group_by: {field!r} is a secret field, which is never quoted; "
                     "list it in hashed_fields to use its keyed hash"
                 )
+        for name, entity in self.entities.items():
+            dropped = filter(self.secrets.is_dropped, entity.text_fields)
+            for field in (*dropped, *(each for each in entity.sums if each in self.secrets)):
+                raise ValueError(
+                    f"entities.{name}: {field!r} is a secret field, which is never counted; "
+                    "list it in hashed_fields to count its keyed hash, or in not_secret_fields"
+                )
         for name, series in self.series.items():
             try:
                 series.refuse_secrets(self.secrets)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from itertools import takewhile
 from posixpath import commonpath
 from typing import Any
 
@@ -14,6 +15,7 @@ from rulecast_stream.rules.document import Condition
 from rulecast_stream.windows import dimensions as dim
 from rulecast_stream.windows.activity import Activity
 from rulecast_stream.windows.dimensions import ABSENT, BUCKET_EDGES, Layout
+from rulecast_stream.windows.readers.texts import EMAIL
 from rulecast_stream.windows.slices import SliceTest
 
 Conditions = list[dict[str, Any]]
@@ -51,6 +53,8 @@ class ConditionWriter:
 
     def _listed(self, field: str, test: SliceTest) -> Conditions | None:
         if test.codes == (ABSENT,):
+            if test.dimension == dim.NETWORK:  # A host name has none, and is not missing.
+                return None
             return [{"field": field, "operator": "in", "value": ["", "-"], "or_missing": True}]
         if not (texts := self._texts(test.codes)):
             return None
@@ -65,11 +69,13 @@ class ConditionWriter:
         return sorted(texts)
 
     def _routes(self, field: str, test: SliceTest) -> Conditions | None:
-        """Many routes of one section are written as that section."""
+        """Many routes of one section are written as that section, and so is a masked one."""
         routes = [self._evidence.texts.get(code) or "" for code in test.codes]
-        is_many = len(routes) > _MAX_ROUTES and all(route.startswith("/") for route in routes)
-        section = commonpath(routes) if is_many else "/"
-        if section == "/" or not _is_literal(section):
+        is_exact = len(routes) <= _MAX_ROUTES and all(map(_is_literal, routes))
+        if is_exact or not all(route.startswith("/") for route in routes):
+            return self._listed(field, test)
+        section = "/".join(takewhile(_is_literal, commonpath(routes).split("/")))
+        if section in ("", "/") or not _is_literal(section):
             return self._listed(field, test)
         items = [section] * (section in routes) + [section + WILDCARD]
         return [{"field": field, "of": "route", "operator": "in", "value": items}]
@@ -128,7 +134,7 @@ def written(conditions: Sequence[Condition]) -> Conditions:
 
 
 def _is_literal(text: str) -> bool:
-    is_changed = len(text) > _MAX_TEXT_CHARS or MASK_OR_HASH.search(text)
+    is_changed = len(text) > _MAX_TEXT_CHARS or MASK_OR_HASH.search(text) or EMAIL in text
     return not (is_changed or text.endswith(WILDCARD))
 
 

@@ -77,6 +77,10 @@ class IncidentEngine:
         tracked = self._tracker.state.incidents
         return [each.record for each in tracked if each.record]
 
+    def finish(self) -> list[IncidentRecord]:
+        """The open incidents as they stand, where no more steps will come."""
+        return self._tracker.refresh(self._layout)
+
     def to_bytes(self) -> bytes:
         snapshot = _EngineSnapshot(
             surges=self._surges.to_bytes(),

@@ -62,9 +62,12 @@ class SignatureSearch:
         is_named &= len(starts) <= MAX_RULES
         origins = dict.fromkeys(starts if is_named else [*starts, ()])
         gain = _MIN_NAMED_GAIN if is_named else _MIN_GAIN
+        # No rule can name a hashed account, so even a long list of its attackers is of use.
+        is_unnamed = any(each[0].dimension in _CLIENTS for each in slices) and not is_named
+        is_unnamed &= not any(test.dimension in _CLIENTS for each in starts for test in each)
         rules: list[Tests] = []
         while len(rules) < MAX_RULES:
-            options = list(self._options(covered))
+            options = list(self._options(covered, 1 if is_unnamed else _MIN_EVENTS_EACH))
             grown = [self._grow(start, options, covered, gain) for start in origins]
             best_score, best = max(grown, key=lambda each: each[0] - self._cost(each[1], starts))
             if not best or (rules and best_score < score + _MIN_GAIN):
@@ -125,10 +128,10 @@ class SignatureSearch:
         found, chosen = self._true.dot(rows), self._chosen.dot(rows)
         return round(float(2 * found / (chosen + self._true.sum())), 6)
 
-    def _options(self, covered: Mask) -> Iterator[SliceTest]:
+    def _options(self, covered: Mask, least_each: int) -> Iterator[SliceTest]:
         rest = self._evidence.take(~covered[: len(self._evidence)])
         for dimension in sorted(rest.codes.keys() - set(_NOT_LISTED)):
-            yield from filter(self._write, _common_values(rest, dimension))
+            yield from filter(self._write, _common_values(rest, dimension, least_each))
 
 
 def _names_clients(tests: Tests, writable: Tests) -> bool:
@@ -136,8 +139,8 @@ def _names_clients(tests: Tests, writable: Tests) -> bool:
     return is_client and any(each.dimension == tests[0].dimension for each in writable)
 
 
-def _common_values(rows: Activity, dimension: str) -> Iterator[SliceTest]:
-    """Tests that most of the rows pass."""
+def _common_values(rows: Activity, dimension: str, least_each: int) -> Iterator[SliceTest]:
+    """Tests that most of the rows pass. Listed clients average `least_each` events."""
     codes, events = totals_by_code(rows[dimension], rows.events)
     total = rows.events.sum()
     if 2 * events.sum() < total:
@@ -152,5 +155,5 @@ def _common_values(rows: Activity, dimension: str) -> Iterator[SliceTest]:
         is_client = dimension in _CLIENTS
         most = int(events.cumsum().searchsorted(0.97 * total)) + 1
         for size in sorted({1, min(most, len(codes), MAX_ITEMS if is_client else _MAX_COMMON)}):
-            if not is_client or events[:size].mean() >= _MIN_EVENTS_EACH:
+            if not is_client or events[:size].mean() >= least_each:
                 yield SliceTest(dimension, "in", tuple(codes[:size].tolist()))

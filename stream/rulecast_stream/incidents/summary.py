@@ -10,6 +10,7 @@ from rulecast_stream.core.text import pluralize
 from rulecast_stream.core.time import DAY_MS, MINUTE_MS
 from rulecast_stream.detectors.finding import SEVERITIES, Finding, Severity
 from rulecast_stream.incidents.conditions import Conditions, ConditionWriter, written
+from rulecast_stream.incidents.evidence import SERVICE_SYMPTOMS
 from rulecast_stream.incidents.offenders import drop_bystanders, list_offenders
 from rulecast_stream.incidents.recent_activity import RecentActivity
 from rulecast_stream.incidents.record import EvidenceItem, IncidentRecord
@@ -23,6 +24,7 @@ from rulecast_stream.windows.dimensions import Layout
 
 _MANY_CLIENTS = 20  # This many that pass a limit at once are a botnet.
 _MANY_ACCOUNTS = 3
+_NEARLY_ALL = 0.8
 _OTHER_ROWS = 10_000
 _MIN_EXPOSURE_MS = 30 * MINUTE_MS  # A young incident's signature must spare ordinary traffic too.
 _LISTED_EVIDENCE = 8
@@ -75,8 +77,20 @@ def _importance(incident: TrackedIncident, cause: Cause) -> tuple[bool, int, boo
     finding = cause.finding
     # The few guesses that succeed look like takeovers. `_verdict` says whether they were.
     is_minor = incident.is_failing and finding.kind == "entity" and finding.severity == "page"
+    # The service is well if only a few attackers get its slow answers or its errors.
+    is_minor |= cause.symptom in SERVICE_SYMPTOMS and _is_from_few_clients(incident)
     is_located = cause.symptom not in ("rise", "drop")
     return not is_minor, SEVERITIES.index(finding.severity), is_located, not cause.is_explained
+
+
+def _is_from_few_clients(incident: TrackedIncident) -> bool:
+    """Whether those that passed a limit of their own sent nearly all of its events."""
+    for dimension in (dim.ADDRESS, dim.NETWORK):
+        named, tally = incident.entities.get(dimension, ()), incident.tallies.get(dimension)
+        sent = sum(tally.events.get(code, 0) for code in named) if tally else 0
+        if len(named) < _MANY_CLIENTS and sent > _NEARLY_ALL * incident.events:
+            return True
+    return False
 
 
 def _verdict(incident: TrackedIncident, causes: list[Cause]) -> tuple[Severity, str, str]:

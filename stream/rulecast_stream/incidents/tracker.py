@@ -81,6 +81,12 @@ class IncidentTracker:
         state.recent.sample_latest()
         return records
 
+    def refresh(self, layout: Layout) -> list[IncidentRecord]:
+        """The open incidents with all their events so far. Their records may be minutes old."""
+        recent = self.state.recent
+        now_ms = recent.end_ms + self._settings.grace_ms
+        return [describe(each, recent, layout, now_ms) for each in self.state.incidents]
+
     def _repeated_in(self, finding: Finding) -> TrackedIncident | None:
         key = key_of(finding)
         for incident in self.state.incidents:

@@ -67,6 +67,8 @@ def test_a_file_saved_on_windows_with_unquoted_properties_reads_the_same(load):
         ('[trainer]\ninterval = "soon"', {}, "trainer.interval: needs a duration"),
         ('topics = "anomalies"', {}, "cannot be an events topic"),
         ('group_by = "headers.cookie"', {}, "is a secret field"),
+        ('[entities.key]\nfield = "api_key"', {}, "entities.key: 'api_key' is a secret field"),
+        ('[entities.address]\nsums = ["card_number"]', {}, "'card_number' is a secret field"),
         ('[kafka]\n"enable.auto.commit" = true', {}, "Rulecast sets 'enable.auto.commit' itself"),
         ("[kafka]\nacks = 0", {}, "nothing tells whether an anomaly was delivered"),
         ('storage = "gs://bucket/a"', {}, "storage: gs:// addresses are not supported"),

@@ -80,3 +80,23 @@ def test_an_account_that_is_hashed_appears_in_no_signature():
     tests = where(account=int(step["account"][step.events.argmax()]))
     incident = only_incident(site.run(3, events, finding("entity", "account/events", tests)))
     assert b"ann@" not in incident.to_json()
+
+
+def test_the_attackers_of_a_hashed_account_are_named_in_its_place():
+    site = TrackedSite()
+    site.ordinary += [request(f"198.18.60.{n}", user=f"u{n}") for n in range(10)]
+    site.run(30)
+    guesses = [request(f"100.70.{n}.1", user="ann@example.com") for n in range(12)]
+    step = TrackedSite().run(1, guesses * 9).tracker.state.recent.latest
+    tests = where(account=int(step["account"][step.events.argmax()]))
+    only_incident(site.run(1, guesses, finding("entity", "account/refused_addresses", tests)))
+
+
+def test_a_route_with_an_e_mail_address_is_written_as_its_section():
+    errors = [request(f"100.70.{n}.1", f"/people/p{n}@example.com/edit", 200) for n in range(30)]
+    only_incident(TrackedSite().run(3, errors, surge(route="/people/{email}/edit")))
+
+
+def test_a_client_that_cannot_be_named_is_not_taken_for_a_missing_one():
+    site = TrackedSite().run(3, [request("x" * 300)] * 30, client("x" * 199 + "…"))
+    only_incident(site)

@@ -3,6 +3,7 @@ import pytest
 from rulecast_stream.incidents import tracker
 from rulecast_stream.incidents.tracker import TrackerState
 from rulecast_stream.windows.slices import SliceTest
+from tests.support.site_activity import bucket
 from tests.support.tracked_site import (
     PAGES,
     TrackedSite,
@@ -176,3 +177,11 @@ def test_a_small_cause_is_counted_exactly_in_a_busy_step():
     (incident,) = site.run(6).run(3, GUESSES, client(IP)).run(30).incidents
     assert incident.events == 300
     assert max(len(step) for _, step in site.tracker.state.recent.steps) <= 2100
+
+
+def test_slow_answers_that_only_attackers_get_are_no_outage():
+    events = [request(f"203.0.113.{n}", "/basket", 402, ms=3000) for n in range(1, 6)] * 2
+    cards = finding("entity", "network/cards", where(network="203.0.113.0/24"), "ticket")
+    slow = finding("surge", "surge/slow", (SliceTest("latency", "between", (bucket(1000), 99)),))
+    (incident,) = TrackedSite().run(3, events, slow, cards).run(30).incidents
+    assert (incident.severity, incident.title) == ("ticket", "network/cards")

@@ -234,7 +234,7 @@ def test_secrets_are_hidden_alike_live_and_in_the_archive():
     roles = {"url": "url", "account": "user", "card": "card", "target": "session_id", "agent": "ua"}
     live = read(events, **roles)
     assert live == read(events, archived=True, **roles)
-    assert live["route"] == ["/reset/{id}", "/pay/{id}", "/users/{id}", "/a;jsessionid={id}"]
+    assert live["route"] == ["/reset/{id}", "/pay/{id}", "/users/{email}", "/a;jsessionid={id}"]
     assert marks_in(live["marks"][1]) == ["<", "_"]
     assert live["account"][:2] == [SECRETS.redact(email)] * 2
     assert live["card"] == [*[SECRETS.keyed_hash(CARD)] * 3, SECRETS.keyed_hash("c-17")]

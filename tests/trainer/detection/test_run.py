@@ -188,3 +188,10 @@ def test_data_with_no_times_is_refused(events, time_field, message):
 def test_a_misspelt_entity_is_refused():
     with pytest.raises(InvalidData, match="no event has the field 'pth'; did you mean 'path'"):
         detect(ordinary(1), {"entities": {"page": {"field": "pth"}}})
+
+
+def test_an_incident_that_is_open_at_the_end_has_all_its_events():
+    events = [each for each in attacked() if each["at"] < to_iso(ATTACK_MS + 8 * MINUTE_MS)]
+    (incident,) = detect(events).incidents
+    assert incident.status == "open"
+    assert incident.events == sum(each["ip"] == ATTACKER for each in events)

@@ -60,6 +60,7 @@ class SpanWalk:
                     self._close_step_with_events(start_ms, activity)
                 self._close_empty_steps(at_ms)
                 on_progress(at_ms, self._judged)
+        self.incidents |= {each.id: each for each in self._engine.finish()}
 
     def _retrain(self, now_ms: int) -> None:
         known = list(map(KnownIncident, self.incidents.values()))

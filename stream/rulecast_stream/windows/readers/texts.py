@@ -9,8 +9,9 @@ from rulecast_stream.columns.columns import Columns
 from rulecast_stream.columns.keyed_hash import HASH_CHARS
 from rulecast_stream.columns.masking import hash_strings, mask_columns, suspect_rows
 from rulecast_stream.columns.request_columns import Part, read_parts
-from rulecast_stream.columns.request_parts import ID
 from rulecast_stream.columns.secrets import Secrets
+
+EMAIL = "{email}"  # In a route. Rules read the address itself, so none can match this.
 
 _PLAIN_EMAIL = r"^[\w.+-]+@([\w-]+\.)+[A-Za-z]{2,}$"
 _EMAIL_IN_ROUTE = r"[^/=;]+@[^/;]+\.\pL{2,}"
@@ -39,10 +40,10 @@ def read_family(columns: Columns) -> Columns:
 
 
 def replace_emails(routes: Columns) -> Columns:
-    """In a route, an e-mail address is one more id."""
+    """So that all people share one route, as they do where it has an id."""
     if b"@" in routes.text:
         texts = routes.strings(0)
-        replaced = pc.replace_substring_regex(texts, _EMAIL_IN_ROUTE, ID)
+        replaced = pc.replace_substring_regex(texts, _EMAIL_IN_ROUTE, EMAIL)
         is_file = pc.match_substring_regex(texts, _IMAGE_ROUTE)
         to_cells(pc.if_else(is_file, texts, replaced), routes).write_to(routes, 0, None)
     return routes

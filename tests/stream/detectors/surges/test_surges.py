@@ -184,3 +184,13 @@ def test_a_learned_rule_pages_for_strangers_but_not_for_a_deploy(site):
     site.run(40)
     deploy = site.run(60, lambda step: changed(step, True, rule=code))
     assert {each.severity for found in deploy for each in found} == {"info"}
+
+
+def test_traffic_is_no_surge_beside_the_lone_client_that_a_log_began_with():
+    site, lone = MadeUpSite(clients=0), np.array([7])
+    site.run(6, lambda step: site.with_requests(step, lone, "/", country=code_of("FI")))
+
+    def visitors(step):
+        return site.with_requests(step, site.addresses(12), "/", country=code_of("SE"))
+
+    assert not titles(site.run(240, visitors)) - {"Flood of traffic"}

@@ -24,6 +24,7 @@ LASTING_MINUTES = 180.0  # A surge in the training data that lasts this long is 
 # A run lasts while these odds ratios fit it better than the usual does (Page's CUSUM, 1954).
 _SHARP_RATIO, _GRADUAL_RATIO = 30.0, 4.0
 _MAX_RUN_MINUTES = 360.0
+_MAX_OUTGROWN = 4.0  # A run with this many times its history's clients says more of what is usual.
 _CHANGE_MINUTES = 30.0  # After this long a harmless surge is the new usual.
 _MAX_DRIFT = 3.0  # How far the last hours may raise the learned share of errors and slow answers.
 _ACTIVE_CALM, _FINAL_CALM = 1.5, 5.0
@@ -58,7 +59,8 @@ def _goes_on(run: Any, parent: Any, ratio: float, now: float) -> bool:
     if not run.sampled or now - run.start > _MAX_RUN_MINUTES:
         return False
     trials, share = parent.count - run.parent_before, max(run.share, 0.5 / (run.history + 1))
-    if log_likelihood(run.clients, trials, share, ratio) <= 0:
+    is_outgrown = trials > _MAX_OUTGROWN * run.history
+    if is_outgrown or log_likelihood(run.clients, trials, share, ratio) <= 0:
         return False
     hits = distinct_clients(run) * run.clients / run.sampled
     return log_likelihood(hits, trials, share, ratio) > 0
