@@ -12,7 +12,7 @@ from rulecast.files import replace_file
 from rulecast_stream.columns.secrets import Secrets
 from rulecast_stream.core.text import escape_json, one_line, pluralize
 from rulecast_stream.core.time import DAY_MS, HOUR_MS, MINUTE_MS
-from rulecast_stream.datasets.sorted_events import EventSpan
+from rulecast_stream.datasets.sorted_events import SortedSpan
 from rulecast_stream.detectors.finding import SEVERITIES
 from rulecast_stream.incidents.record import IncidentRecord
 from rulecast_stream.windows import dimensions as dim
@@ -172,7 +172,7 @@ def _notes(run: DetectionRun) -> Iterator[str]:
         yield f"left out {pluralize(run.without_time, 'event')} with no time"
 
 
-def _period(spans: Sequence[EventSpan]) -> str:
+def _period(spans: Sequence[SortedSpan]) -> str:
     first, last = (format_time(ms, MINUTE_MS) for ms in (spans[0].first_ms, spans[-1].last_ms))
     return f"{first} to {last} UTC"
 

@@ -15,7 +15,7 @@ def demo(
         typer.Option(metavar="FILE", help="Your own events, in place of simulated traffic."),
     ] = None,
 ) -> None:
-    """Catch made-up attacks and outages on an embedded broker, in a minute. No set-up."""
+    """Catch made-up attacks and outages, with no set-up. It takes a minute."""
     stop = StopFlag.on_signals()
     from rulecast.demo import own_data, shop
 

@@ -29,6 +29,8 @@ UNREADABLE = 2000
 HURRIED = {
     "RULECAST_ARCHIVE__MAX_FILE_AGE": "2s",
     "RULECAST_TRAINER__RETRY": "3s",
+    "RULECAST_INCIDENTS__STEP": "5s",
+    "RULECAST_INCIDENTS__GRACE": "2s",
     "RULECAST_MODELS__DEFAULT__ALERT_RATE": "0.05",
     "RULECAST_MODELS__DEFAULT__FORM": "dnf",
     "RULECAST_SERIES__TRAFFIC__INTERVAL": "500ms",
@@ -45,6 +47,7 @@ BAD_TRAINING = {
 # real: by the first boot, or by `cause_trouble`.
 CAUSED = {
     "RulecastNoScorer": ("job", {None}),
+    "RulecastNoWatcher": ("job", {None}),
     "RulecastProcessDown": ("job", ROLES),
     "RulecastNoRules": ("job", {"rulecast-scorer"}),
     "RulecastNoBands": ("series", SERIES),
@@ -66,6 +69,11 @@ MOVED = {
     "RulecastRulesStale": ("model", {"default"}, *LATER),
     "RulecastArchiverStalled": ("job", {None}, *LATER),
     "RulecastWindowsStalled": ("series", SERIES, *LATER),
+    "RulecastStepsStalled": ("job", {None}, *LATER),
+    "RulecastIncidentOpen": ("job", {None}, "> 0", ">= 0"),
+    "RulecastEventsUncounted": ("job", {None}, "> 0.05", ">= 0"),
+    "RulecastEntitiesEvicted": ("entity", {"address"}, "> 0", "== 0"),
+    "RulecastStepsOverflowing": ("job", {None}, "> 0", "== 0"),
     "RulecastNotReady": ("job", ROLES, "== 1", "== 0"),
     "RulecastNotReading": ("job", {"rulecast-scorer", "rulecast-archiver"}, "== 0", "> 0"),
     "RulecastLagGrowing": ("job", {"rulecast-scorer"}, "> 1000", ">= 0"),

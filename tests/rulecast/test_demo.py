@@ -51,7 +51,7 @@ def test_the_demo_finds_a_files_incidents_and_scores_its_end(tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
     assert "2,000 events archived; 800 scored" in done.stdout
     assert "ANOMALY" in done.stdout
-    assert re.search(r"INCIDENT ticket: .*203.0.113.7.*\n +When +2001-09-09", done.stdout)
+    assert re.search(r"INCIDENT ticket: .*203.0.113.7.*\n +When +since 2001-09-09", done.stdout)
 
 
 def test_the_demo_says_when_a_file_is_too_short_to_learn_from(tmp_path):

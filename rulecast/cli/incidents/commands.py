@@ -38,7 +38,7 @@ def list_incidents(
 
 @app.command()
 def show(incident: IncidentId, as_json: AsJson = False, config: Config = None) -> None:
-    """Show what happened, who did it, which events are its own, and the verdicts on it."""
+    """Show one in full. That is what happened, who did it, its signature and its verdicts."""
     from rulecast.cli.common.connection import Connection
     from rulecast.cli.incidents.listing import print_incident
 
@@ -47,7 +47,7 @@ def show(incident: IncidentId, as_json: AsJson = False, config: Config = None) -
 
 @app.command()
 def tail(severity: Severity = "info", as_json: AsJson = False, config: Config = None) -> None:
-    """Print the open incidents, and then each one that opens, changes severity or resolves."""
+    """Follow incidents. Prints the open ones, then each that opens, gets worse or resolves."""
     from rulecast.cli.common.connection import Connection
     from rulecast.cli.incidents.following import follow_incidents
     from rulecast.cli.incidents.listing import severities_from
@@ -62,7 +62,7 @@ def tail(severity: Severity = "info", as_json: AsJson = False, config: Config = 
 def confirm(
     incident: IncidentId, reason: Reason = "", by: By = None, config: Config = None
 ) -> None:
-    """It was real: never learn its events, and hold rules that would stop catching it."""
+    """It was real: never learn its events. Rules that would stop catching it are held."""
     from rulecast.cli.incidents.verdicts import give_verdict
 
     give_verdict(config, incident, "confirmed", by, reason)

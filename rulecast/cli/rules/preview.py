@@ -20,7 +20,7 @@ from rulecast_stream.kafka.control.models import OPERATOR, ModelRecords
 from rulecast_stream.kafka.recent import recent_events
 from rulecast_stream.rules.document import Document, Rule
 from rulecast_trainer.evaluation.field_stats import FieldStats
-from rulecast_trainer.evaluation.findings import EventFindings, Finding
+from rulecast_trainer.evaluation.findings import EventFindings, RuleProblem
 from rulecast_trainer.release.deadline import DeadlinePassed, call_within
 from rulecast_trainer.release.diff import VerdictDiff
 from rulecast_trainer.release.secret_search import is_learned
@@ -35,7 +35,7 @@ _MAX_KNOWN_FIELDS = 5000
 
 class Preview(NamedTuple):
     comparison: VerdictDiff | None  # None: there were no events.
-    findings: list[Finding]
+    findings: list[RuleProblem]
 
 
 def documents_in_force(
@@ -56,7 +56,7 @@ def preview(connection: Connection, model: ModelRecords, document: Document, kin
     settings, (old, new) = connection.settings, documents_in_force(model, document, kind)
     topics = compared_topics([old, new] if old.rules else [new], settings)
     batches = _read_in_time(connection, topics)
-    no_events = Finding(f"no events in {format_names(sorted(topics))} to try the rules on")
+    no_events = RuleProblem(f"no events in {format_names(sorted(topics))} to try the rules on")
     stats = FieldStats(document, is_thorough=True)
     findings = EventFindings(document, stats, settings.secrets)
     if not batches:
@@ -83,11 +83,13 @@ def preview(connection: Connection, model: ModelRecords, document: Document, kin
     not_idle = set(map(rule_identity, [*old.rules, *compress(new.rules, has_matched)]))
     idle = [rule.id for rule in document.rules if rule_identity(rule) not in not_idle]
     if not stats.in_scope:
-        found.append(Finding("no recent event is in the rules' scope (their 'where' and 'topics')"))
+        found.append(
+            RuleProblem("no recent event is in the rules' scope (their 'where' and 'topics')")
+        )
     elif idle and not is_learned(document):
         names = settings.secrets.redact(format_names(idle))
         found.append(
-            Finding(f"none of {pluralize(comparison.events, 'recent event')} matches {names}")
+            RuleProblem(f"none of {pluralize(comparison.events, 'recent event')} matches {names}")
         )
     return Preview(comparison, found)
 

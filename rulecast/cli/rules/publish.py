@@ -33,7 +33,7 @@ from rulecast_stream.kafka.control.topic import ControlEntry
 from rulecast_stream.rules.coverage import Coverage
 from rulecast_stream.rules.document import Condition, Document, Rule, content_digest
 from rulecast_stream.rules.operator_rules import as_operator_rules
-from rulecast_trainer.evaluation.findings import MAX_FINDINGS_SHOWN, Finding, document_findings
+from rulecast_trainer.evaluation.findings import MAX_FINDINGS_SHOWN, RuleProblem, document_findings
 from rulecast_trainer.evaluation.near_names import FieldIndex
 from rulecast_trainer.release.deadline import DeadlinePassed, call_within
 
@@ -116,7 +116,7 @@ def _review(
     findings += document_findings(document, now_ms(), secrets, list(filter(None, beside)))
     in_force = None if is_entity_model(document.model) else replaced or model.rules
     if in_force and document.format > in_force.format:
-        findings.insert(0, Finding(_NEW_FORMAT_NOTE))
+        findings.insert(0, RuleProblem(_NEW_FORMAT_NOTE))
 
     before = model.rules if kind == SHADOW else replaced
     print_changes(before or Document(version="none"), document, comparison, secrets)
@@ -151,25 +151,25 @@ def _preview_in_time(
         cause = str(error)
     finally:
         notice.cancel()
-    return Preview(None, [Finding(f"the rules were not tried on recent events: {cause}")])
+    return Preview(None, [RuleProblem(f"the rules were not tried on recent events: {cause}")])
 
 
 def _misspelt_names(
     connection: Connection, models: PublishedModels, document: Document, kind: str
-) -> Iterator[Finding]:
+) -> Iterator[RuleProblem]:
     read = connection.settings.event_topics
     for topic in document.topics or ():
         is_known = topic in read or connection.cluster.has(topic)
         if not is_known and (meant := FieldIndex(read).meant_by(topic)):
-            yield Finding(f"there is no topic {topic!r}; did you mean {meant!r}?", True)
+            yield RuleProblem(f"there is no topic {topic!r}; did you mean {meant!r}?", True)
     running = [name for name, model in models.items() if model.rules or model.shadow]
     running = [name for name in running if not is_entity_model(name)]
     name = document.model
     if kind == OPERATOR and running and name not in (*running, *connection.settings.models):
         if meant := FieldIndex(running).meant_by(name):
-            yield Finding(f"there is no model {name!r}; did you mean {meant!r}?", True)
+            yield RuleProblem(f"there is no model {name!r}; did you mean {meant!r}?", True)
         elif name == "default":
-            yield Finding(
+            yield RuleProblem(
                 f"there is no model {name!r}; give --model: {format_names(running)}", True
             )
 

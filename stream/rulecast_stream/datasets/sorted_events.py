@@ -23,14 +23,14 @@ _Result = TypeVar("_Result")
 _ROW_BITS = 40  # A position is a file's number, and then a row's number in this many bits.
 
 
-class EventSpan(NamedTuple):
+class SortedSpan(NamedTuple):
     first_ms: int
     last_ms: int
     events: int
 
-    def joined(self, other: "EventSpan") -> "EventSpan":
+    def joined(self, other: "SortedSpan") -> "SortedSpan":
         first_ms, last_ms = min(self.first_ms, other.first_ms), max(self.last_ms, other.last_ms)
-        return EventSpan(first_ms, last_ms, self.events + other.events)
+        return SortedSpan(first_ms, last_ms, self.events + other.events)
 
 
 class SortedBatch(NamedTuple):
@@ -50,7 +50,7 @@ class SortedEvents:
         self.without_time = 0  # Such events are left out.
         self.resolution_ms = 0  # Every time is a multiple of it.
         self._sort = ExternalSort()
-        self._days: dict[int, EventSpan] = {}
+        self._days: dict[int, SortedSpan] = {}
         self._files: dict[str, int] = {}
         self._groups: dict[Hashable, int] = {}
         self._decoders: list[Callable[[pa.RecordBatch], Rows]] = []
@@ -76,7 +76,7 @@ class SortedEvents:
         self._sort.finish()
 
     @property
-    def days(self) -> list[EventSpan]:
+    def days(self) -> list[SortedSpan]:
         """Each day that has events, in order."""
         return sorted(self._days.values())
 
@@ -109,7 +109,7 @@ class SortedEvents:
 
     def _count_days(self, times_ms: Indexes) -> None:
         for times in np.split(times_ms, np.flatnonzero(np.diff(times_ms // DAY_MS)) + 1):
-            span = EventSpan(int(times[0]), int(times[-1]), len(times))
+            span = SortedSpan(int(times[0]), int(times[-1]), len(times))
             known = self._days.get(day := span.first_ms // DAY_MS)
             self._days[day] = known.joined(span) if known else span
 

@@ -1,10 +1,10 @@
 from rulecast_stream.core.time import DAY_MS, HOUR_MS
-from rulecast_stream.datasets.sorted_events import EventSpan
+from rulecast_stream.datasets.sorted_events import SortedSpan
 from rulecast_trainer.detection.spans import split_spans
 
 
 def day(number, events):
-    return EventSpan(number * DAY_MS + HOUR_MS, number * DAY_MS + 23 * HOUR_MS, events)
+    return SortedSpan(number * DAY_MS + HOUR_MS, number * DAY_MS + 23 * HOUR_MS, events)
 
 
 def test_a_weekend_is_part_of_a_span_and_a_month_is_not():
@@ -19,4 +19,4 @@ def test_a_few_events_far_from_the_rest_are_stray():
 
 def test_sparse_data_has_no_strays():
     days = [day(number * 3, 2) for number in range(50)]
-    assert split_spans(days) == ([EventSpan(days[0].first_ms, days[-1].last_ms, 100)], [])
+    assert split_spans(days) == ([SortedSpan(days[0].first_ms, days[-1].last_ms, 100)], [])

@@ -79,7 +79,8 @@ def test_one_clients_steady_attack_is_neither_learned_nor_taken_for_a_flood(star
     trainer = start(form=None, alert_rate=0.005)
     events = traffic(lambda _: ATTACKS["punctuation"], every=20)
     status = trainer.retrain(events)
-    assert (status.result, "leaving out 400 events" in status.detail) == ("published", True)
+    assert status.result == "published"
+    assert "leaving out 400 events" in status.detail
     assert RuleSet(trainer.registry.model("default").rules).check(events[0])
 
 

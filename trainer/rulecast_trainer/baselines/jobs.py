@@ -30,15 +30,15 @@ def _may_have_role(secrets: Secrets, field: str) -> bool:
     return not (secrets.is_dropped(field) or looks_like_data(field))
 
 
-class _Totals:
+class _CountedActivity:
     """Pickled as `Activity`, since a counter holds compiled rules."""
 
     def __init__(self, parts: list[Activity]) -> None:
         self.parts = parts
         self.counter: ActivityCounter | None = None
 
-    def __reduce__(self) -> tuple[type["_Totals"], tuple[list[Activity]]]:
-        return _Totals, (self.drained(),)
+    def __reduce__(self) -> tuple[type["_CountedActivity"], tuple[list[Activity]]]:
+        return _CountedActivity, (self.drained(),)
 
     def drained(self) -> list[Activity]:
         if self.counter:
@@ -53,10 +53,10 @@ class _ActivityJob:
         self._scope, self._new_counter = scope, partial(ActivityCounter, layout, rules, secrets)
         self.projection = replace(scope.projection, fields=self._new_counter().fields)
 
-    def start(self) -> _Totals:
-        return _Totals([])
+    def start(self) -> _CountedActivity:
+        return _CountedActivity([])
 
-    def add(self, totals: _Totals, batch: EventBatch) -> _Totals:
+    def add(self, totals: _CountedActivity, batch: EventBatch) -> _CountedActivity:
         if batch.times_ms is None:
             raise InvalidData(
                 f"{batch.file or batch.root}: a baseline needs each event's time; "
@@ -66,7 +66,7 @@ class _ActivityJob:
         totals.counter.add(batch.columns, batch.times_ms, self._scope.rows(batch))
         return totals
 
-    def merge(self, earlier: _Totals, later: _Totals) -> _Totals:
+    def merge(self, earlier: _CountedActivity, later: _CountedActivity) -> _CountedActivity:
         earlier.parts += later.drained()
         return earlier
 

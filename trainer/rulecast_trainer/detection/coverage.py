@@ -9,7 +9,7 @@ import orjson
 from rulecast_stream.columns.secrets import Secrets
 from rulecast_stream.datasets.projection import Period
 from rulecast_stream.datasets.scope import Scope
-from rulecast_stream.datasets.sorted_events import EventSpan, SortedEvents
+from rulecast_stream.datasets.sorted_events import SortedEvents, SortedSpan
 from rulecast_stream.incidents.exclusions import NO_END, Exclusion, Exclusions
 from rulecast_stream.incidents.record import IncidentRecord
 from rulecast_trainer.evaluation.backtest.labels import Labels
@@ -28,7 +28,7 @@ def check_labels(events: SortedEvents, labels: Labels, secrets: Secrets) -> None
 
 def measure_coverage(
     events: SortedEvents,
-    walks: Iterable[tuple[EventSpan, Sequence[IncidentRecord]]],
+    walks: Iterable[tuple[SortedSpan, Sequence[IncidentRecord]]],
     labels: Labels | None,
     secrets: Secrets,
 ) -> Timeline:

@@ -8,7 +8,7 @@ import numpy as np
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.core.time import HOUR_MS, MILLISECOND
 from rulecast_stream.datasets.projection import ALL_TIME, Period
-from rulecast_stream.datasets.sorted_events import EventSpan, SortedEvents
+from rulecast_stream.datasets.sorted_events import SortedEvents, SortedSpan
 from rulecast_stream.detectors.learned import Learned
 from rulecast_trainer.baselines.schedule import next_training_ms
 from rulecast_trainer.baselines.training import BaselineTrainer
@@ -39,7 +39,7 @@ class FixedLearning:
 class ScheduledLearning:
     """The live trainer's work, on a sparser schedule."""
 
-    def __init__(self, events: SortedEvents, span: EventSpan, settings: Settings) -> None:
+    def __init__(self, events: SortedEvents, span: SortedSpan, settings: Settings) -> None:
         self._events, self._rules = events, EventRuleTrainer(settings)
         self._secrets = settings.secrets
         self._step_ms = step_ms = settings.incidents.step_ms

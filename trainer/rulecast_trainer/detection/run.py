@@ -8,7 +8,7 @@ from functools import partial
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.core.text import pluralize
 from rulecast_stream.core.time import MINUTE_MS
-from rulecast_stream.datasets.sorted_events import EventSpan, SortedEvents
+from rulecast_stream.datasets.sorted_events import SortedEvents, SortedSpan
 from rulecast_stream.datasets.source import Source
 from rulecast_stream.detectors.entities.kinds import kinds_of
 from rulecast_stream.detectors.learned import Learned, with_own_rules
@@ -37,8 +37,8 @@ class DetectionRun:
     layout: Layout
     has_entities: bool  # Whether any client, account or declared entity was judged.
     series: dict[str, bool]  # Whether each had bands at the end.
-    spans: list[EventSpan]  # Each was walked from a cold start.
-    strays: list[EventSpan]  # These were left out, as were the events without a time.
+    spans: list[SortedSpan]  # Each was walked from a cold start.
+    strays: list[SortedSpan]  # These were left out, as were the events without a time.
     without_time: int
     resolution_ms: int  # Every event's time is a multiple of it.
     absent: dict[str, str]  # A sentence on each field that a rule or a setting names in vain.
@@ -94,7 +94,7 @@ def run_detection(
 
 def _prepare_walk(
     events: SortedEvents,
-    span: EventSpan,
+    span: SortedSpan,
     settings: Settings,
     rules: Sequence[Document],
     fixed: Learned | None,
@@ -111,7 +111,7 @@ def _prepare_walk(
 
 def _show_progress(
     show: Callable[[str], None],
-    spans: Sequence[EventSpan],
+    spans: Sequence[SortedSpan],
     index: int,
     earlier: Sequence[Sequence[IncidentRecord]],
     walk: SpanWalk,

@@ -3,22 +3,22 @@
 from collections.abc import Sequence
 
 from rulecast_stream.core.time import DAY_MS
-from rulecast_stream.datasets.sorted_events import EventSpan
+from rulecast_stream.datasets.sorted_events import SortedSpan
 
 MAX_GAP_MS = 7 * DAY_MS  # After a longer one, nothing that was learned still holds.
 _STRAY_SHARE = 0.01
 _STRAY_TAIL_GAP_MS, _STRAY_TAIL_EVENTS = DAY_MS, 10
 
 
-def split_spans(days: Sequence[EventSpan]) -> tuple[list[EventSpan], list[EventSpan]]:
+def split_spans(days: Sequence[SortedSpan]) -> tuple[list[SortedSpan], list[SortedSpan]]:
     """The spans to walk, each from a cold start, and those that only a wrong clock explains."""
-    groups: list[list[EventSpan]] = []
+    groups: list[list[SortedSpan]] = []
     for part in _joined(days, _STRAY_TAIL_GAP_MS):
         if not groups or part.first_ms - groups[-1][-1].last_ms > MAX_GAP_MS:
             groups.append([])
         groups[-1].append(part)
     most = max(sum(part.events for part in group) for group in groups)
-    walked, strays = list[EventSpan](), list[EventSpan]()
+    walked, strays = list[SortedSpan](), list[SortedSpan]()
     for group in groups:
         # A few events long after the rest would make the data's true end look like an outage.
         while len(group) > 1 and group[-1].events < min(_STRAY_TAIL_EVENTS, _STRAY_SHARE * most):
@@ -28,7 +28,7 @@ def split_spans(days: Sequence[EventSpan]) -> tuple[list[EventSpan], list[EventS
     return walked, sorted(strays)
 
 
-def _joined(parts: Sequence[EventSpan], max_gap_ms: int) -> list[EventSpan]:
+def _joined(parts: Sequence[SortedSpan], max_gap_ms: int) -> list[SortedSpan]:
     spans = list(parts[:1])
     for part in parts[1:]:
         if part.first_ms - spans[-1].last_ms > max_gap_ms:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from rulecast_stream.config.settings import Settings
 from rulecast_stream.core.time import DAY_MS, HOUR_MS, MILLISECOND, MINUTE_MS
 from rulecast_stream.datasets.projection import Period
-from rulecast_stream.datasets.sorted_events import EventSpan, SortedBatch, SortedEvents
+from rulecast_stream.datasets.sorted_events import SortedBatch, SortedEvents, SortedSpan
 from rulecast_stream.detectors.entities.detector import EntityDetector
 from rulecast_stream.detectors.learned import Learned, with_own_rules
 from rulecast_stream.incidents.engine import IncidentEngine
@@ -28,7 +28,7 @@ class SpanWalk:
     def __init__(
         self,
         events: SortedEvents,
-        span: EventSpan,
+        span: SortedSpan,
         settings: Settings,
         learning: Learning,
         own_rules: Sequence[Document],

@@ -41,7 +41,7 @@ _READINGS = {
 }
 
 
-class Finding(NamedTuple):
+class RuleProblem(NamedTuple):
     message: str
     is_evident: bool = False  # Otherwise the rules may be right, and only match nothing yet.
     parts: Sequence[Rule | Condition] = ()  # Those that it is about.
@@ -60,7 +60,7 @@ class EventFindings:
         by_hand = chain(document.where, *(rule.conditions for rule in own))
         self._written_by_hand = set(map(id, by_hand))
 
-    def on_fields(self, absent: Sequence[str], known: Iterable[str]) -> Iterator[Finding]:
+    def on_fields(self, absent: Sequence[str], known: Iterable[str]) -> Iterator[RuleProblem]:
         """`known` are the fields that the events have."""
         index, unexplained = FieldIndex(known), list(absent[_NAMES_TRIED:])
         for field in absent[:_NAMES_TRIED]:
@@ -72,18 +72,18 @@ class EventFindings:
             way_out = f"did you mean {self._name(meant)}{encoding_note(field, meant)}?"
             if field.startswith((f"{meant}[", f"{meant}.")):
                 way_out = f"rules cannot read the items of {self._name(meant)}"
-            yield Finding(
+            yield RuleProblem(
                 f"no event has {self._name(field)}; {way_out}", True, self._by_field[field]
             )
         if unexplained:
             names = format_names(list(map(self._secrets.redact, unexplained)))
-            yield Finding(f"no event has a value for these fields of the rules: {names}")
+            yield RuleProblem(f"no event has a value for these fields of the rules: {names}")
 
-    def on_values(self) -> Iterator[Finding]:
+    def on_values(self) -> Iterator[RuleProblem]:
         stats = self._stats
         for field in sorted(stats.formatted.keys() - stats.spreadsheet_fields):
             is_evident = (field, "number") in stats.unreadable
-            yield Finding(self.formatted_numbers(field), is_evident, self._by_field[field])
+            yield RuleProblem(self.formatted_numbers(field), is_evident, self._by_field[field])
         for field, reading in stats.unreadable:
             if field not in stats.absent and field not in stats.formatted:
                 yield self._unreadable(field, reading)
@@ -98,14 +98,14 @@ class EventFindings:
             f"can read; {ADVICE}"
         )
 
-    def _unreadable(self, field: str, reading: str) -> Finding:
+    def _unreadable(self, field: str, reading: str) -> RuleProblem:
         values = self._stats.samples.get(Part(field))
         is_blank = bool(values) and _PLACEHOLDERS.issuperset(map(str.lower, values or ()))
         needed, advice = _READINGS[reading]
         message = f"{self._name(field)} is never {needed}, which the rules need it to be; {advice}"
-        return Finding(message, not is_blank, self._by_field[field])
+        return RuleProblem(message, not is_blank, self._by_field[field])
 
-    def _on_texts(self, part: Part) -> Iterator[Finding]:
+    def _on_texts(self, part: Part) -> Iterator[RuleProblem]:
         """At most one for each condition. Learned texts were in the data, so they are no typos."""
         lookalikes, usual = self._stats.lookalikes, usual_entry(self._document, part.field)
         near, matched = lookalikes.near[part], lookalikes.matched[part]
@@ -121,11 +121,11 @@ class EventFindings:
                 yield finding
             elif not is_learned and (miss := self._near_miss(each, part, unmatched)):
                 is_reported = True
-                yield Finding(self._spelling_message(part, *miss), True, [each])
+                yield RuleProblem(self._spelling_message(part, *miss), True, [each])
         if near and not is_reported and not (usual and part.of):
-            yield Finding(self._spelling_message(part, *next(iter(near.items()))))
+            yield RuleProblem(self._spelling_message(part, *next(iter(near.items()))))
 
-    def _pattern(self, condition: Condition, part: Part, texts: list[str]) -> Finding | None:
+    def _pattern(self, condition: Condition, part: Part, texts: list[str]) -> RuleProblem | None:
         field, operator = condition.field, condition.operator
         values = self._stats.samples.get(part, {})
         looks = ((text, found) for text in texts if (found := find_pattern(condition, text)))
@@ -140,10 +140,10 @@ class EventFindings:
                     f"but '{operator}' compares it with {self._subject(part)} as plain text; "
                     f"{advice_for(pattern, text if is_shown else '', values)}"
                 )
-                return Finding(message, is_evident, [condition])
+                return RuleProblem(message, is_evident, [condition])
         return None
 
-    def _prefix(self, condition: Condition, part: Part) -> Finding | None:
+    def _prefix(self, condition: Condition, part: Part) -> RuleProblem | None:
         """It is not evident, since format 1 has no other way to name a network."""
         if condition.operator != "starts with" or part.of:
             return None
@@ -156,7 +156,7 @@ class EventFindings:
             f"{self._name(part.field)} as plain text; for the network, use 'in network' and "
             f'["{block}"]'
         )
-        return Finding(message, False, [condition])
+        return RuleProblem(message, False, [condition])
 
     def _near_miss(
         self, condition: Condition, part: Part, texts: list[str]
@@ -194,12 +194,12 @@ class EventFindings:
 
 def document_findings(
     document: Document, now_ms: int, secrets: Secrets, beside: Sequence[Document] = ()
-) -> Iterator[Finding]:
+) -> Iterator[RuleProblem]:
     """The findings that need no events. `beside` are the documents that it is merged with."""
 
-    def finding(rule: Rule, words: str, *, is_evident: bool = True) -> Finding:
+    def finding(rule: Rule, words: str, *, is_evident: bool = True) -> RuleProblem:
         kind = "exception" if isinstance(rule, ExceptionRule) else "rule"
-        return Finding(secrets.redact(f"the {kind} {rule.id!r} {words}"), is_evident, [rule])
+        return RuleProblem(secrets.redact(f"the {kind} {rule.id!r} {words}"), is_evident, [rule])
 
     for each in document.conditions:
         if impossible := impossible_item(each):
@@ -210,7 +210,7 @@ def document_findings(
                 f"{text} can match no {each.of} of {secrets.redact(each.field)!r}, since "
                 f"{REASONS[each.reading]}; {way_out}leave out 'of'"
             )
-            yield Finding(message, True, [each])
+            yield RuleProblem(message, True, [each])
     for rule in document.rules:
         if rule.expires and to_ms(rule.expires) <= now_ms:
             when = rule.expires.isoformat()

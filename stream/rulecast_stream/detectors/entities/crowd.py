@@ -9,7 +9,7 @@ from rulecast_stream.columns.columns import Floats, Indexes
 _SPANS_S = np.array([300, 3600])
 
 
-class RecentTraffic:
+class SiteVolume:
     def __init__(self) -> None:
         self._steps: deque[tuple[int, ...]] = deque()  # The start in seconds, and the events.
         self._totals: Indexes | None = None

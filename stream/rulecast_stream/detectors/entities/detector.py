@@ -11,7 +11,7 @@ from rulecast_stream.config.settings import Settings
 from rulecast_stream.core.time import HOUR_MS
 from rulecast_stream.detectors.entities import measures as m
 from rulecast_stream.detectors.entities.baseline import EntityBaseline
-from rulecast_stream.detectors.entities.crowd import RecentTraffic
+from rulecast_stream.detectors.entities.crowd import SiteVolume
 from rulecast_stream.detectors.entities.judge import EntityJudge, StepContext
 from rulecast_stream.detectors.entities.kinds import EntityKind, kinds_of
 from rulecast_stream.detectors.entities.marks import MarkSenders, rare_marks
@@ -39,7 +39,7 @@ class EntityDetector:
         self._settings, self._shard, self._shards = settings, shard, shards
         self._profilers: dict[str, Profiler] = {}
         self._peers: dict[str, PeerGroup] = {}
-        self._senders, self._traffic = MarkSenders(), RecentTraffic()
+        self._senders, self._traffic = MarkSenders(), SiteVolume()
         self.use(Layout(settings.fields), None, ())
 
     def use(

@@ -9,7 +9,7 @@ import numpy as np
 from rulecast_stream.columns.columns import Floats, Indexes, Mask
 from rulecast_stream.detectors.entities import measures as m
 from rulecast_stream.detectors.entities.baseline import EntityBaseline, Figures, KindBaseline
-from rulecast_stream.detectors.entities.crowd import RecentTraffic
+from rulecast_stream.detectors.entities.crowd import SiteVolume
 from rulecast_stream.detectors.entities.excuses import goes_on, is_large_share
 from rulecast_stream.detectors.entities.kinds import EntityKind
 from rulecast_stream.detectors.entities.limits import LIMIT_PREFIX, OWN_FACTOR, limits_document
@@ -30,7 +30,7 @@ class StepContext(NamedTuple):
     start_ms: int
     texts: TextTable
     rare_marks: int
-    traffic: RecentTraffic
+    traffic: SiteVolume
     # By column: the most that one address of a network has, at a time in seconds.
     largest_address: Callable[[int, int], Floats]
 

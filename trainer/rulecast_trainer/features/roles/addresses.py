@@ -1,6 +1,7 @@
 """Ranking fields as the address of the connection's peer, and as a forwarded address."""
 
 import re
+from collections.abc import Iterable
 
 from rulecast_trainer.features.roles.probe import MOST, FieldProbe, Rank
 
@@ -42,6 +43,16 @@ _MANY = 30  # Of the probed addresses. A site has fewer servers.
 def without_port(text: str) -> str:
     found = ADDRESS.match(text)
     return found[1] or found[2] if found else text
+
+
+def name_flow_ends(probes: Iterable[FieldProbe]) -> None:
+    """Read `sIP` beside `dIP` or `rIP` as the source. Alone, as in a W3C log, it is the server."""
+    by_name = {each.name: each for each in probes}
+    for name, source in by_name.items():
+        side, _, rest = name.partition(" ")
+        if side == "s" and (other := by_name.get(f"d {rest}") or by_name.get(f"r {rest}")):
+            source.words = source.words - {side} | {"src"}
+            other.words = other.words | {"dst"}
 
 
 def rank_client(probe: FieldProbe) -> Rank:

@@ -27,6 +27,7 @@ def find_roles(
     What is `chosen` in the settings holds. A role in `kept` stays while its field has values.
     """
     probes = {each.field: FieldProbe(each) for each in samples if each.count}
+    addresses.name_flow_ends(probes.values())
     usable = [each for each in probes.values() if not each.sample.secrets.is_dropped(each.field)]
     fixed = {role: field for role, field in kept.to_dict().items() if field in probes}
     fixed = {role: field for role, field in fixed.items() if field not in chosen.to_dict().values()}
