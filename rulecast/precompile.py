@@ -13,19 +13,19 @@ import numpy as np
 import orjson
 
 import rulecast_stream
+from rulecast.demo.traffic import Shop
 from rulecast_stream.jit.cache import portable_processors
 
 _EVENTS = 1500
+_START = 1_800_000_000
 
 
 def run_every_kernel() -> None:
     """Run a small job of each kind, so that each kernel is compiled for its real argument types."""
-    from rulecast.demo.traffic import Shop
-
     shop = Shop(seed=0)
     events = [orjson.dumps(shop.request()) for _ in range(_EVENTS)]
     _score_and_aggregate(events)
-    _count_activity(events)
+    _detect(shop)
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "events.jsonl"
         file.write_bytes(b"\n".join(events))
@@ -36,11 +36,14 @@ def _score_and_aggregate(events: list[bytes]) -> None:
     from rulecast_stream.archive.writer.typed_columns import load_kernels as load_archive_kernels
     from rulecast_stream.columns.scanner import Scanner
     from rulecast_stream.config.series import SeriesSettings
+    from rulecast_stream.config.settings import Settings
     from rulecast_stream.services.scorer.service import load_kernels
+    from rulecast_stream.services.watcher.service import load_kernels as load_watcher_kernels
     from rulecast_stream.windows.aggregator import WindowAggregator
 
     load_kernels()
     load_archive_kernels()
+    load_watcher_kernels(Settings())
     aggregator = WindowAggregator(SeriesSettings(measure="sum", field="latency_ms", key="status"))
     columns = Scanner(aggregator.fields).scan(events).columns
     aggregator.add(columns, np.arange(len(events)))
@@ -48,16 +51,16 @@ def _score_and_aggregate(events: list[bytes]) -> None:
     columns.as_lengths("status")
 
 
-def _count_activity(events: list[bytes]) -> None:
-    from rulecast_stream.columns.scanner import Scanner
-    from rulecast_stream.config.roles import Roles
-    from rulecast_stream.windows.activity_counter import ActivityCounter
-    from rulecast_stream.windows.dimensions import Layout
+def _detect(shop: Shop) -> None:
+    """Some kernels run only with a baseline, in a sudden rise, or when a whole network attacks."""
+    from rulecast.detection import detect
 
-    roles = Roles(client="client.address", url="path", status="status", agent="client.agent")
-    counter = ActivityCounter(Layout(roles, sum_fields=("latency_ms",)))
-    counter.add(Scanner(counter.fields).scan(events).columns, np.arange(len(events)))
-    counter.drain().merged().to_bytes()
+    events = [shop.request() | {"time": _START + second} for second in range(2 * 3600)]
+    for n in range(_EVENTS):
+        client = {"address": f"203.0.113.{n % 250}"}
+        events.append(shop.botnet_guess() | {"client": client, "time": _START + 6600 + n / 10})
+        events.append(shop.request() | {"time": _START + 6000 + n / 10})
+    detect(events)
 
 
 def _train(file: Path) -> None:

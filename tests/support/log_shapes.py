@@ -281,6 +281,10 @@ def flows(v):
     }
 
 
+def plant_flows(v):
+    return {"start": v.ms / 1000, "sIP": v.ip, "rIP": v.server, "duration": v.seconds}
+
+
 def zeek(v):
     return {
         "ts": v.ms / 1000,

@@ -77,10 +77,10 @@ def test_a_harmless_new_value_replaces_the_guard_that_floods(start, since):
 
 def test_one_clients_steady_attack_is_neither_learned_nor_taken_for_a_flood(start):
     trainer = start(form=None, alert_rate=0.005)
-    events = traffic(lambda _: ATTACKS["punctuation"], every=20)
+    events = traffic(lambda _: ATTACKS["punctuation"], every=25)
     status = trainer.retrain(events)
     assert status.result == "published"
-    assert "leaving out 400 events" in status.detail
+    assert "leaving out 320 events" in status.detail
     assert RuleSet(trainer.registry.model("default").rules).check(events[0])
 
 

@@ -46,7 +46,7 @@ class TrafficBand(_BaselinePart):
 class SurgeBaseline(_BaselinePart):
     history_ms: int = 0  # How long a time it was learned from.
     places: tuple[UsualPlace, ...] = ()
-    floor: Amount = 0  # The most clients of any slice that is not listed.
+    floor: Amount = 0.0  # The most clients of any slice that is not listed.
     limits: dict[str, Amount] = {}  # Of scores, by trait, where the traffic is bursty.
     traffic: TrafficBand = TrafficBand()
 
