@@ -13,7 +13,7 @@ demo: .venv/.installed ## The whole loop on an embedded broker; no Docker, no Ja
 	$(BIN)/rulecast demo $(ARGS)
 
 test: .venv/.installed-dev ## Every test; one that needs a missing program says why it is skipped
-	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses 4 --dist worksteal $(ARGS)
 
 lint: .venv/.installed-dev ## ruff, strict mypy and import-linter
 	$(BIN)/ruff check

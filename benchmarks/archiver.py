@@ -24,8 +24,9 @@ from benchmarks.archiver_peer import tune
 from benchmarks.scorer import race
 from benchmarks.scorer.workloads import file_events, synthetic_events
 from rulecast_stream.kafka.clients import CONSUMER_TUNING
-from tests.support.deployment import RULECAST, Deployment
+from tests.support.deployment import Deployment
 from tests.support.kafka import any_broker
+from tests.support.launch import RULECAST
 
 _FILES = ("apache_access", "wikipedia_edits", "nsl_kdd_test", "github_events", "nginx_plus_status")
 _TOPIC_BYTES, _MAX_EVENTS = 400 << 20, 1_000_000

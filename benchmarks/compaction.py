@@ -9,7 +9,8 @@ from pathlib import Path
 
 from benchmarks.lake import measure
 from rulecast_stream.core.time import HOUR_MS
-from tests.support.deployment import RULECAST, above
+from tests.support.deployment import above
+from tests.support.launch import RULECAST
 
 # Files, events in each, and the time between them.
 ARCHIVES = {"A quiet day": (1440, 20, HOUR_MS // 60), "A busy hour": (120, 30_000, 0)}

@@ -16,9 +16,10 @@ from typing import NamedTuple
 
 import rulecast
 from tests.support import spark
-from tests.support.deployment import RULECAST, Deployment
+from tests.support.deployment import Deployment
 from tests.support.kafka import any_broker
 from tests.support.lake import SERVICES, write_archive
+from tests.support.launch import RULECAST
 
 # Three ways to read the columns on both cores. The fastest is the baseline.
 ARROW_READS = [

@@ -27,8 +27,9 @@ from rulecast_stream.runtime.stop import StopFlag
 from rulecast_stream.services.process import ProcessContext
 from rulecast_stream.services.scorer import active_models, running_model
 from rulecast_stream.services.scorer.service import load_kernels, run_scorer
-from tests.support.deployment import RULECAST, Deployment
+from tests.support.deployment import Deployment
 from tests.support.kafka import any_broker
+from tests.support.launch import RULECAST
 
 _SCRAPE_EVERY_SECONDS = 15
 _TRICKLE_SECONDS = 10

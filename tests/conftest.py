@@ -12,6 +12,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.deployment import Deployment
 from tests.support.kafka import Broker, Unavailable, any_broker
+from tests.support.launch import fork
 from tests.support.s3 import bucket, s3  # noqa: F401
 
 settings.register_profile(
@@ -66,7 +67,7 @@ def kafka():
 @pytest.fixture
 def site(kafka, tmp_path):
     """Rulecast on real Kafka, with a name and topics of its own. None of them exists yet."""
-    with Deployment(kafka, tmp_path) as deployment:
+    with Deployment(kafka, tmp_path, fork) as deployment:
         yield deployment
 
 

@@ -11,7 +11,8 @@ import orjson
 import pytest
 
 from rulecast.demo.traffic import Shop
-from tests.support.deployment import RULECAST, Service, clean_environment, until
+from tests.support.deployment import Service, clean_environment, until
+from tests.support.launch import RULECAST
 from tests.support.manual import ROOT, blocks
 
 PACKAGES = ("rulecast", "stream/rulecast_stream", "trainer/rulecast_trainer")

@@ -19,7 +19,8 @@ from benchmarks.scorer.workloads import Workload
 from rulecast_stream.kafka.batch import batch_size
 from rulecast_stream.kafka.clients import CONSUMER_TUNING, PRODUCER_TUNING
 from rulecast_stream.kafka.control.topic import ControlEntry, write_entries
-from tests.support.deployment import RULECAST, Deployment
+from tests.support.deployment import Deployment
+from tests.support.launch import RULECAST
 from tests.support.processes import peak_memory
 
 ROOT = Path(__file__).parents[2]

@@ -28,6 +28,7 @@ from tests.support.kafka import any_broker
 from tests.support.processes import peak_memory
 
 _MINUTES = {20_000: 4, 200: 120}  # By events a second.
+_CROWD_MINUTES = 32
 _PEERS = {
     "floor": "consume and discard",
     "totals": "one dict of totals",
@@ -47,9 +48,10 @@ class Usage(NamedTuple):
     cpu_seconds: float
     peak_bytes: int
     incidents: int = 0
+    addresses: int = 0
 
 
-def fill(site: Deployment, name: str, minutes: int, per_second: int) -> FilledTopic:
+def fill(site: Deployment, name: str, minutes: int, per_second: int, pace: int = 8) -> FilledTopic:
     first_ms = (now_ms() - DAY_MS) // MINUTE_MS * MINUTE_MS
     end_ms, topic = first_ms + minutes * MINUTE_MS, f"{site.name}-{name}"
     site.admin.create_topics([NewTopic(topic, race.PARTITIONS)])[topic].result()
@@ -65,7 +67,7 @@ def fill(site: Deployment, name: str, minutes: int, per_second: int) -> FilledTo
         return count
 
     # Producers without keys fill one partition at a time. A few later events close the last step.
-    events = send(visits(first_ms, minutes, per_second), min(per_second, 500))
+    events = send(visits(first_ms, minutes, per_second, pace), min(per_second, 500))
     later = list(visits(end_ms + MINUTE_MS // 2, 1, 20))[:200]
     return FilledTopic(topic, events + send(later, 1), end_ms)
 
@@ -82,9 +84,10 @@ def run_watcher(topic: FilledTopic, brokers: str, folder: Path) -> Usage:
         )
         if watcher.metric("uncounted_events_total"):
             sys.exit(f"the watcher left events uncounted:\n{watcher.log}")
+        addresses = int(watcher.metric("tracked_entities", entity="address"))
         usage = stop(watcher.process)
         opened = {message.key() for message in site.read(site.settings.incidents_topic)}
-    return usage._replace(incidents=len(opened))
+    return usage._replace(incidents=len(opened), addresses=addresses)
 
 
 def run_peer(peer: str, topic: FilledTopic, brokers: str, folder: Path) -> Usage:
@@ -131,9 +134,17 @@ def measure(per_second: int, minutes: int, rounds: int, brokers: str) -> None:
     print("| | µs per event | against the same counts | peak MB | incidents |")
     print("|---" * 5 + "|")
     for contender, cost in costs.items():
-        _, peak_bytes, incidents = runs[contender][-1][1]
+        _, peak_bytes, incidents, _ = runs[contender][-1][1]
         figures = f"{cost * 1e6:.2f} | {cost / costs['profiles']:.2f} | {peak_bytes / 1e6:.0f}"
         print(f"| {_PEERS.get(contender, 'the watcher')} | {figures} | {incidents or ''} |")
+
+
+def measure_memory(minutes: int, brokers: str) -> None:
+    """Each minute brings 30,000 new addresses, which send four requests each."""
+    with tempfile.TemporaryDirectory() as name, Deployment(brokers, name) as site:
+        topic = fill(site, "crowd", minutes, per_second=2000, pace=1)
+        _, peak_bytes, incidents, addresses = run_watcher(topic, brokers, Path(name))
+    print(f"{addresses:,} addresses: a peak of {peak_bytes / 1e6:.0f} MB; incidents: {incidents}")
 
 
 def main() -> None:
@@ -141,8 +152,12 @@ def main() -> None:
     parser.add_argument("--rates", type=int, choices=_MINUTES, nargs="+", default=list(_MINUTES))
     parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--scale", type=float, default=1, help="multiplies the count of minutes")
+    parser.add_argument("--memory", action="store_true", help="only: a million addresses")
     options = parser.parse_args()
     with any_broker() as brokers:
+        if options.memory:
+            measure_memory(round(_CROWD_MINUTES * options.scale), brokers)
+            return
         for rate in options.rates:
             measure(rate, max(round(_MINUTES[rate] * options.scale), 1), options.rounds, brokers)
 

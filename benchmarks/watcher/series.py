@@ -13,8 +13,9 @@ from pathlib import Path
 
 from benchmarks.scorer import race
 from benchmarks.scorer.workloads import Workload, synthetic_events, with_rules
-from tests.support.deployment import RULECAST, Deployment
+from tests.support.deployment import Deployment
 from tests.support.kafka import any_broker
+from tests.support.launch import RULECAST
 
 _FEW_EVENTS = 2000
 _EVENTS = {20: 1_050_000, 200: 120_000}  # By the number of fields.

@@ -20,13 +20,13 @@ FIELDS = {
     "card": "card",
 }
 
-_REQUESTS_A_MINUTE, _MINUTES_A_VISIT = 8, 4
+_MINUTES_A_VISIT = 4
 _SIGNED_IN_SHARE = 0.4
 _ATTACKERS, _ATTACK_SHARE = 200, 0.01
 
 
-def visits(first_ms: int, minutes: int, per_second: int) -> Iterator[bytes]:
-    """In time order. In the last minute, a botnet guesses passwords."""
+def visits(first_ms: int, minutes: int, per_second: int, pace: int = 8) -> Iterator[bytes]:
+    """A visitor sends `pace` requests a minute. In the last minute, a botnet guesses passwords."""
     chance = random.Random(0)
     requests = [orjson.loads(each) for each in request_events()[:50_000]]
 
@@ -38,11 +38,11 @@ def visits(first_ms: int, minutes: int, per_second: int) -> Iterator[bytes]:
         return who | ({"account": f"u{chance.getrandbits(30)}"} if is_signed_in else {})
 
     per_minute = 60 * per_second
-    present = [visitor() for _ in range(per_minute // _REQUESTS_A_MINUTE + 1)]
+    present = [visitor() for _ in range(per_minute // pace + 1)]
     attackers = [visitor() for _ in range(_ATTACKERS)]
     for number in range(minutes * per_minute):
         seat = chance.randrange(len(present))
-        if chance.random() * _REQUESTS_A_MINUTE * _MINUTES_A_VISIT < 1:
+        if chance.random() * pace * _MINUTES_A_VISIT < 1:
             present[seat] = visitor()
         event = chance.choice(requests) | present[seat]
         if number >= (minutes - 1) * per_minute and chance.random() < _ATTACK_SHARE:

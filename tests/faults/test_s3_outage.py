@@ -97,7 +97,8 @@ def test_rollback_works_from_s3_a_pause_works_without_it_and_an_idle_trainer_spa
         relay.requests.clear()
         time.sleep(2)
 
-        assert relay.requests == []
+        # It still looks for the first events, less and less often.
+        assert [path for _, path in relay.requests if "-archive" not in path] == []
         stored = VersionStore(site.settings.versions_folder).journal_entry(MODELS, "default")
         assert stored.action == "seen on the topic"
         assert site.models()["default"]["state"] == "paused, pinned"

@@ -11,6 +11,7 @@ from rulecast_stream.kafka.control.topic import ControlEntry, write_entries
 from tests.faults.failover import Failover
 from tests.support.deployment import Deployment, until
 from tests.support.kafka import QUICK, ThreeBrokers, Unavailable
+from tests.support.launch import fork
 
 
 @pytest.fixture
@@ -29,7 +30,7 @@ def replicas(site):
 
 
 def test_topics_wait_for_all_three_and_then_everything_outlives_one(brokers, tmp_path_factory):
-    with Deployment(brokers.start(1).address, tmp_path_factory.mktemp("early")) as site:
+    with Deployment(brokers.start(1).address, tmp_path_factory.mktemp("early"), fork) as site:
         early = site.start("archiver", RULECAST_STARTUP_TIMEOUT="3m")
         early.wait_for("Waiting for more brokers: topic .* needs 3 replicas, and Kafka has 1 ")
         assert replicas(site) == set()
@@ -37,7 +38,7 @@ def test_topics_wait_for_all_three_and_then_everything_outlives_one(brokers, tmp
         early.wait_for("Created topic .* with 3 partitions and 3 replicas")
 
     addresses = [brokers.nodes[number].address for number in (2, 1, 3)]
-    with Deployment(",".join(addresses), tmp_path_factory.mktemp("site")) as site:
+    with Deployment(",".join(addresses), tmp_path_factory.mktemp("site"), fork) as site:
         clients = Clients(site.settings.model_copy(update={"brokers": addresses[:1]}), "test")
         cluster = Cluster(clients)
         with Failover(site, brokers) as run:

@@ -7,7 +7,8 @@ import orjson
 
 from rulecast.demo import simulation, traffic
 from rulecast_stream.core.time import to_iso
-from tests.support.deployment import RULECAST, clean_environment
+from tests.support.deployment import clean_environment
+from tests.support.launch import RULECAST
 
 
 def demo(folder, *options):

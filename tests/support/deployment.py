@@ -5,7 +5,7 @@ import os
 import re
 import signal
 import subprocess
-import sys
+import tempfile
 import time
 import urllib.error
 import urllib.request
@@ -27,8 +27,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from rulecast_stream.config.loading import load_settings
 from rulecast_stream.kafka.clients import Clients
 from rulecast_stream.kafka.cluster import Cluster
+from tests.support.launch import spawn
 
-RULECAST = [sys.executable, "-m", "rulecast"]
 PATIENCE_SECONDS = 120
 
 
@@ -57,12 +57,10 @@ def clean_environment():
 
 
 class Service:
-    def __init__(self, arguments, folder, environment):
-        self.log_file = folder / f"{arguments[:2][-1]}-{uuid.uuid4().hex[:6]}.log"
-        with self.log_file.open("w") as log:
-            self.process = subprocess.Popen(
-                [*RULECAST, *arguments], cwd=folder, env=environment, stdout=log, stderr=log
-            )
+    def __init__(self, arguments, folder, environment, launch=spawn):
+        self.log_file = log = folder / f"{arguments[:2][-1]}-{uuid.uuid4().hex[:6]}.log"
+        log.touch()
+        self.process = launch(arguments, folder, environment, log, log)
 
     @property
     def log(self):
@@ -116,7 +114,8 @@ class Service:
 
 
 class Deployment:
-    def __init__(self, brokers, folder, **settings):
+    def __init__(self, brokers, folder, launch=spawn, **settings):
+        self.launch = launch
         self.name = f"test-{uuid.uuid4().hex[:8]}"
         self.folder = Path(folder)
         self.topic, self.anomalies_topic = f"{self.name}-requests", f"{self.name}-anomalies"
@@ -159,20 +158,22 @@ class Deployment:
         return self
 
     def run(self, *arguments, check=True, **variables):
-        done = subprocess.run(
-            [*RULECAST, *map(str, arguments)],
-            cwd=self.folder,
-            env=self.environment | variables,
-            capture_output=True,
-            text=True,
-            timeout=280,
-        )
+        arguments, environment = list(map(str, arguments)), self.environment | variables
+        with tempfile.TemporaryDirectory() as name:
+            outputs = Path(name, "stdout"), Path(name, "stderr")
+            process = self.launch(arguments, self.folder, environment, *outputs)
+            try:
+                status = process.wait(280)
+            finally:
+                process.kill()
+            done = subprocess.CompletedProcess(arguments, status, *map(Path.read_text, outputs))
         assert "Traceback" not in done.stderr, done.stderr
         assert not (check and done.returncode), done.stdout + done.stderr
         return done
 
     def start(self, role, *arguments, **variables):
-        service = Service(["run", role, *arguments], self.folder, self.environment | variables)
+        environment = self.environment | variables
+        service = Service(["run", role, *arguments], self.folder, environment, self.launch)
         self.services.append(service)
         return service
 

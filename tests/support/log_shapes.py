@@ -282,7 +282,7 @@ def flows(v):
 
 
 def plant_flows(v):
-    return {"start": v.ms / 1000, "sIP": v.ip, "rIP": v.server, "duration": v.seconds}
+    return {"time": v.ms / 1000, "sIP": v.ip, "rIP": v.server, "duration": v.seconds}
 
 
 def zeek(v):

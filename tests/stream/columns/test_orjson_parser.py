@@ -15,7 +15,7 @@ from rulecast_stream.columns.kernels import scan
 from rulecast_stream.columns.kernels.cells import ARRAY, NUMBER
 from rulecast_stream.columns.scanner import Scanner
 from rulecast_stream.rules.document import parse_document
-from tests.support.deployment import RULECAST, above, clean_environment
+from tests.support.deployment import above, clean_environment
 from tests.support.json_cases import (
     FIELDS,
     JsonGenerator,
@@ -24,6 +24,7 @@ from tests.support.json_cases import (
     check_batch,
     using_parser,
 )
+from tests.support.launch import RULECAST
 
 PARSER_KERNELS = {"scan_events", "unescape_cells"}
 # A kernel's first call either loads it from the cache or compiles and saves it. Numba logs both.

@@ -17,6 +17,7 @@ from rulecast_stream.kafka.cluster import Cluster
 from rulecast_stream.kafka.control.topic import ControlReader
 from tests.support.deployment import Deployment, above, until
 from tests.support.kafka import free_port
+from tests.support.launch import fork
 from tests.support.manual import ROOT
 from tests.support.watching import publish_bands
 
@@ -46,7 +47,7 @@ def restricted(new_broker):
 
 @pytest.fixture
 def site(restricted, tmp_path):
-    with Deployment(restricted[0], tmp_path, series=SERIES) as deployment:
+    with Deployment(restricted[0], tmp_path, fork, series=SERIES) as deployment:
         yield deployment
 
 

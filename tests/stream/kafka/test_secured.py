@@ -8,6 +8,7 @@ import pytest
 from rulecast.demo.traffic import Shop
 from tests.support.deployment import Deployment, above
 from tests.support.kafka import free_port
+from tests.support.launch import fork
 
 PASSWORD = "correct-horse-battery"
 LOGIN = "org.apache.kafka.common.security"
@@ -62,7 +63,7 @@ def site(secured, tmp_path):
         "sasl.username": "ada",
         "sasl.password": f"${{file:{tmp_path / 'password'}}}",
     }
-    with Deployment(plain, tmp_path, kafka=login) as deployment:
+    with Deployment(plain, tmp_path, fork, kafka=login) as deployment:
         deployment.configure(brokers=[secure])
         yield deployment
 

@@ -14,6 +14,7 @@ from confluent_kafka.admin import (
 )
 
 from tests.support.deployment import Deployment, above, until
+from tests.support.launch import fork
 
 AUTHORIZER = {
     "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
@@ -34,7 +35,7 @@ def running(broker, tmp_path_factory):
     settings = {"broker_timeout": "4s", "new_topics": {"partitions": 1}}
     series = {"requests": {"interval": "1s"}}
     folder = tmp_path_factory.mktemp("health")
-    with Deployment(broker.address, folder, series=series, **settings) as site:
+    with Deployment(broker.address, folder, fork, series=series, **settings) as site:
         site.create_topics().publish(above("size", 89))
         services = {role: site.start(role) for role in ("archiver", "watcher", "trainer")}
         services["scorer"] = site.start("scorer", "--workers", "2")
@@ -92,7 +93,7 @@ def test_a_broker_that_stops_answering_is_reported_once_by_every_role(broker, ru
 def test_a_trainer_in_the_middle_of_a_run_reports_an_outage(broker, tmp_path):
     os.mkfifo(data := tmp_path / "events.jsonl")
     settings = {"broker_timeout": "4s", "models": {"default": {"data": str(data)}}}
-    with Deployment(broker.address, tmp_path, **settings) as site:
+    with Deployment(broker.address, tmp_path, fork, **settings) as site:
         trainer = site.start("trainer")
         with data.open("w"):  # Opens once the run reads it, and holds the run until it closes.
             os.kill(broker.process.pid, signal.SIGSTOP)

@@ -39,7 +39,7 @@ EXPECTED = {
     shapes.payments: """time=created client=customer.ip account=customer.id target=merchantId
         outcome=status country=customer.country card=card.fingerprint""",
     shapes.flows: "time=timestamp client=srcaddr target=dstaddr outcome=action size=bytes",
-    shapes.plant_flows: "time=start client=sIP target=rIP latency=duration",
+    shapes.plant_flows: "time=time client=sIP target=rIP latency=duration",
     shapes.zeek: "time=ts client=id.orig_h target=id.resp_h latency=duration",
 }
 

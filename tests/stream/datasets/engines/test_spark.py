@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from tests.support import spark
-from tests.support.deployment import RULECAST, clean_environment
+from tests.support.deployment import clean_environment
 from tests.support.lake import write_archive
+from tests.support.launch import RULECAST
 from tests.support.s3 import variables_for
 
 pytestmark = pytest.mark.skipif(not spark.HAS_JAVA, reason="Spark needs Java")

@@ -19,6 +19,7 @@ from tests.support.fake_watcher_broker import (
     FakeWatcherBroker,
     WatcherDriver,
 )
+from tests.support.launch import fork
 from tests.support.watching import await_closing, closed_windows, publish_bands, steady_traffic
 
 QUICK = {"traffic": {"interval": "500ms", "grace": "2s"}}
@@ -191,7 +192,7 @@ def test_a_broker_that_comes_back_with_shorter_logs(new_broker, tmp_path_factory
     with ExitStack() as stack:
         broker = stack.enter_context(new_broker())
         running, stopped, whole = sites = [
-            stack.enter_context(Deployment(broker.address, tmp_path_factory.mktemp("site")))
+            stack.enter_context(Deployment(broker.address, tmp_path_factory.mktemp("site"), fork))
             for _ in range(3)
         ]
         for site in sites:

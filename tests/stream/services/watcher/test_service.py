@@ -15,6 +15,7 @@ from confluent_kafka import Producer
 from rulecast_stream.columns.time_formats import read_time
 from rulecast_stream.core.time import DAY_MS, now_ms
 from tests.support.deployment import Deployment, until
+from tests.support.launch import fork
 from tests.support.watching import (
     FAILED,
     await_closing,
@@ -165,7 +166,7 @@ def test_lag_outlying_times_and_late_events_raise_no_alert_and_a_tighter_k_does(
 
 
 def test_a_broker_outage_is_no_anomaly_though_its_events_are_lost(new_broker, tmp_path):
-    with new_broker() as broker, Deployment(broker.address, tmp_path) as site:
+    with new_broker() as broker, Deployment(broker.address, tmp_path, fork) as site:
         kafka = site.written["kafka"] | {"reconnect.backoff.max.ms": 500}
         site.configure(series={"traffic": QUICK}, kafka=kafka)
         site.create_topics()

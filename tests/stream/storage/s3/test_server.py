@@ -12,7 +12,8 @@ from rulecast_stream.datasets.listing import locate
 from rulecast_stream.storage.atomic_folder import AtomicFolder
 from rulecast_stream.storage.locations import to_location
 from rulecast_stream.storage.s3.server import S3Server
-from tests.support.deployment import RULECAST, clean_environment
+from tests.support.deployment import clean_environment
+from tests.support.launch import RULECAST
 from tests.support.s3 import SECRET_KEY, Bucket, Minio, point_at
 
 
