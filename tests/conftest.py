@@ -1,5 +1,6 @@
 import os
 import socket
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 # Before Numba is imported. Checked kernels get a cache of their own, so users never run them.
@@ -23,6 +24,14 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Fail a test that would be skipped.")
+
+
+def pytest_xdist_setupnodes(config):
+    """The workers share one broker, since even an idle one takes CPU."""
+    with suppress(Unavailable):  # Each test that needs it then says why it is skipped.
+        stack = ExitStack()
+        config.add_cleanup(stack.close)
+        os.environ["TEST_KAFKA_BROKERS"] = stack.enter_context(any_broker())
 
 
 @pytest.hookimpl(wrapper=True)

@@ -8,6 +8,7 @@ import pytest
 
 from tests.faults.injector import FAULTS, FaultInjector
 from tests.support.deployment import Deployment, until
+from tests.support.launch import fork
 
 
 class SharedDeployment:
@@ -22,7 +23,7 @@ class SharedDeployment:
         try:
             if self._injector is None:
                 broker = self._stack.enter_context(self._new_broker())
-                site = Deployment(broker.address, self._new_folder("faults"))
+                site = Deployment(broker.address, self._new_folder("faults"), fork)
                 self._stack.callback(site.kill_services)
                 self._injector = FaultInjector(site, broker, events_per_fault=3000)
             yield self._injector
