@@ -38,7 +38,7 @@ def sample(activity: Activity, size: int, seed: int = 0) -> Activity:
         keys += (codes - ABSENT) * (code_of(dimension) | 1)  # Nothing for a missing dimension.
     keys, groups = dictionary_encode(keys)
     if len(keys) <= size:
-        return activity.merged()
+        return _merged_copy(activity)
     events = np.bincount(groups, activity.events)
     hashes = (keys ^ (keys >> 32)) * HASH_MULTIPLIER
     hashes = (hashes ^ (hashes >> 29)) * HASH_MULTIPLIER
@@ -46,10 +46,16 @@ def sample(activity: Activity, size: int, seed: int = 0) -> Activity:
     threshold = np.partition(priorities, -size - 1)[-size - 1]
     rows = np.flatnonzero((priorities > threshold)[groups])
     # The groups are numbered by their first rows, as `merged` orders them.
-    kept, hashes = activity.take(rows).merged(), hashes[priorities > threshold]
+    kept, hashes = _merged_copy(activity.take(rows)), hashes[priorities > threshold]
     # Rounding by the low bits of the hash keeps the estimate unbiased.
     least = threshold + (hashes >> 8 & 0xFFFF) / 0x10000
     return replace(kept, events=np.maximum(kept.events, least.astype(np.int64))).trimmed()
+
+
+def _merged_copy(activity: Activity) -> Activity:
+    """Merged rows are views of a hash table that is several times their size."""
+    merged = activity.merged()
+    return merged.take(np.arange(len(merged)))
 
 
 def timeless(activity: Activity) -> Activity:
