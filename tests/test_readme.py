@@ -1,4 +1,4 @@
-"""The README's examples run as they are written. The demo's test has its anomaly."""
+"""The README's examples run as they are written."""
 
 import os
 import shlex
@@ -76,9 +76,10 @@ def test_the_examples_on_a_file_run(tmp_path):
     for name in ("stream.py", "trainer.py"):  # A user's own modules must not shadow ours.
         (tmp_path / name).write_text("raise SystemExit('imported by mistake')")
     outputs = [run(*RULECAST, *arguments(line)) for line in example("rulecast train")]
-    assert '"reason"' in outputs[1]
+    assert "client: client.address" in outputs[0]
+    assert '"reason"' in outputs[2]
     assert (tmp_path / "report.html").exists()
-    assert "package rules" in outputs[3]
+    assert "package rules" in outputs[4]
     (program,) = blocks("README.md", "python")
     assert "latency_ms is 30000" in run(sys.executable, "-c", program)
 
@@ -88,5 +89,5 @@ def test_the_examples_on_kafka_give_anomalies(site):
     site.configure(trainer={"retry": "1s"}, models={"default": {"alert_rate": 0.02}})
     for line in example("rulecast run"):
         site.services.append(Service(arguments(line), site.folder, site.environment))
-    site.services[2].wait_for("is live")
+    site.services[0].wait_for("is live")
     assert until(site.anomalies, site.logs)[0]["reason"]

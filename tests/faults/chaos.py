@@ -83,6 +83,7 @@ def replay(options, folder):
         for count in (1, 3):
             with Deployment(brokers, folder, **SETTINGS) as site:
                 found, ended = compare_with_detect(site, day, learned, count, 4, options.seed)
+            assert found, "that day has no incident to compare; give another --day"
             print(f"{count} watching: {found} incidents, of which {ended} resolved", flush=True)
     return f"With 4 kills in {len(day):,} events, the watchers gave the incidents that detect does"
 
