@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import BaseModel
 
+from rulecast_stream.columns.columns import Floats
 from rulecast_stream.core.time import MINUTE_MS
 from rulecast_stream.detectors.surges.baseline import TrafficBand
 from rulecast_stream.detectors.surges.kernels.traffic import MIN_MINUTES, dispersion, find_drop
@@ -16,6 +17,7 @@ _KEPT_MINUTES = 360
 _MAX_GROWTH = 1.3  # Over the forecast. Falling back from a higher level is no drop.
 _MAX_UNKNOWN_MINUTES = 15  # After a longer gap, the level before it says too little.
 _LOWEST_SHARE = 0.35  # Of the forecast. A decline is followed down to this, once a week is known.
+_LONG_SILENCE_MINUTES = 60
 _RECOVERED_SHARE = 0.62
 _RECOVERY_VOLUME = 60  # Recovery is judged over enough minutes to expect this much.
 _MAX_RECOVERY_MINUTES = 15
@@ -102,7 +104,8 @@ class TrafficTracker:
         least, most = 0.0, _MAX_GROWTH * usual
         if forecast and self.band.knows_week:
             least = _LOWEST_SHARE * forecast
-        self.score, window, level = find_drop(volumes, least, most)
+        drops = find_drop(volumes, least, most), self._long_silence(end_ms, volumes)
+        self.score, window, level = max(drops)
         limit = DROP_LIMIT * (_UNCALIBRATED if forecast is None else 1)
         if self.score >= max(limit, self.band.limit):
             self._begin(end_ms, window, level, forecast, is_drop=True)
@@ -115,6 +118,17 @@ class TrafficTracker:
                 excess = minute.volume * math.log(minute.volume / level) - minute.volume + level
                 if excess / dispersion(volumes, len(volumes) - 1) >= _RISE_LIMIT:
                     self._begin(end_ms, 1, level, forecast, is_drop=False)
+
+    def _long_silence(self, end_ms: int, volumes: Floats) -> tuple[float, int, float]:
+        """Like `find_drop`, for a site so quiet that only an hour or more of nothing tells."""
+        if not self.band.knows_week or volumes[-_LONG_SILENCE_MINUTES:].any():
+            return 0, 0, 0
+        if (start := len(np.trim_zeros(volumes, "b"))) < MIN_MINUTES:
+            return 0, 0, 0
+        window = len(volumes) - start
+        minutes_ms = range(end_ms - window * MINUTE_MS, end_ms, MINUTE_MS)
+        expected = sum(self.band.expected_at(each) or 0 for each in minutes_ms)
+        return _LOWEST_SHARE * expected / dispersion(volumes, start), window, expected / window
 
     def _begin(
         self, end_ms: int, window: int, level: float, forecast: float | None, *, is_drop: bool

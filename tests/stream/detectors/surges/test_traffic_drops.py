@@ -1,6 +1,10 @@
+import random
+
 import pytest
 
-from rulecast_stream.core.time import DAY_MS, HOUR_MS
+from rulecast_stream.core.time import DAY_MS, HOUR_MS, MINUTE_MS
+from rulecast_stream.detectors.surges.baseline import TrafficBand
+from rulecast_stream.detectors.surges.traffic_tracker import TrafficTracker
 from rulecast_stream.windows import dimensions as dim
 from rulecast_stream.windows.activity import NO_ACTIVITY
 from rulecast_stream.windows.slices import equal_to
@@ -36,6 +40,20 @@ def test_silence_is_found_with_no_baseline():
     site = MadeUpSite()
     site.run(40)
     assert all(site.run(30, lambda _: NO_ACTIVITY)[3:])
+
+
+@pytest.mark.parametrize(
+    ("expected", "is_found"), [(1.0, True), (0.0, False)], ids=["day", "night"]
+)
+def test_a_long_silence_is_found_where_most_minutes_are_empty(expected, is_found):
+    tracker, dice, changes = TrafficTracker(), random.Random(0), []
+    tracker.band = TrafficBand(expected=(expected,), knows_week=True)
+    for minute in range(1, 3 * 1440 + 180):
+        volume = 3 * (minute < 3 * 1440 and dice.random() < 1 / 3)
+        tracker.add(minute * MINUTE_MS, volume, volume, is_complete=True)
+        changes.append(tracker.state.change)
+    assert not any(changes[:-150])
+    assert bool(changes[-1] and changes[-1].is_drop) == is_found
 
 
 def test_steps_that_may_lack_events_are_never_a_drop(site):
