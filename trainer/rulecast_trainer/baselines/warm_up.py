@@ -27,4 +27,4 @@ def warming_up(baseline: BaselineDocument, settings: Settings, layout: Layout) -
     if baseline.surges:
         yield from baseline.surges.warming_up()
     else:
-        yield "surges and drops in traffic are not judged until there is an hour of history"
+        yield "surges are judged after 10 minutes and drops after 15, on more evidence at first"
