@@ -1,3 +1,4 @@
+import gc
 import os
 import socket
 from contextlib import ExitStack, suppress
@@ -7,6 +8,7 @@ from pathlib import Path
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
 os.environ["NUMBA_CACHE_DIR"] = str(Path(__file__).parents[1] / ".cache" / "checked-kernels")
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+gc.set_threshold(50_000)  # As the services do.
 
 import pytest
 from hypothesis import HealthCheck, settings

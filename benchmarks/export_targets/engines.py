@@ -52,7 +52,7 @@ class Engine(NamedTuple):
 def start_engine(dialect: str, *, for_timing: bool = False) -> AbstractContextManager[Engine]:
     if dialect == "spark":
         # Java's C2 compiler doubles the cost of a short session.
-        return _spark("" if for_timing else "-XX:TieredStopAtLevel=1")
+        return _spark("" if for_timing else "-XX:TieredStopAtLevel=1 -Xverify:none")
     return _duckdb() if dialect == "duckdb" else _postgres()
 
 

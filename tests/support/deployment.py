@@ -33,10 +33,11 @@ PATIENCE_SECONDS = 120
 
 
 def until(is_done, what="", seconds=PATIENCE_SECONDS, pause=0.05):
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (result := is_done()):
-        assert time.monotonic() < deadline, f"timed out: {what() if callable(what) else what}"
-        time.sleep(pause)
+        waited = time.monotonic() - began
+        assert waited < seconds, f"timed out: {what() if callable(what) else what}"
+        time.sleep(max(pause, min(waited / 10, 0.3)))  # Asking takes CPU from what is awaited.
     return result
 
 
@@ -85,7 +86,8 @@ class Service:
             return error.code, error.read().decode()
 
     def samples(self, name):
-        families = text_string_to_metric_families(self.get("/metrics")[1])
+        lines = (line for line in self.get("/metrics")[1].split("\n") if name in line)
+        families = text_string_to_metric_families("\n".join(lines))
         names = name, f"rulecast_{name}"
         return [each for family in families for each in family.samples if each.name in names]
 

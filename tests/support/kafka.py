@@ -113,7 +113,7 @@ class Broker:
         self.process = None
         self._file = Path(folder) / "server.properties"
         self._java = ["java", "-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
-        self._java += ["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
+        self._java += ["-Xverify:none", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
         self._java += ["-cp", f"{jars()}/*{os.pathsep}{folder}"]
         if plugin:
             subprocess.run(["javac", "-cp", f"{jars()}/*", "-d", folder, plugin], check=True)

@@ -15,8 +15,8 @@ import pyspark
 from tests.support.deployment import until
 
 LOOPBACK = {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_PUBLIC_DNS": "127.0.0.1"}
-# A JVM that lives for a minute starts sooner without its optimizing compiler.
-QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+# A JVM that lives for a minute starts sooner without its optimizing compiler and verifier.
+QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xverify:none"
 HAS_JAVA = shutil.which("java") is not None
 
 
