@@ -4,16 +4,19 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 # The tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test lint format kafka bench chaos pins
+.PHONY: help demo test test-slow lint format kafka bench chaos pins
 
 help: ## List these commands
-	@sed -n 's/^\([a-z]*\):.* ## /\1\t/p' Makefile
+	@sed -n 's/^\([a-z-]*\):.* ## /\1\t/p' Makefile
 
 demo: .venv/.installed ## The whole loop on an embedded broker; no Docker, no Java
 	$(BIN)/rulecast demo $(ARGS)
 
-test: .venv/.installed-dev ## Every test; one that needs a missing program says why it is skipped
-	$(BIN)/pytest --numprocesses 4 --dist worksteal $(ARGS)
+test: .venv/.installed-dev ## All but the slow tests; one that needs a missing program is skipped
+	$(BIN)/pytest --numprocesses 4 --dist worksteal -m "not slow" $(ARGS)
+
+test-slow: .venv/.installed-dev ## Build the image and run it under Prometheus; train on a Spark cluster
+	$(BIN)/pytest --numprocesses 2 -m slow $(ARGS)
 
 lint: .venv/.installed-dev ## ruff, strict mypy and import-linter
 	$(BIN)/ruff check

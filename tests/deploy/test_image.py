@@ -9,7 +9,7 @@ from tests.deploy.image import INSTALLATION, stages
 from tests.support.deployment import above
 
 # The first of them installs everything, and compiles.
-pytestmark = pytest.mark.timeout(900)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 
 @pytest.fixture

@@ -86,6 +86,7 @@ MOVED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_compose_reaches_anomalies_and_every_query_tells_the_truth(prometheus_tools, image, site):
     stack = Stack(image, site, **HURRIED)

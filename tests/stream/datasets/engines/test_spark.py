@@ -77,6 +77,7 @@ def stored(site, storage, name):
     return folder, *(json.loads((folder / f"{x}.json").read_text()) for x in ("rules", "report"))
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(600)
 def test_spark_gives_the_rules_bands_and_counts_of_the_local_engine(site, cluster, bucket):
     write_archive(site.archive, 90_000, fields=10, hours=6, file_rows=2000)
