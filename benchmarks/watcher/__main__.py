@@ -20,7 +20,7 @@ from confluent_kafka import Producer
 from confluent_kafka.admin import NewTopic
 
 from benchmarks.scorer import race
-from benchmarks.watcher.traffic import FIELDS, visits
+from benchmarks.watcher.traffic import FIELDS, PACE, visits
 from rulecast_stream.core.time import DAY_MS, MINUTE_MS, now_ms
 from rulecast_stream.kafka.clients import CONSUMER_TUNING, PRODUCER_TUNING
 from tests.support.deployment import Deployment, until
@@ -51,7 +51,9 @@ class Usage(NamedTuple):
     addresses: int = 0
 
 
-def fill(site: Deployment, name: str, minutes: int, per_second: int, pace: int = 8) -> FilledTopic:
+def fill(
+    site: Deployment, name: str, minutes: int, per_second: int, pace: int = PACE
+) -> FilledTopic:
     first_ms = (now_ms() - DAY_MS) // MINUTE_MS * MINUTE_MS
     end_ms, topic = first_ms + minutes * MINUTE_MS, f"{site.name}-{name}"
     site.admin.create_topics([NewTopic(topic, race.PARTITIONS)])[topic].result()

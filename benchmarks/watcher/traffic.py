@@ -20,12 +20,13 @@ FIELDS = {
     "card": "card",
 }
 
+PACE = 8
 _MINUTES_A_VISIT = 4
 _SIGNED_IN_SHARE = 0.4
 _ATTACKERS, _ATTACK_SHARE = 200, 0.01
 
 
-def visits(first_ms: int, minutes: int, per_second: int, pace: int = 8) -> Iterator[bytes]:
+def visits(first_ms: int, minutes: int, per_second: int, pace: int = PACE) -> Iterator[bytes]:
     """A visitor sends `pace` requests a minute. In the last minute, a botnet guesses passwords."""
     chance = random.Random(0)
     requests = [orjson.loads(each) for each in request_events()[:50_000]]

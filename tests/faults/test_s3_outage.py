@@ -92,13 +92,14 @@ def test_rollback_works_from_s3_a_pause_works_without_it_and_an_idle_trainer_spa
         assert "was not stored" in site.run("rules", "pause").stderr
         relay.drops_response = lambda *_: False
 
-        site.start("trainer").wait_until("training_runs_total")
+        trainer = site.start("trainer").wait_until("training_runs_total")
+        # It looks for the first events at pauses that double, and the fourth pause is 16 s.
+        trainer.wait_until("baseline_training_runs_total", 4, result="waiting")
         time.sleep(2)  # It checks the store once more after each run.
         relay.requests.clear()
         time.sleep(2)
 
-        # It still looks for the first events, less and less often.
-        assert [path for _, path in relay.requests if "-archive" not in path] == []
+        assert relay.requests == []
         stored = VersionStore(site.settings.versions_folder).journal_entry(MODELS, "default")
         assert stored.action == "seen on the topic"
         assert site.models()["default"]["state"] == "paused, pinned"

@@ -23,8 +23,8 @@ def test_with_no_file_there_is_one_model_on_localhost(load):
     settings = load()
     assert settings.brokers == ("localhost:9092",)
     assert list(settings.models) == ["default"]
-    own = "control", "dead-letters", "incidents", "totals", "snapshots", "watcher-state"
-    assert set(settings.all_topics) == {"requests", "anomalies", *(f"rulecast-{x}" for x in own)}
+    own = "control", "dead-letters", "incidents", "watcher-state", "totals", "snapshots"
+    assert settings.all_topics == ("requests", "anomalies", *(f"rulecast-{x}" for x in own))
 
 
 def test_variables_override_the_file(load):
